@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+FOLDERS := firmware_bridge edge calibration export
+KERNELS := $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd')
+
+.PHONY: demo test lint benchmarks kernels clean
+
+demo: $(VENV)/has-node kernels
+	$(BIN)/noctule demo $(ARGS)
+
+test: $(VENV)/has-dev kernels
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/has-dev build/links
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=build/links $(BIN)/lint-imports
+
+benchmarks: $(VENV)/has-benchmarks kernels
+	$(BIN)/python -m benchmarks $(ARGS)
+
+kernels: $(VENV)/has-kernels
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+	find $(FOLDERS) -name '*.so' -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade pip setuptools Cython
+
+$(VENV)/has-node $(VENV)/has-dev $(VENV)/has-benchmarks: $(VENV)/has-%: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.$(if $(filter node,$*),,[$*])'
+	touch $@ $(VENV)/has-kernels
+
+$(VENV)/has-kernels: $(KERNELS) | $(BIN)/python
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@
+
+# mypy and import-linter need the folders under their installed names.
+build/links:
+	mkdir -p $@/noctule
+	ln -s $(addprefix ../../../,$(FOLDERS)) $@/noctule

@@ -1,0 +1,30 @@
+"""Timing and tables, shared by all topics."""
+
+import os
+import time
+import timeit
+from pathlib import Path
+
+RECORDINGS = Path(os.environ.get("NOCTULE_RECORDINGS", Path(__file__).parents[2] / "shared/data"))
+
+
+def race(contenders, rounds=7, round_s=0.05):
+    """CPU seconds a call for each named function: the best of interleaved rounds, so that ratios hold under load."""
+    timers = {name: timeit.Timer(call, timer=time.process_time) for name, call in contenders.items()}
+    calls = dict.fromkeys(timers, 1)
+    for name, timer in timers.items():
+        timer.timeit(1)
+        while timer.timeit(calls[name]) < round_s:
+            calls[name] *= 2
+    samples = [{name: timer.timeit(calls[name]) / calls[name] for name, timer in timers.items()} for _ in range(rounds)]
+    return {name: min(sample[name] for sample in samples) for name in timers}
+
+
+def duration(seconds):
+    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e-3, "ms")) if seconds >= s), (1e-6, "µs"))
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def table(header, rows):
+    """A Markdown table."""
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows))

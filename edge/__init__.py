@@ -1,0 +1,1 @@
+"""What runs on the node, and the ground station at its other end."""

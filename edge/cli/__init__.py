@@ -1,0 +1,78 @@
+"""The `noctule` command.
+
+A command is a module with a docstring, `configure(parser)` and `run(args)`. Only the chosen one is imported.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from noctule.firmware_bridge.errors import NoctuleError
+
+COMMANDS = {
+    name: f"noctule.edge.cli.{name}" for name in ("demo", "run", "ground", "decode", "track", "replay", "verify")
+}
+EXTRAS = {
+    "scipy": "calibrate",
+    "matplotlib": "calibrate",
+    "torch": "export",
+    "tqdm": "export",
+    "onnx": "export",
+    "litert_torch": "export-tflite",
+    "ai_edge_quantizer": "export-tflite",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    logging.basicConfig(format="noctule: %(message)s")
+    logging.getLogger("noctule").setLevel(logging.INFO)
+    try:
+        args = _parser(arguments[0] if arguments else "").parse_args(arguments)
+        status: int | None = args.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        return 141
+    except NoctuleError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        return _fail(f"this needs {error.name}; install Noctule with its [{EXTRAS[error.name]}] extra")
+    return status or 0
+
+
+def add_commands(parser: argparse.ArgumentParser, modules: dict[str, str]) -> None:
+    """Gives `parser` one subcommand for each module."""
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module_name in modules.items():
+        module = import_module(module_name)
+        summary = (module.__doc__ or "").partition("\n")[0]
+        subparser = subparsers.add_parser(name, help=summary, description=module.__doc__)
+        subparser.set_defaults(run=getattr(module, "run", None))
+        module.configure(subparser)
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="noctule", description="Track and forecast moving things.")
+    modules = COMMANDS
+    if chosen not in modules:
+        from importlib.metadata import entry_points, version  # slow, so the node's own commands skip it
+
+        modules = modules | {entry.name: entry.value for entry in entry_points(group="noctule.commands")}
+        parser.add_argument("--version", action="version", version=f"noctule {version('noctule')}")
+    add_commands(parser, {chosen: modules[chosen]} if chosen in modules else modules)
+    return parser
+
+
+def _fail(message: str) -> int:
+    print(f"noctule: error: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,5 @@
+import sys
+
+from noctule.edge.cli import main
+
+sys.exit(main())

@@ -1,0 +1,78 @@
+"""The settings file: one versioned TOML schema, layered from several files."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from noctule.edge.dsp.settings import CubeSettings, RangingSettings
+from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.inference.settings import InferenceSettings, RefinerSettings
+from noctule.edge.schema import convert
+from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.settings import Section, SensorSettings
+
+SETTINGS_VERSION = 1
+MAX_FILE_BYTES = 16 << 20
+
+
+class Settings(Section):
+    version: int = SETTINGS_VERSION
+    sensor: SensorSettings = SensorSettings()
+    ranging: RangingSettings = RangingSettings()
+    cube: CubeSettings = CubeSettings()
+    tracker: TrackerSettings = TrackerSettings()
+    filter: FilterSettings = FilterSettings()
+    refiner: RefinerSettings = RefinerSettings()
+    forecast: ForecastSettings = ForecastSettings()
+    inference: InferenceSettings = InferenceSettings()
+
+
+def load_settings(files: Iterable[Path] = (), flags: Mapping[str, Any] | None = None) -> Settings:
+    """Layers the files in order, then `flags`, whose `None` values mean "not given"."""
+    merged: dict[str, Any] = {}
+    for path in files:
+        _merge(merged, _read(path))
+    _merge(merged, flags or {})
+    return convert(merged, Settings)
+
+
+def write_settings(path: Path, tables: Mapping[str, Any]) -> None:
+    """Writes some tables as a file that `--config` takes, once they are known to load."""
+    values = msgspec.to_builtins({"version": SETTINGS_VERSION, **tables}, enc_hook=str)
+    convert(values, Settings)
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_bytes(msgspec.toml.encode(values))
+    draft.replace(path)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise NoctuleError(f"a settings file may hold at most {MAX_FILE_BYTES >> 20} MiB")
+        values = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        version = values.get("version", 1)
+        if version != SETTINGS_VERSION:
+            raise NoctuleError(f"settings version {version!r} is unknown; this Noctule reads {SETTINGS_VERSION}")
+        checked = convert(values, Settings, path.absolute().parent)
+    except UnicodeDecodeError:
+        raise NoctuleError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except (msgspec.DecodeError, NoctuleError, RecursionError) as error:
+        raise NoctuleError(f"{path}: {error}") from None
+    given: dict[str, Any] = _given(values, msgspec.to_builtins(checked, enc_hook=str))
+    return given
+
+
+def _given(typed: Any, checked: Any) -> Any:
+    """The checked values of just the keys that were typed, so that defaults never override an earlier file."""
+    return {key: _given(value, checked[key]) for key, value in typed.items()} if isinstance(typed, dict) else checked
+
+
+def _merge(base: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    for key, value in layer.items():
+        if isinstance(value, Mapping):
+            _merge(base.setdefault(key, {}), value)
+        elif value is not None:
+            base[key] = value

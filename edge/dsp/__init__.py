@@ -1,0 +1,1 @@
+"""Signal processing: ISVMD, ranging, raw cubes and clustering."""

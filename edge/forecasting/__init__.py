@@ -1,0 +1,1 @@
+"""Forecasts of where a target will be, with their uncertainty."""

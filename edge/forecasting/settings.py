@@ -1,0 +1,7 @@
+"""Settings of the forecaster."""
+
+from noctule.firmware_bridge.settings import Section
+
+
+class ForecastSettings(Section):
+    pass

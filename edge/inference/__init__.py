@@ -1,0 +1,1 @@
+"""Model bundles, the runtimes that serve them, and the learned stages."""

@@ -1,0 +1,1 @@
+"""Predictions out, and the autopilot's pose in."""

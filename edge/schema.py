@@ -1,0 +1,62 @@
+"""Checks plain data against a settings class, in words that help whoever typed it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.settings import Section
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def convert(values: Mapping[str, Any], kind: type[SectionT], folder: Path = Path()) -> SectionT:
+    """Builds `kind` from a file's tables or a caller's keywords. Relative paths start at `folder`."""
+    try:
+        return msgspec.convert(
+            msgspec.to_builtins(values, enc_hook=_plain),
+            kind,
+            dec_hook=lambda _, path: folder / Path(path).expanduser(),
+        )
+    except msgspec.ValidationError as error:
+        raise NoctuleError(_explain(str(error), kind)) from None
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _explain(problem: str, kind: type[Section]) -> str:
+    text, _, place = problem.partition(" - at `$")
+    place = place.strip(".`")
+    unknown = re.fullmatch(r"Object contains unknown field `(.*)`", text, re.DOTALL)
+    if unknown is None:
+        return f"setting '{place}': {text[0].lower()}{text[1:]}" if place else text
+    key = f"{place}.{unknown[1]}".lstrip(".")
+    return f"unknown setting '{key}'{_suggestion(key, kind)}"
+
+
+def _suggestion(key: str, kind: type[Section]) -> str:
+    from difflib import get_close_matches
+
+    known = _keys(msgspec.inspect.type_info(kind))
+    key = re.sub(r"\[[^]]*]", "", key).lower()
+    table, _, name = key.rpartition(".")
+    siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == table]
+    elsewhere = [other for other in known if other.rpartition(".")[2] == name]
+    # A key typed without its unit is the commonest slip, and too short to count as close.
+    near = [other for other in siblings if other.startswith(f"{name}_")] or get_close_matches(name, siblings)
+    matches = elsewhere or [f"{table}.{other}".lstrip(".") for other in near]
+    return f"; did you mean '{matches[0]}'?" if matches else f"; choose from {', '.join(siblings)}"
+
+
+def _keys(info: Any, prefix: str = "") -> list[str]:
+    """Every dotted key below a type, through lists, tables and unions."""
+    if isinstance(info, msgspec.inspect.StructType):
+        names = [(prefix + field.encode_name, field.type) for field in info.fields]
+        return [key for name, inner in names for key in (name, *_keys(inner, f"{name}."))]
+    inner = getattr(info, "item_type", None) or getattr(info, "value_type", None)
+    return [key for each in getattr(info, "types", [inner] if inner else []) for key in _keys(each, prefix)]

@@ -1,0 +1,1 @@
+"""Simulated scenes with truth. They share no motion code with the tracker."""

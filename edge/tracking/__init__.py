@@ -1,0 +1,1 @@
+"""Filters, association and the life of tracks."""

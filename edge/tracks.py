@@ -1,0 +1,28 @@
+"""Tracks and forecasts as whole arrays, so that every stage serves all targets in one call."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.firmware_bridge.frames import Floats
+
+
+@dataclass(slots=True)
+class TrackTable:
+    """The confirmed tracks at one time, in the east, north, up world frame. The arrays are the caller's to keep."""
+
+    ids: NDArray[np.int64]  # (N,), from 1, never reused
+    states: Floats  # (N, 6): position in m, velocity in m/s
+    covariances: Floats  # (N, 6, 6)
+    measured_m: Floats  # (N, 3): the position measured at this time, NaN if there was none
+    coasting_s: Floats  # (N,): time since the last measurement
+
+
+@dataclass(slots=True)
+class Forecasts:
+    """Where the tracks of a table will be, row for row. Step k lies (k + 1) * step_s ahead."""
+
+    step_s: Floats  # (N,)
+    positions: Floats  # (N, steps, 3)
+    covariances: Floats  # (N, steps, 3, 3)

@@ -1,0 +1,1 @@
+"""The host side: training, tuning, quantization and export."""

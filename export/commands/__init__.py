@@ -1,0 +1,1 @@
+"""The host commands, which join `noctule` through entry points."""

@@ -1,0 +1,1 @@
+"""Sensor bytes to frames and back: protocols, serial ports, recordings and a fake device."""

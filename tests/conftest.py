@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=50,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    """The folder of real recordings."""
+    folder = Path(os.environ.get("NOCTULE_RECORDINGS", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(f"no real recordings at {folder}; set NOCTULE_RECORDINGS")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def noctule_command():
+    return str(Path(sys.executable).with_name("noctule"))
+
+
+@pytest.fixture(scope="session")
+def noctule(noctule_command):
+    """Runs the installed command to its end, and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        result = subprocess.run([noctule_command, *map(str, arguments)], capture_output=True, text=True, **options)
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run
