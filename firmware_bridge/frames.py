@@ -4,6 +4,7 @@ Frames carry no host time: readers yield `(t, frame)`, with `t` in seconds on th
 """
 
 from dataclasses import dataclass
+from math import nan
 from typing import TypeAlias
 
 import numpy as np
@@ -14,11 +15,21 @@ Samples: TypeAlias = NDArray[np.float64] | NDArray[np.complex128]
 
 
 @dataclass(slots=True)
+class FirmwareTracks:
+    """What a radar's own tracker reports. Noctule tracks from the points, and passes these on for comparison."""
+
+    ids: NDArray[np.int64]  # (M,)
+    states: Floats  # (M, 6): position in m, velocity in m/s; z is 0 from a 2-D tracker
+
+
+@dataclass(slots=True)
 class PointFrame:
     """One radar frame of detected points."""
 
     number: int | None  # the sensor's own frame counter
     points: Floats  # (N, 5): x, y, z in m, Doppler in m/s (positive away), SNR in dB
+    tracks: FirmwareTracks | None = None
+    point_track_ids: NDArray[np.uint8] | None = None  # for the points of the frame before; 250 and up mean no track
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,4 +51,28 @@ class BeatFrame:
     down: Samples | None = None  # the falling ramp of a triangular sweep
 
 
-Frame: TypeAlias = PointFrame | BeatFrame
+@dataclass(slots=True)
+class RssiReading:
+    """The strength of one packet between an anchor and a tag, whichever of them sent it."""
+
+    anchor: str
+    tag: str
+    dbm: float
+    anchor_position: tuple[float, float, float] | None = None  # a moving anchor's east, north, up (NaN if unknown)
+    anchor_geodetic: tuple[float, float, float] | None = None  # or its latitude and longitude in degrees, and altitude
+
+
+@dataclass(slots=True)
+class Fix:
+    """One epoch of a satellite receiver."""
+
+    lat: float  # degrees north, WGS 84
+    lon: float  # degrees east
+    alt: float = nan  # above mean sea level
+    quality: int = 1  # as in NMEA GGA: 1 single, 2 differential, 4 RTK fixed, 5 RTK float, 6 dead reckoning
+    satellites: int | None = None
+    hdop: float = nan
+    geoid_separation_m: float = nan  # add it to `alt` for the height above the ellipsoid
+
+
+Frame: TypeAlias = PointFrame | BeatFrame | RssiReading | Fix
