@@ -18,7 +18,7 @@ SETTINGS_VERSION = 1
 MAX_FILE_BYTES = 16 << 20
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     version: int = SETTINGS_VERSION
     sensor: SensorSettings = SensorSettings()
     ranging: RangingSettings = RangingSettings()

@@ -15,7 +15,7 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """A table of the settings file. A `Path` field is relative to the file that sets it."""
 
 
-class SensorSettings(Section):
+class SensorSettings(Section, frozen=True):
     port: str | None = None
     protocol: str | None = None  # recognised from the frames if unset
     baud: Annotated[int, msgspec.Meta(gt=0)] | None = None

@@ -3,9 +3,9 @@
 from noctule.firmware_bridge.settings import Section
 
 
-class RangingSettings(Section):
+class RangingSettings(Section, frozen=True):
     pass
 
 
-class CubeSettings(Section):
+class CubeSettings(Section, frozen=True):
     pass

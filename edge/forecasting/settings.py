@@ -3,5 +3,5 @@
 from noctule.firmware_bridge.settings import Section
 
 
-class ForecastSettings(Section):
+class ForecastSettings(Section, frozen=True):
     pass

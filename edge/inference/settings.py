@@ -3,9 +3,9 @@
 from noctule.firmware_bridge.settings import Section
 
 
-class InferenceSettings(Section):
+class InferenceSettings(Section, frozen=True):
     pass
 
 
-class RefinerSettings(Section):
+class RefinerSettings(Section, frozen=True):
     pass

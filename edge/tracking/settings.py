@@ -3,9 +3,9 @@
 from noctule.firmware_bridge.settings import Section
 
 
-class TrackerSettings(Section):
+class TrackerSettings(Section, frozen=True):
     pass
 
 
-class FilterSettings(Section):
+class FilterSettings(Section, frozen=True):
     pass
