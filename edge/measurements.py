@@ -17,6 +17,21 @@ class Echoes:
 
 
 @dataclass(slots=True)
+class Position:
+    """One target's measured position in the world frame."""
+
+    position_m: Floats  # (2,) or (3,)
+
+
+@dataclass(slots=True)
+class Plot:
+    """One target as a surveillance radar reports it."""
+
+    range_m: float
+    azimuth_rad: float  # clockwise from north
+
+
+@dataclass(slots=True)
 class SensorPose:
     """Where a sensor was when it measured, in the east, north, up world frame."""
 

@@ -1,0 +1,77 @@
+"""Numbers and times as people and spreadsheets write them. A `ValueError` says what is wrong with a cell."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import datetime, timezone
+
+import msgspec
+
+_MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "none", "null"))
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_FRACTION = re.compile(r"[+-]?[\d.,]*?([.,])\d+(?:[eE][+-]?\d+)?")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}(?!\d))")
+_CLOCK = re.compile(r"\d:\d\d:\d\d|\d[-/.]\d{4}\s+\d+:\d\d|\d{4}[-/.]\d+[-/.]\d+[ T]\d+:\d\d")
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark of the first cell that cannot be read as a whole number with thousands separators."""
+    for cell in cells:
+        fraction = _FRACTION.fullmatch(cell.strip())
+        if fraction and not _GROUPED[fraction[1]].fullmatch(fraction[0]):
+            return fraction[1]
+    return None
+
+
+def parse_number(cell: str, mark: str | None) -> float:
+    """A finite number, or NaN for a cell that says it has none. `mark` is the table's decimal mark, if known."""
+    text = _SPACED_THOUSANDS.sub("", cell.strip().lstrip("'").replace("\u2212", "-"))
+    if text.lower() in _MISSING:
+        return math.nan
+    own_mark = decimal_mark([text])
+    if own_mark is None:
+        other = "." if mark == "," else ","
+        if _GROUPED[other].fullmatch(text) and text.count(other) == 1:
+            raise ValueError(f"{cell!r} may be thousands or a fraction; save numbers without thousands separators")
+        own_mark = "," if text.count(".") > 1 else "." if text.count(",") > 1 else mark
+    whole, _, fraction = text.partition(own_mark or ".")
+    separator = "." if own_mark == "," else ","
+    if _GROUPED[separator].fullmatch(whole):
+        whole = whole.replace(separator, "")
+    try:
+        value = float(f"{whole}.{fraction}" if fraction else whole)
+    except ValueError:
+        raise ValueError(f"{cell!r} is not a number") from None
+    if not math.isfinite(value):
+        raise ValueError(f"{cell!r} is not a finite number")
+    return value
+
+
+def parse_time(cell: str, mark: str | None) -> float:
+    """Seconds: a plain number, a time of day, or a date and time as Unix time (UTC unless it names a zone)."""
+    if ":" not in cell:
+        return parse_number(cell, mark)
+    text = re.sub(r"(?<=:\d\d),(?=\d)", ".", cell.strip())
+    try:
+        moment = msgspec.convert(text, datetime)
+    except msgspec.ValidationError:
+        moment = _parse_spelt_time(text)
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def _parse_spelt_time(text: str) -> datetime:
+    from dateutil import parser
+
+    advice = "write seconds, or times like 2027-01-31T12:00:00.5"
+    if not _CLOCK.search(text):
+        raise ValueError(f"{text!r} may be hours or minutes; {advice}")
+    year_first = re.match(r"\d{4}", text)
+    day_first = [False] if year_first else [True] if re.match(r"\d+\.\d+\.", text) else [True, False]
+    try:
+        readings = {parser.parse(text, default=_EPOCH, dayfirst=order) for order in day_first}
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a time; {advice}") from None
+    if len(readings) > 1:
+        raise ValueError(f"{text!r} may start with the day or the month; {advice}")
+    return readings.pop()
