@@ -1,0 +1,53 @@
+"""What every stage does with a sampled signal: checking, scaling and tapering it."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Floats
+
+MIN_SAMPLES = 8
+MAX_SAMPLES = 1 << 22
+
+Signal = NDArray[Any]  # float64 or complex128
+
+
+def as_signal(values: ArrayLike, dimensions: tuple[int, ...]) -> Signal:
+    """`values` as float64 or complex128, with time along the last axis."""
+    signal = np.asarray(values)
+    if signal.dtype.kind not in "iufc":
+        raise NoctuleError(f"a signal must hold numbers, not {signal.dtype}")
+    if signal.ndim not in dimensions:
+        raise NoctuleError(f"expected a {' or '.join(f'{n}-D' for n in dimensions)} signal, not shape {signal.shape}")
+    if signal.shape[-1] > MAX_SAMPLES:
+        raise NoctuleError(f"a signal may hold at most {MAX_SAMPLES} samples, not {signal.shape[-1]}")
+    return np.ascontiguousarray(signal, np.complex128 if signal.dtype.kind == "c" else np.float64)
+
+
+def require_positive(value: float, name: str) -> None:
+    if not 0 < value < math.inf:
+        raise NoctuleError(f"{name} must be positive and finite, not {value}")
+
+
+def peak_scale(rows: Signal) -> Floats:
+    """Each row's largest magnitude as a column, never 0. Dividing by it keeps powers from overflowing."""
+    peaks: Floats = np.abs(rows.view(np.float64)).max(axis=1, keepdims=True, initial=np.finfo(np.float64).tiny)
+    if not peaks.max(initial=0.0) < math.inf:
+        raise NoctuleError("the signal holds NaN or infinite samples")
+    return peaks
+
+
+@lru_cache(maxsize=8)
+def hann(samples: int) -> Floats:
+    """The taper, symmetric about the record's middle and without zero ends."""
+    taper: Floats = np.sin(np.pi * (np.arange(samples) + 0.5) / samples) ** 2
+    return taper
+
+
+def spectrum(rows: Signal, length: int | None = None) -> NDArray[np.complex128]:
+    """The FFT of each row; one-sided for real rows."""
+    return np.fft.fft(rows, length) if rows.dtype.kind == "c" else np.fft.rfft(rows, length)
