@@ -1,0 +1,273 @@
+"""Radar point clouds with truth: people in a hall, and cars seen from a drone."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.edge.measurements import SensorPose
+from noctule.firmware_bridge.frames import Floats, PointFrame
+
+OCCLUSION_S = 2.0
+BETWEEN_OCCLUSIONS_S = (4.0, 12.0)
+
+
+class Moment(NamedTuple):
+    t: float
+    frame: PointFrame
+    truth: dict[int, Floats]  # the centre of each target in the field of view, hidden or not, by id
+    pose: SensorPose | None  # as the autopilot reports it, errors included; None for a sensor at the origin
+
+
+@dataclass(frozen=True)
+class _Radar:
+    max_range_m: float
+    range_noise_m: float
+    max_azimuth_rad: float = math.radians(60)
+    max_elevation_rad: float = math.radians(40)
+    azimuth_noise_rad: float = math.radians(1.5)
+    elevation_noise_rad: float = math.radians(2.5)
+    doppler_noise_mps: float = 0.04
+    doppler_bin_mps: float = 0.08
+
+    def sees(self, local_m: Floats) -> NDArray[np.bool_]:
+        range_m, azimuth, elevation = _polar(local_m)
+        seen: NDArray[np.bool_] = (abs(azimuth) < self.max_azimuth_rad) & (abs(elevation) < self.max_elevation_rad)
+        seen &= range_m < self.max_range_m
+        return seen
+
+    def measure(self, random: np.random.Generator, scatterers: Floats, pose: SensorPose) -> Floats:
+        """Points from rows of world position, world velocity and SNR."""
+        local_m = (scatterers[:, :3] - pose.position_m) @ pose.rotation
+        seen = self.sees(local_m)
+        local_m, scatterers = local_m[seen], scatterers[seen]
+        polar = _polar(local_m)
+        doppler = np.sum((scatterers[:, 3:6] - pose.velocity_mps) @ pose.rotation * local_m, axis=1) / polar[0]
+        doppler = np.round(random.normal(doppler, self.doppler_noise_mps) / self.doppler_bin_mps) * self.doppler_bin_mps
+        noise = [[self.range_noise_m], [self.azimuth_noise_rad], [self.elevation_noise_rad]]
+        return np.column_stack([*_cartesian(*random.normal(polar, noise)), doppler, scatterers[:, 6]])
+
+    def false_alarms(self, random: np.random.Generator, mean_count: float, max_doppler_mps: float) -> Floats:
+        high = [self.max_range_m, self.max_azimuth_rad, self.max_elevation_rad / 2, max_doppler_mps, 14]
+        low = [0.3, -high[1], -high[2], -high[3], 6]
+        drawn = random.uniform(low, high, (random.poisson(mean_count), 5)).T
+        return np.column_stack([*_cartesian(*drawn[:3]), *drawn[3:]])
+
+
+def _polar(local_m: Floats) -> Floats:
+    x, y, z = local_m.T
+    return np.array([np.linalg.norm(local_m, axis=-1), np.arctan2(x, y), np.arctan2(z, np.hypot(x, y))])
+
+
+def _cartesian(range_m: Floats, azimuth: Floats, elevation: Floats) -> tuple[Floats, Floats, Floats]:
+    level_m = range_m * np.cos(elevation)
+    return level_m * np.sin(azimuth), level_m * np.cos(azimuth), range_m * np.sin(elevation)
+
+
+def _times(seconds: float | None, rate_hz: float) -> Iterator[tuple[int, float]]:
+    numbers = itertools.count() if seconds is None else range(round(seconds * rate_hz))
+    return ((number, number / rate_hz) for number in numbers)
+
+
+def _scatterers(random: np.random.Generator, positions_m: Floats, velocities_mps: Floats, snr_db: float) -> Floats:
+    velocities_mps = np.broadcast_to(velocities_mps, positions_m.shape)
+    return np.column_stack([positions_m, velocities_mps, random.normal(snr_db, 3, len(positions_m))])
+
+
+class _Cover:
+    """Hides one target now and then."""
+
+    def __init__(self, random: np.random.Generator, t: float) -> None:
+        self._random = random
+        self._next_s = t + random.uniform(*BETWEEN_OCCLUSIONS_S)
+
+    def hides(self, t: float) -> bool:
+        if t >= self._next_s + OCCLUSION_S:
+            self._next_s = t + self._random.uniform(*BETWEEN_OCCLUSIONS_S)
+        return t >= self._next_s
+
+
+class _Crowd:
+    """People who head for one goal after another, step around each other, and sometimes stand still."""
+
+    STEP_S = 0.05
+    REACTION_S = 0.6
+    ARRIVED_M = 0.6
+    PERSONAL_SPACE_M = 1.0
+    PAUSE_CHANCE = 0.25
+
+    def __init__(self, random: np.random.Generator, count: int, low_m: Floats, high_m: Floats) -> None:
+        self._random, self._low_m, self._high_m = random, low_m, high_m
+        self.positions_m, self._goals_m = random.uniform(low_m, high_m, (2, count, 2))
+        self._paces_mps = random.uniform(0.8, 1.6, (count, 1))
+        self._waits_s = np.zeros((count, 1))
+        self.velocities_mps = self._wishes_mps()
+
+    def walk(self, seconds: float) -> None:
+        steps = math.ceil(seconds / self.STEP_S)
+        for _ in range(steps):
+            self._choose_goals()
+            self._waits_s -= seconds / steps
+            self.velocities_mps += (self._wishes_mps() - self.velocities_mps) * seconds / steps / self.REACTION_S
+            self.positions_m += self.velocities_mps * seconds / steps
+
+    def _choose_goals(self) -> None:
+        for index in np.flatnonzero(np.linalg.norm(self._goals_m - self.positions_m, axis=1) < self.ARRIVED_M):
+            self._goals_m[index] = self._random.uniform(self._low_m, self._high_m)
+            self._waits_s[index] = self._random.uniform(1, 4) * (self._random.random() < self.PAUSE_CHANCE)
+
+    def _wishes_mps(self) -> Floats:
+        ahead_m = self._goals_m - self.positions_m
+        onward = ahead_m / np.linalg.norm(ahead_m, axis=1, keepdims=True) * self._paces_mps * (self._waits_s <= 0)
+        apart_m = self.positions_m[:, None] - self.positions_m
+        gaps_m = np.linalg.norm(apart_m, axis=2, keepdims=True) + 1e-9
+        aside: Floats = np.sum(apart_m / gaps_m * np.maximum(self.PERSONAL_SPACE_M - gaps_m, 0), axis=1)
+        return np.asarray(onward + aside * 2 / self.REACTION_S)
+
+
+def walkers(
+    seconds: float | None = None,
+    seed: int = 0,
+    *,
+    count: int = 6,
+    rate_hz: float = 20.0,
+    points_each: float = 6.0,
+    false_alarms: float = 8.0,
+    furniture: int = 6,
+    ghosts: bool = True,
+    occlusions: bool = False,
+) -> Iterator[Moment]:
+    """People who turn, stop and cross before a fixed radar, for ever if `seconds` is None.
+
+    `points_each` and `false_alarms` are means a frame. Ghosts are weak mirror images in a side wall. Occlusions hide
+    each person for 2 s at a time. The hall is 7 m square for up to six people, and grows with their number.
+    """
+    random = np.random.default_rng(seed)
+    size = math.sqrt(max(count / 6, 1))
+    low_m, high_m, wall_x_m = np.array([-3.5, 3.0]) * size, np.array([3.5, 10.0]) * size, 4.5 * size
+    radar, pose = _Radar(max_range_m=14 * size, range_noise_m=0.04), SensorPose()
+    crowd = _Crowd(random, count, low_m, high_m)
+    covers = [_Cover(random, 0) for _ in range(count)]
+    furniture_m = random.uniform([*low_m, -0.5], [*high_m, 0.5], (furniture, 3))
+    for number, t in _times(seconds, rate_hz):
+        centres_m, velocities_mps = (np.pad(a, ((0, 0), (0, 1))) for a in (crowd.positions_m, crowd.velocities_mps))
+        shown = np.array([not (occlusions and cover.hides(t)) for cover in covers], dtype=bool)
+        owners = np.repeat(np.arange(count), random.poisson(points_each, count) * shown)
+        limbs_mps = velocities_mps[owners] * random.normal(1, 0.25, (len(owners), 1))
+        limbs_mps += random.normal(0, 0.06, limbs_mps.shape)
+        bodies = _scatterers(random, random.normal(centres_m[owners], [0.14, 0.14, 0.35]), limbs_mps, 20)
+        mirrored = bodies[random.random(len(bodies)) < 0.2 * ghosts]
+        mirrored = mirrored * [-1, 1, 1, -1, 1, 1, 1] + [2 * wall_x_m, 0, 0, 0, 0, 0, -8]
+        still = _scatterers(random, furniture_m[random.random(furniture) < 0.8], np.zeros(3), 18)
+        points = radar.measure(random, np.vstack([bodies, mirrored, still]), pose)
+        points = random.permutation(np.vstack([points, radar.false_alarms(random, false_alarms, 3)]))
+        yield Moment(t, PointFrame(number, points), dict(enumerate(centres_m, 1)), None)
+        crowd.walk(1 / rate_hz)
+
+
+class _Car:
+    """Drives through the ground that the radar sees, with changes of speed and bends."""
+
+    SIZE_M = np.array([4.4, 1.8, 1.2])
+    SPEEDS_MPS = (5.0, 15.0)
+    MAX_SIDEWAYS_MPS2 = 3.0
+
+    def __init__(self, random: np.random.Generator, t: float, through_m: Floats, distance_m: float) -> None:
+        self._random, self._change_s = random, t
+        self._heading, self._speed_mps = random.uniform(0, 2 * math.pi), random.uniform(*self.SPEEDS_MPS)
+        self._forward_mps2 = self._sideways_mps2 = 0.0
+        self.centre_m = through_m - distance_m * self._axes()[0] + [0, 0, self.SIZE_M[2] / 2]
+        self.cover = _Cover(random, t)
+
+    def drive(self, t: float, dt: float) -> None:
+        if t >= self._change_s:
+            self._change_s = t + self._random.uniform(2, 5)
+            self._forward_mps2 = self._random.uniform(-1.5, 1.5)
+            self._sideways_mps2 = self._random.choice([-1, 0, 0, 1]) * self._random.uniform(1, self.MAX_SIDEWAYS_MPS2)
+        self._speed_mps = float(np.clip(self._speed_mps + self._forward_mps2 * dt, *self.SPEEDS_MPS))
+        self._heading += self._sideways_mps2 / self._speed_mps * dt
+        self.centre_m = self.centre_m + self._axes()[0] * self._speed_mps * dt
+
+    def scatterers(self, mean_count: float) -> Floats:
+        offsets_m = self._random.uniform(-0.5, 0.5, (self._random.poisson(mean_count), 3)) * self.SIZE_M @ self._axes()
+        spin_mps = np.cross([0, 0, self._sideways_mps2 / self._speed_mps], offsets_m)
+        return _scatterers(self._random, self.centre_m + offsets_m, self._axes()[0] * self._speed_mps + spin_mps, 22)
+
+    def _axes(self) -> Floats:
+        return _rotation(2, self._heading).T
+
+
+def _rotation(axis: int, angle: float) -> Floats:
+    first, second = (axis + 1) % 3, (axis + 2) % 3
+    matrix = np.eye(3)
+    matrix[first, first] = matrix[second, second] = math.cos(angle)
+    matrix[second, first], matrix[first, second] = math.sin(angle), -math.sin(angle)
+    return matrix
+
+
+def _drone(t: float) -> SensorPose:
+    """Circles at 5 m/s, 20 m up, rocking a little, with its radar facing ahead and 30° down."""
+    radius_m, speed_mps = 150.0, 5.0
+    yaw = speed_mps * t / radius_m
+    pitch, roll = math.radians(-30 + 2 * math.sin(1.3 * t)), math.radians(3 * math.sin(0.9 * t))
+    return SensorPose(
+        np.array([radius_m * (math.cos(yaw) - 1), radius_m * math.sin(yaw), 20.0]),
+        _rotation(2, yaw) @ _rotation(1, roll) @ _rotation(0, pitch),
+        speed_mps * np.array([-math.sin(yaw), math.cos(yaw), 0]),
+    )
+
+
+def _pose_errors(random: np.random.Generator, dt: float) -> Iterator[tuple[Floats, Floats]]:
+    """An autopilot's slowly drifting errors of position, attitude and velocity, and their covariance."""
+    sigmas = np.repeat([0.2, math.radians(0.3), 0.05], 3)
+    kept = math.exp(-dt / 5)
+    errors = random.normal(0, sigmas)
+    while True:
+        yield errors, np.diag(sigmas**2)
+        errors = kept * errors + math.sqrt(1 - kept**2) * random.normal(0, sigmas)
+
+
+def cars(
+    seconds: float | None = None,
+    seed: int = 0,
+    *,
+    count: int = 5,
+    rate_hz: float = 10.0,
+    points_each: float = 8.0,
+    false_alarms: float = 5.0,
+    ground_points: float = 60.0,
+    occlusions: bool = False,
+) -> Iterator[Moment]:
+    """Cars that enter and leave the view of a flying radar, over ground that echoes too. Counts are as for walkers."""
+    random = np.random.default_rng(seed)
+    radar = _Radar(max_range_m=80, range_noise_m=0.15)
+    reach_m = 55.0  # cars start this far from the middle of the view, and are replaced beyond it
+    ids = itertools.count(1)
+    fleet: dict[int, _Car] = {}
+    for (number, t), (errors, covariance) in zip(
+        _times(seconds, rate_hz), _pose_errors(random, 1 / rate_hz), strict=False
+    ):
+        pose = _drone(t)
+        middle_m = (pose.position_m + 45 * pose.rotation[:, 1]) * [1, 1, 0]
+        fleet = {key: car for key, car in fleet.items() if math.dist(car.centre_m, middle_m) < 1.2 * reach_m}
+        while len(fleet) < count:
+            through_m = middle_m + random.uniform(-15, 15, 3) * [1, 1, 0]
+            fleet[next(ids)] = _Car(random, t, through_m, reach_m if number else random.uniform(0, reach_m))
+        ground_m = middle_m + random.uniform(-50, 50, (random.poisson(2 * ground_points), 3)) * [1, 1, 0]
+        echoes = [car.scatterers(points_each) for car in fleet.values() if not (occlusions and car.cover.hides(t))]
+        points = radar.measure(random, np.vstack([*echoes, _scatterers(random, ground_m, np.zeros(3), 15)]), pose)
+        points = random.permutation(np.vstack([points, radar.false_alarms(random, false_alarms, 20)]))
+        truth = {
+            k: car.centre_m for k, car in fleet.items() if radar.sees((car.centre_m - pose.position_m) @ pose.rotation)
+        }
+        tilt = _rotation(0, errors[3]) @ _rotation(1, errors[4]) @ _rotation(2, errors[5])
+        reported = SensorPose(
+            pose.position_m + errors[:3], tilt @ pose.rotation, pose.velocity_mps + errors[6:], covariance
+        )
+        yield Moment(t, PointFrame(number, points), truth, reported)
+        for car in fleet.values():
+            car.drive(t, 1 / rate_hz)
