@@ -203,6 +203,25 @@ cdef inline Fit update(int n, int m, double* x, double* P, const double* residua
     return fit
 
 
+cdef inline double update_covariance(int n, double* P, const double* H, double noise, double* gain) noexcept nogil:
+    """The covariance's share of a scalar update, for states that share one P: the caller adds gain * residual to each.
+
+    Returns the residual's variance. If that is not positive and finite, the gain is zero and P stays.
+    """
+    cdef double HP[MAX_STATE]
+    cdef double variance
+    cdef int i
+    multiply(1, n, n, H, P, HP)
+    add_congruence(1, n, H, HP, &noise, &variance)
+    if not 0 < variance < INFINITY:
+        memset(gain, 0, n * sizeof(double))
+        return variance
+    for i in range(n):
+        gain[i] = HP[i] / variance
+    _joseph(n, 1, P, H, &noise, HP, gain)
+    return variance
+
+
 cdef inline void _joseph(int n, int m, double* P, const double* H, const double* R, const double* HP,
                          const double* gain) noexcept nogil:
     """Joseph's P = (I - K H) P (I - K H)' + K R K', which stays definite when a measurement is far better than P.
