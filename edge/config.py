@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from noctule.edge.dsp.settings import CubeSettings, RangingSettings
 from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.inference.settings import InferenceSettings, RefinerSettings
+from noctule.edge.link.settings import LinkSettings
+from noctule.edge.pose.settings import MountSettings, PoseSettings
+from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.schema import convert
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
@@ -18,9 +22,21 @@ SETTINGS_VERSION = 1
 MAX_FILE_BYTES = 16 << 20
 
 
+class NodeSettings(Section, frozen=True):
+    name: Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,32}\Z")] | None = None  # the host's if unset
+    wait: bool = False  # for ports that are missing at the start, as a service must
+
+
 class Settings(Section, frozen=True):
     version: int = SETTINGS_VERSION
+    node: NodeSettings = NodeSettings()
     sensor: SensorSettings = SensorSettings()
+    more_sensors: tuple[SensorSettings, ...] = ()
+    link: LinkSettings = LinkSettings()
+    pose: PoseSettings = PoseSettings()
+    mount: MountSettings = MountSettings()
+    rssi: RssiSettings = RssiSettings()
+    gnss: GnssSettings = GnssSettings()
     ranging: RangingSettings = RangingSettings()
     cube: CubeSettings = CubeSettings()
     tracker: TrackerSettings = TrackerSettings()

@@ -1,7 +1,10 @@
-"""The world frame: east, north and up in metres from an origin on the WGS84 ellipsoid."""
+"""The world frame: east, north and up in metres from an origin on the WGS84 ellipsoid.
+
+Altitudes are above mean sea level, as receivers and autopilots give them: over a site the geoid is level.
+"""
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 import pymap3d
@@ -9,25 +12,17 @@ import pymap3d
 from noctule.firmware_bridge.frames import Floats
 
 
-class Origin(NamedTuple):
-    """Heights are above mean sea level, as receivers and autopilots give them; over a site the geoid is parallel."""
-
-    lat: float
-    lon: float
-    alt: float
-
-
 class WorldFrame:
     """Converts through Earth-centred coordinates, with the origin's share of the work done once."""
 
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
+    def __init__(self, origin: tuple[float, float, float]) -> None:
+        self.origin = origin  # latitude, longitude, altitude
         self._centre_m = np.array(pymap3d.geodetic2ecef(*origin), dtype=float)
-        self._axes = np.array(pymap3d.enu2uvw(*np.eye(3), origin.lat, origin.lon))  # east, north, up as columns
+        self._axes = np.array(pymap3d.enu2uvw(*np.eye(3), *origin[:2]))  # east, north, up as columns
 
     def to_local(self, lat: float, lon: float, alt: float) -> Floats:
         """An unknown (NaN) altitude is taken as the origin's."""
-        earth_m = pymap3d.geodetic2ecef(lat, lon, self.origin.alt if math.isnan(alt) else alt)
+        earth_m = pymap3d.geodetic2ecef(lat, lon, self.origin[2] if math.isnan(alt) else alt)
         local_m: Floats = (np.array(earth_m) - self._centre_m) @ self._axes
         return local_m
 
@@ -39,3 +34,8 @@ class WorldFrame:
     def placing_of(self, other: "WorldFrame") -> tuple[Floats, Floats]:
         """The rotation and offset that carry the other frame's positions into this one."""
         return self._axes.T @ other._axes, (other._centre_m - self._centre_m) @ self._axes
+
+
+@lru_cache(maxsize=1024)
+def world_at(origin: tuple[float, float, float]) -> WorldFrame:
+    return WorldFrame(origin)

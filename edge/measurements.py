@@ -1,10 +1,12 @@
 """What the trackers take, besides a radar's points."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
-from noctule.firmware_bridge.frames import Floats
+from noctule.edge.pose.samples import AutopilotMessage
+from noctule.firmware_bridge.frames import Floats, Frame
 
 
 @dataclass(slots=True)
@@ -38,4 +40,8 @@ class SensorPose:
     position_m: Floats = field(default_factory=lambda: np.zeros(3))
     rotation: Floats = field(default_factory=lambda: np.eye(3))  # sensor axes to world axes
     velocity_mps: Floats = field(default_factory=lambda: np.zeros(3))
-    covariance: Floats = field(default_factory=lambda: np.zeros((9, 9)))  # position, small world rotation, velocity
+    # Of the error that changes from frame to frame: position, small rotation about the world axes, velocity.
+    covariance: Floats = field(default_factory=lambda: np.zeros((9, 9)))
+
+
+Input: TypeAlias = Frame | Position | Plot | AutopilotMessage  # all that the pipeline takes

@@ -19,6 +19,7 @@ EXTRAS = {
     "scipy": "calibrate",
     "matplotlib": "calibrate",
     "torch": "export",
+    "paho": "mqtt",
     "tqdm": "export",
     "onnx": "export",
     "litert_torch": "export-tflite",

@@ -1,0 +1,1 @@
+"""Tracking from a satellite receiver's fixes."""

@@ -1,0 +1,7 @@
+"""Settings of GNSS tracking."""
+
+from noctule.firmware_bridge.settings import Section
+
+
+class GnssSettings(Section, frozen=True):
+    pass

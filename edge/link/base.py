@@ -1,0 +1,79 @@
+"""What the node asks of every link."""
+
+import math
+from dataclasses import dataclass
+
+from noctule.edge.link.channel import Channel
+from noctule.edge.link.settings import LinkSettings
+from noctule.edge.link.urls import LinkUrl
+from noctule.edge.measurements import Input
+from noctule.edge.predictions import Prediction
+from noctule.edge.status import NodeStatus
+from noctule.firmware_bridge.frames import RssiReading
+
+
+@dataclass(frozen=True, slots=True)
+class LinkContext:
+    settings: LinkSettings
+    name: str
+    run_id: int
+    wants_pose: bool = False
+    wait: bool = False  # for a port that is not there yet
+
+
+class Link:
+    """No method blocks. A link overrides those that its format has a use for."""
+
+    down = False
+    bad_frames = 0
+
+    @property
+    def deadline_s(self) -> float:
+        """When `service` is due, even if nothing arrives."""
+        return math.inf
+
+    def fileno(self) -> int | None:
+        """What to wait on for input."""
+        return None
+
+    def service(self, now_s: float) -> list[tuple[float, Input]]:
+        """Reads what has arrived, and sends what was waiting."""
+        return []
+
+    def publish(self, prediction: Prediction, now_s: float) -> None:
+        pass
+
+    def announce(self, status: NodeStatus, now_s: float) -> None:
+        pass
+
+    def forward(self, reading: RssiReading) -> None:
+        """Passes on a reading of the node's own gateways."""
+
+    def close(self) -> None:
+        pass
+
+
+class ChannelLink(Link):
+    """A link over a socket or serial port."""
+
+    def __init__(self, url: LinkUrl, context: LinkContext) -> None:
+        self.context = context
+        self.channel = Channel(url, context.settings.tls, wait=context.wait)
+
+    @property
+    def deadline_s(self) -> float:
+        return self.channel.deadline_s
+
+    def fileno(self) -> int | None:
+        return self.channel.fileno()
+
+    def service(self, now_s: float) -> list[tuple[float, Input]]:
+        inputs = [each for data in self.channel.service(now_s) for each in self.receive(data, now_s)]
+        self.down = self.channel.down
+        return inputs
+
+    def receive(self, data: bytes, now_s: float) -> list[tuple[float, Input]]:
+        return []
+
+    def close(self) -> None:
+        self.channel.close()

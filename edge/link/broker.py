@@ -1,0 +1,109 @@
+"""A connection to an MQTT broker that a select loop can wait on. paho's own thread connects and reconnects."""
+
+import contextlib
+import logging
+import socket
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.enums import CallbackAPIVersion
+
+from noctule.edge.link.channel import tls_context
+from noctule.edge.link.settings import LinkSettings
+from noctule.edge.link.urls import LinkUrl
+from noctule.firmware_bridge.errors import NoctuleError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PREFIX = "noctule"
+KEEPALIVE_S = 10
+MAX_RETRY_S = 4
+MAX_UNREAD = 10_000
+MAX_UNSENT = 200
+MAX_MESSAGE_BYTES = 4 << 20
+
+
+class Broker:
+    """Topics are PREFIX/NODE/KIND. `node` is this end's name, if it publishes."""
+
+    def __init__(self, url: LinkUrl, settings: LinkSettings, kinds: Sequence[str], node: str | None = None) -> None:
+        if "+" in url.topic or "#" in url.text:
+            raise NoctuleError(f"link {url.text!r}: a topic prefix cannot hold + or #")
+        self.url = url
+        self.down = False
+        self._prefix, self._kinds = url.topic.strip("/") or DEFAULT_PREFIX, kinds
+        self._node = node and node.translate({ord(special): f"%{ord(special):02X}" for special in "%/+#"})
+        self._unread: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
+        self._unsent: deque[MQTTMessageInfo] = deque(maxlen=MAX_UNSENT)
+        self._bell, self._ringer = socket.socketpair()
+        self._bell.setblocking(False)
+        self._ringer.setblocking(False)
+
+        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        if settings.mqtt.username is not None:
+            secret = settings.mqtt.password_file
+            password = None if secret is None else secret.read_text("utf-8-sig", "replace").rstrip("\r\n")
+            client.username_pw_set(settings.mqtt.username, password)
+        if url.transport == "mqtts":
+            client.tls_set_context(tls_context(settings.tls))
+        if node is not None:
+            client.will_set(self._topic("online"), b"false", qos=1, retain=True)
+        client.on_connect, client.on_message = self._connected, self._received
+        client.on_connect_fail = lambda *_: self._lost("no connection")
+        client.on_disconnect = lambda *_: self._lost("disconnected")
+        client.reconnect_delay_set(max_delay=MAX_RETRY_S)
+        client.connect_async(url.host, url.port, KEEPALIVE_S)
+        client.loop_start()
+
+    def fileno(self) -> int:
+        return self._bell.fileno()
+
+    def receive(self) -> list[tuple[str, bytes]]:
+        """The kind and body of each message that has arrived."""
+        with contextlib.suppress(BlockingIOError):
+            self._bell.recv(MAX_UNREAD)
+        return [self._unread.popleft() for _ in range(len(self._unread))]
+
+    def publish(self, kind: str, body: bytes) -> None:
+        """Drops the message if the broker is away or behind; paho would queue without end."""
+        if not self._client.is_connected():
+            self._unsent.clear()
+        elif len(self._unsent) < MAX_UNSENT or self._unsent[0].rc or self._unsent[0].is_published():
+            self._unsent.append(self._client.publish(self._topic(kind), body))
+
+    def close(self) -> None:
+        self._client.on_disconnect = None
+        if self._node is not None:
+            self._client.publish(self._topic("online"), b"false", retain=True)
+        self._client.disconnect()
+        self._client.loop_stop()
+        self._bell.close()
+        self._ringer.close()
+
+    def _topic(self, kind: str) -> str:
+        return f"{self._prefix}/{self._node}/{kind}"
+
+    def _connected(self, client: Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+        if reason.is_failure:
+            self._lost(str(reason))
+            return
+        log.info("link %s is up", self.url.text)
+        self.down = False
+        for kind in self._kinds:
+            client.subscribe(f"{self._prefix}/+/{kind}")
+        if self._node is not None:
+            client.publish(self._topic("online"), b"true", qos=1, retain=True)
+
+    def _lost(self, reason: str) -> None:
+        if not self.down:
+            log.warning("link %s is down (%s); retrying", self.url.text, reason)
+        self.down = True
+
+    def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        _, node, kind = message.topic.rsplit("/", 2)
+        if node != self._node and len(message.payload) <= MAX_MESSAGE_BYTES:
+            self._unread.append((kind, bytes(message.payload)))
+            with contextlib.suppress(BlockingIOError):
+                self._ringer.send(b"!")

@@ -1,0 +1,40 @@
+"""The node's MQTT link: predictions and status as JSON, and RSSI readings between nodes."""
+
+import msgspec
+
+from noctule.edge.link.base import Link, LinkContext
+from noctule.edge.link.broker import Broker
+from noctule.edge.link.readings import pack_reading, unpack_reading
+from noctule.edge.link.urls import LinkUrl
+from noctule.edge.measurements import Input
+from noctule.edge.predictions import Prediction, to_json
+from noctule.edge.status import NodeStatus
+from noctule.firmware_bridge.frames import RssiReading
+
+
+class MqttLink(Link):
+    def __init__(self, url: LinkUrl, context: LinkContext) -> None:
+        self._settings, self._run_id = context.settings.mqtt, context.run_id
+        self._broker = Broker(url, context.settings, ["rssi"] if self._settings.receive_rssi else [], context.name)
+
+    def fileno(self) -> int:
+        return self._broker.fileno()
+
+    def service(self, now_s: float) -> list[tuple[float, Input]]:
+        readings = [unpack_reading(body) for _, body in self._broker.receive()]
+        self.bad_frames += readings.count(None)
+        return [(now_s, reading) for reading in readings if reading is not None]
+
+    def publish(self, prediction: Prediction, now_s: float) -> None:
+        self._broker.publish("tracks", to_json(prediction, self._run_id))
+
+    def announce(self, status: NodeStatus, now_s: float) -> None:
+        self.down = self._broker.down
+        self._broker.publish("status", msgspec.json.encode(status))
+
+    def forward(self, reading: RssiReading) -> None:
+        if self._settings.send_rssi:
+            self._broker.publish("rssi", pack_reading(reading))
+
+    def close(self) -> None:
+        self._broker.close()

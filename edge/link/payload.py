@@ -1,0 +1,132 @@
+"""The TUNNEL payloads: a track, the tracks that ended, and a node's status. docs/links.md gives the layouts."""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.edge.status import NAME_BYTES, NodeStatus, Trouble
+from noctule.firmware_bridge.frames import Floats
+
+TRACK, ENDED, STATUS = 0x9E01, 0x9E02, 0x9E03  # types above 32767 need no registration
+VERSION = 1
+PAYLOAD_BYTES = 128
+MAX_STEPS = 8
+SMALLEST_SIGMA_M = 1e-3
+CODES_PER_OCTAVE = 9
+
+_STEP = np.dtype([("offset", "<i2", 3), ("spread", "u1", 4)])
+_TRACK = np.dtype(
+    [
+        ("version", "u1"),
+        ("steps", "u1"),
+        ("run_id", "<u4"),
+        ("track_id", "<u4"),
+        ("t", "<f8"),
+        ("position", "<f4", 3),
+        ("step_s", "<f4"),
+        ("coasting_cs", "<u2"),
+        ("velocity_exponent", "i1"),
+        ("offset_exponent", "i1"),
+        ("velocity", "<i2", 3),
+        ("spread", "u1", 4),
+        ("path", _STEP, MAX_STEPS),
+    ]
+)
+_TRACK_HEAD = struct.Struct("<BBIId3ff")
+_ENDED_HEAD = struct.Struct("<BBI")
+MAX_ENDED = (PAYLOAD_BYTES - _ENDED_HEAD.size) // 4
+_STATUS = struct.Struct("<BBIdddf3ffffIIIH")
+
+
+@dataclass(slots=True)
+class ReceivedTracks:
+    """Many payloads as arrays. A spread is the major, minor and vertical sigma in m, and the major axis's angle."""
+
+    t: Floats
+    positions_m: Floats  # (N, 3)
+    velocities_mps: Floats  # (N, 3)
+    spreads: Floats  # (N, 4): major, minor, angle in rad from east to north, vertical
+    coasting_s: Floats
+    steps: NDArray[np.uint8]
+    step_s: Floats
+    paths_m: Floats  # (N, MAX_STEPS, 3); the first `steps` of each count
+    path_spreads: Floats  # (N, MAX_STEPS, 4)
+
+
+def track_key(payload: bytes) -> tuple[int, int, float]:
+    """The run id, track id and time of a payload that is fit to unpack. Raises `ValueError` for any other."""
+    if len(payload) < _TRACK_HEAD.size:
+        raise ValueError("too short for a track")
+    version, steps, run_id, track_id, *numbers = _TRACK_HEAD.unpack_from(payload)
+    size = PAYLOAD_BYTES - (MAX_STEPS - steps) * _STEP.itemsize
+    if version != VERSION or steps > MAX_STEPS or len(payload) != size or not math.isfinite(sum(numbers)):
+        raise ValueError("not a track of a known version")
+    return run_id, track_id, numbers[0]
+
+
+def unpack_tracks(payloads: Sequence[bytes]) -> ReceivedTracks:
+    rows = np.array(payloads, dtype=f"S{PAYLOAD_BYTES}").view(_TRACK)
+    positions_m = rows["position"].astype(float)
+    offsets_m = rows["path"]["offset"] * 2.0 ** rows["offset_exponent"].astype(float)[:, None, None]
+    return ReceivedTracks(
+        t=rows["t"],
+        positions_m=positions_m,
+        velocities_mps=rows["velocity"] * 2.0 ** rows["velocity_exponent"].astype(float)[:, None],
+        spreads=_spreads(rows["spread"]),
+        coasting_s=rows["coasting_cs"] / 100,
+        steps=rows["steps"],
+        step_s=rows["step_s"].astype(float),
+        paths_m=positions_m[:, None] + offsets_m,
+        path_spreads=_spreads(rows["path"]["spread"]),
+    )
+
+
+def _spreads(codes: NDArray[np.uint8]) -> Floats:
+    spreads: Floats = SMALLEST_SIGMA_M * np.exp2(codes / CODES_PER_OCTAVE)
+    spreads[..., 2] = codes[..., 2] * (np.pi / 256)
+    return spreads
+
+
+def pack_ended(run_id: int, track_ids: Sequence[int]) -> bytes:
+    return _ENDED_HEAD.pack(VERSION, len(track_ids), run_id) + struct.pack(f"<{len(track_ids)}I", *track_ids)
+
+
+def unpack_ended(payload: bytes) -> tuple[int, tuple[int, ...]]:
+    if len(payload) < _ENDED_HEAD.size or payload[0] != VERSION or len(payload) != _ENDED_HEAD.size + 4 * payload[1]:
+        raise ValueError("not a list of ended tracks of a known version")
+    _, count, run_id = _ENDED_HEAD.unpack_from(payload)
+    return run_id, struct.unpack_from(f"<{count}I", payload, _ENDED_HEAD.size)
+
+
+def pack_status(status: NodeStatus) -> bytes:
+    counts = (status.frames, status.bad_frames, status.dropped_frames)
+    return (
+        _STATUS.pack(
+            VERSION,
+            status.placed,
+            status.run_id,
+            status.t,
+            *(status.origin or (math.nan,) * 3),
+            *status.position,
+            status.heading_deg,
+            status.field_of_view_deg,
+            status.range_m,
+            *(min(count, 0xFFFF_FFFF) for count in counts),
+            sum(1 << bit for bit, trouble in enumerate(Trouble) if trouble in status.troubles),
+        )
+        + status.name.encode()[:NAME_BYTES]
+    )
+
+
+def unpack_status(payload: bytes) -> NodeStatus:
+    if len(payload) < _STATUS.size or payload[0] != VERSION:
+        raise ValueError("not a status of a known version")
+    _, placed, run_id, t, lat, lon, alt, east, north, up, *rest, bits = _STATUS.unpack_from(payload)
+    origin = None if math.isnan(lat) else (lat, lon, alt)
+    troubles = tuple(trouble for bit, trouble in enumerate(Trouble) if bits >> bit & 1)
+    name = payload[_STATUS.size :].decode(errors="replace")
+    return NodeStatus(name, run_id, t, bool(placed), origin, (east, north, up), troubles, *rest)

@@ -1,0 +1,1 @@
+"""Where the sensor is: from the settings, or from an autopilot."""

@@ -1,0 +1,105 @@
+"""What the pipeline hands on, and its JSON form."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import numpy as np
+
+from noctule.edge.pose.settings import Latitude, Longitude, Metres
+from noctule.edge.tracks import Forecasts, TrackTable
+
+if TYPE_CHECKING:
+    from noctule.edge.geodesy import WorldFrame
+
+Vector = tuple[float, float, float]
+Matrix = tuple[Vector, Vector, Vector]
+
+
+@dataclass(slots=True)
+class Prediction:
+    t: float
+    tracks: TrackTable
+    forecasts: Forecasts
+    world: "WorldFrame | None" = None  # known once the node has coordinates
+
+
+class _Step(msgspec.Struct, gc=False):
+    t: float
+    position: Vector
+    covariance: Matrix
+
+
+class _Track(msgspec.Struct, gc=False):
+    id: int
+    position: Vector
+    velocity: Vector
+    covariance: Matrix
+    coasting_s: float
+    lat: float | None
+    lon: float | None
+    alt: float | None
+    forecast: list[_Step]
+
+
+class _Line(msgspec.Struct, gc=False, omit_defaults=True):
+    t: float
+    origin: tuple[Latitude, Longitude, Metres] | None
+    tracks: list[_Track]
+    run_id: Annotated[int, msgspec.Meta(ge=0, le=0xFFFF_FFFF)] = 0
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Line).decode
+_NOWHERE = (None, None, None)
+
+
+def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
+    """One line, with its newline. Where nodes share a stream, `run_id` tells them apart."""
+    t, table, forecasts, world = prediction.t, prediction.tracks, prediction.forecasts, prediction.world
+    places = world.to_geodetic(table.states[:, :3]).tolist() if world else [_NOWHERE] * len(table.ids)
+    paths = [
+        [_Step(t + (k + 1) * step_s, *step) for k, step in enumerate(zip(positions, covariances, strict=True))]
+        for step_s, positions, covariances in zip(
+            forecasts.step_s.tolist(), forecasts.positions.tolist(), forecasts.covariances.tolist(), strict=True
+        )
+    ]
+    columns = (table.ids, table.states, table.covariances[:, :3, :3], table.coasting_s)
+    tracks = [
+        _Track(track_id, state[:3], state[3:], covariance, coasting_s, place[0], place[1], place[2], path)
+        for track_id, state, covariance, coasting_s, place, path in zip(
+            *(column.tolist() for column in columns), places, paths, strict=True
+        )
+    ]
+    return _encode(_Line(t, world.origin if world else None, tracks, run_id)) + b"\n"
+
+
+def from_json(text: bytes) -> tuple[Prediction, int]:
+    """Reads a line and its run id back, but for the velocity's covariance. Raises `ValueError` for anything else."""
+    try:
+        line = _decode(text)
+        return _prediction(line), line.run_id
+    except (msgspec.DecodeError, OverflowError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _prediction(line: _Line) -> Prediction:
+    from noctule.edge.geodesy import world_at
+
+    tracks, count = line.tracks, len(line.tracks)
+    steps = len(tracks[0].forecast) if tracks else 0
+    covariances = np.zeros((count, 6, 6))
+    covariances[:, :3, :3] = np.reshape([track.covariance for track in tracks], (count, 3, 3))
+    table = TrackTable(
+        np.array([track.id for track in tracks], dtype=np.int64),
+        np.reshape([track.position + track.velocity for track in tracks], (count, 6)),
+        covariances,
+        np.full((count, 3), np.nan),
+        np.array([track.coasting_s for track in tracks]),
+    )
+    forecasts = Forecasts(
+        np.array([track.forecast[0].t - line.t if track.forecast else 0.0 for track in tracks]),
+        np.reshape([[step.position for step in track.forecast] for track in tracks], (count, steps, 3)),
+        np.reshape([[step.covariance for step in track.forecast] for track in tracks], (count, steps, 3, 3)),
+    )
+    return Prediction(line.t, table, forecasts, world_at(line.origin) if line.origin else None)

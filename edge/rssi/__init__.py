@@ -1,0 +1,1 @@
+"""Tracking of tags by received signal strength."""

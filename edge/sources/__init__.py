@@ -1,0 +1,1 @@
+"""Each kind of sensor's way from frames to tracks."""
