@@ -1,6 +1,6 @@
 """What the pipeline hands on, and its JSON form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -22,6 +22,7 @@ class Prediction:
     tracks: TrackTable
     forecasts: Forecasts
     world: "WorldFrame | None" = None  # known once the node has coordinates
+    names: dict[int, str] = field(default_factory=dict)  # by track id, for targets that say who they are
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -32,6 +33,7 @@ class _Step(msgspec.Struct, gc=False):
 
 class _Track(msgspec.Struct, gc=False):
     id: int
+    tag: str | None
     position: Vector
     velocity: Vector
     covariance: Matrix
@@ -64,10 +66,11 @@ def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
             forecasts.step_s.tolist(), forecasts.positions.tolist(), forecasts.covariances.tolist(), strict=True
         )
     ]
+    names = prediction.names
     columns = (table.ids, table.states, table.covariances[:, :3, :3], table.coasting_s)
     tracks = [
-        _Track(track_id, state[:3], state[3:], covariance, coasting_s, place[0], place[1], place[2], path)
-        for track_id, state, covariance, coasting_s, place, path in zip(
+        _Track(track_id, names.get(track_id), state[:3], state[3:], covariance, coasting_s, lat, lon, alt, path)
+        for track_id, state, covariance, coasting_s, (lat, lon, alt), path in zip(
             *(column.tolist() for column in columns), places, paths, strict=True
         )
     ]
@@ -102,4 +105,5 @@ def _prediction(line: _Line) -> Prediction:
         np.reshape([[step.position for step in track.forecast] for track in tracks], (count, steps, 3)),
         np.reshape([[step.covariance for step in track.forecast] for track in tracks], (count, steps, 3, 3)),
     )
-    return Prediction(line.t, table, forecasts, world_at(line.origin) if line.origin else None)
+    names = {track.id: track.tag for track in tracks if track.tag is not None}
+    return Prediction(line.t, table, forecasts, world_at(line.origin) if line.origin else None, names)

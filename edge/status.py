@@ -2,10 +2,12 @@
 
 import math
 from enum import Enum
+from typing import Annotated
 
 import msgspec
 
 NAME_BYTES = 32
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Trouble(Enum):
@@ -22,7 +24,7 @@ class Trouble(Enum):
 
 class NodeStatus(msgspec.Struct, frozen=True):
     name: str
-    run_id: int  # drawn at each start, as track ids then begin again
+    run_id: Annotated[int, msgspec.Meta(ge=0, le=0xFFFF_FFFF)]  # drawn at each start, as track ids then begin again
     t: float
     placed: bool = False  # whether its positions are in a frame that other nodes share
     origin: tuple[float, float, float] | None = None
@@ -31,9 +33,9 @@ class NodeStatus(msgspec.Struct, frozen=True):
     heading_deg: float = 0.0
     field_of_view_deg: float = 0.0  # zero without a radar
     range_m: float = 0.0
-    frames: int = 0
-    bad_frames: int = 0
-    dropped_frames: int = 0
+    frames: Count = 0
+    bad_frames: Count = 0
+    dropped_frames: Count = 0
 
     def __post_init__(self) -> None:
         origin = self.origin or (0.0, 0.0, 0.0)

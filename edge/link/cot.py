@@ -56,8 +56,9 @@ def events(prediction: Prediction, context: LinkContext, now: datetime) -> Itera
             ce=f"{math.sqrt(covariance[0, 0] + covariance[1, 1]):.2f}",
             le=f"{UNKNOWN if separation_m is None else math.sqrt(covariance[2, 2]):.2f}",
         )
+        callsign = prediction.names.get(track_id, f"{context.name} {track_id}")
         detail = ElementTree.SubElement(event, "detail")
-        ElementTree.SubElement(detail, "contact", callsign=f"{context.name} {track_id}")
+        ElementTree.SubElement(detail, "contact", callsign="".join(filter(str.isprintable, callsign)))
         course_deg, speed_mps = math.degrees(math.atan2(*state[3:5])) % 360, math.hypot(*state[3:5])
         ElementTree.SubElement(detail, "track", course=f"{course_deg:.1f}", speed=f"{speed_mps:.2f}")
         yield ElementTree.tostring(event, encoding="utf-8", xml_declaration=True)

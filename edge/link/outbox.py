@@ -1,6 +1,7 @@
-"""Shares a byte budget among tracks."""
+"""Turns predictions into TUNNEL payloads, and shares a byte budget among the tracks."""
 
 import math
+from collections.abc import Iterator
 
 from noctule.edge.link import payload
 from noctule.edge.link._payload import pack_tracks
@@ -8,7 +9,7 @@ from noctule.edge.predictions import Prediction
 
 BURST_S = 0.25
 MAX_DEBT_S = 1.0
-_ENDED_TURN = -1  # the list of ended tracks takes turns like a track
+NAME_INTERVAL_S = 10.0  # names are repeated for a ground station that joins late
 
 
 class Outbox:
@@ -18,32 +19,40 @@ class Outbox:
         self._run_id = run_id
         self._bytes_per_s = bytes_per_s
         self._free_at_s = -math.inf  # when all that was sent will have left at the budget's rate
-        self._waiting: dict[int, bytes] = {}  # in order of turn
+        self._waiting: dict[tuple[int, int], bytes] = {}  # by payload type and track id, in order of turn
         self._live: dict[int, bytes] = {}
         self._ended: list[int] = []
+        self._named_at: dict[int, float] = {}
 
     @property
     def deadline_s(self) -> float:
         return self._free_at_s - BURST_S if self._waiting else math.inf
 
     def replace(self, prediction: Prediction) -> None:
-        payloads = pack_tracks(prediction, self._run_id)
-        if ended := sorted(self._live.keys() - payloads.keys()):
-            for track_id in ended:
-                self._waiting.pop(track_id, None)
-            self._ended = (self._ended + ended)[-payload.MAX_ENDED :]  # the ground lets any others time out
-            self._waiting[_ENDED_TURN] = payload.pack_ended(self._run_id, self._ended)
-        self._waiting.update(payloads)  # a track that is still waiting keeps its place
-        self._live = payloads
+        tracks = pack_tracks(prediction, self._run_id)
+        for track_id, track in tracks.items():
+            self._waiting[payload.TRACK, track_id] = track  # a track that is still waiting keeps its place
+        for track_id, name in prediction.names.items():
+            if track_id in tracks and prediction.t - self._named_at.get(track_id, -math.inf) >= NAME_INTERVAL_S:
+                self._named_at[track_id] = prediction.t
+                self._waiting[payload.NAME, track_id] = payload.pack_name(self._run_id, track_id, name)
+        if ended := self._live.keys() - tracks.keys():
+            self._end(sorted(ended))
+        self._live = tracks
 
     def take(self, now_s: float) -> tuple[int, bytes] | None:
-        """The next payload and its type, if the budget allows one now."""
+        """The next payload after its type, if the budget allows one now."""
         if now_s < self.deadline_s:
             return None
         turn = next(iter(self._waiting))
-        if turn == _ENDED_TURN:
+        if turn[0] == payload.ENDED:
             self._ended = []
-        return payload.ENDED if turn == _ENDED_TURN else payload.TRACK, self._waiting.pop(turn)
+        return turn[0], self._waiting.pop(turn)
+
+    def payloads(self, prediction: Prediction) -> Iterator[tuple[int, bytes]]:
+        """All that a prediction adds, where there is no budget to keep."""
+        self.replace(prediction)
+        return iter(lambda: self.take(0.0), None)
 
     def spend(self, size_bytes: int, now_s: float) -> None:
         if self._bytes_per_s is not None:
@@ -52,3 +61,11 @@ class Outbox:
     def overdrawn(self, now_s: float) -> bool:
         """Whether even messages that go before the tracks must wait."""
         return self._free_at_s - now_s > MAX_DEBT_S
+
+    def _end(self, track_ids: list[int]) -> None:
+        for track_id in track_ids:
+            self._waiting.pop((payload.TRACK, track_id), None)
+            self._waiting.pop((payload.NAME, track_id), None)
+            self._named_at.pop(track_id, None)
+        self._ended = (self._ended + track_ids)[-payload.MAX_ENDED :]  # the ground lets any others time out
+        self._waiting[payload.ENDED, 0] = payload.pack_ended(self._run_id, self._ended)

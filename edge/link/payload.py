@@ -1,4 +1,4 @@
-"""The TUNNEL payloads: a track, the tracks that ended, and a node's status. docs/links.md gives the layouts."""
+"""The TUNNEL payloads: a track, its name, the tracks that ended, and a node's status. docs/links.md gives the layouts."""
 
 import math
 import struct
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from noctule.edge.status import NAME_BYTES, NodeStatus, Trouble
 from noctule.firmware_bridge.frames import Floats
 
-TRACK, ENDED, STATUS = 0x9E01, 0x9E02, 0x9E03  # types above 32767 need no registration
+TRACK, ENDED, STATUS, NAME = range(0x9E01, 0x9E05)  # types above 32767 need no registration
 VERSION = 1
 PAYLOAD_BYTES = 128
 MAX_STEPS = 8
@@ -39,6 +39,7 @@ _TRACK = np.dtype(
 _TRACK_HEAD = struct.Struct("<BBIId3ff")
 _ENDED_HEAD = struct.Struct("<BBI")
 MAX_ENDED = (PAYLOAD_BYTES - _ENDED_HEAD.size) // 4
+_NAME_HEAD = struct.Struct("<BxII")
 _STATUS = struct.Struct("<BBIdddf3ffffIIIH")
 
 
@@ -57,15 +58,15 @@ class ReceivedTracks:
     path_spreads: Floats  # (N, MAX_STEPS, 4)
 
 
-def track_key(payload: bytes) -> tuple[int, int, float]:
-    """The run id, track id and time of a payload that is fit to unpack. Raises `ValueError` for any other."""
+def track_head(payload: bytes) -> tuple[int, int, float, list[float]]:
+    """The run id, track id, time and position of a payload that is fit to unpack. Raises `ValueError` for any other."""
     if len(payload) < _TRACK_HEAD.size:
         raise ValueError("too short for a track")
     version, steps, run_id, track_id, *numbers = _TRACK_HEAD.unpack_from(payload)
     size = PAYLOAD_BYTES - (MAX_STEPS - steps) * _STEP.itemsize
     if version != VERSION or steps > MAX_STEPS or len(payload) != size or not math.isfinite(sum(numbers)):
         raise ValueError("not a track of a known version")
-    return run_id, track_id, numbers[0]
+    return run_id, track_id, numbers[0], numbers[1:4]
 
 
 def unpack_tracks(payloads: Sequence[bytes]) -> ReceivedTracks:
@@ -102,6 +103,22 @@ def unpack_ended(payload: bytes) -> tuple[int, tuple[int, ...]]:
     return run_id, struct.unpack_from(f"<{count}I", payload, _ENDED_HEAD.size)
 
 
+def pack_name(run_id: int, track_id: int, name: str) -> bytes:
+    return (_NAME_HEAD.pack(VERSION, run_id, track_id) + name.encode())[:PAYLOAD_BYTES]
+
+
+def unpack_name(payload: bytes) -> tuple[int, int, str]:
+    if len(payload) < _NAME_HEAD.size or payload[0] != VERSION:
+        raise ValueError("not a name of a known version")
+    _, run_id, track_id = _NAME_HEAD.unpack_from(payload)
+    return run_id, track_id, _printable(payload[_NAME_HEAD.size :])
+
+
+def _printable(text: bytes) -> str:
+    """Control characters from the field must reach neither a terminal nor an XML file."""
+    return "".join(each if each.isprintable() else "\ufffd" for each in text.decode(errors="ignore"))
+
+
 def pack_status(status: NodeStatus) -> bytes:
     counts = (status.frames, status.bad_frames, status.dropped_frames)
     return (
@@ -128,5 +145,5 @@ def unpack_status(payload: bytes) -> NodeStatus:
     _, placed, run_id, t, lat, lon, alt, east, north, up, *rest, bits = _STATUS.unpack_from(payload)
     origin = None if math.isnan(lat) else (lat, lon, alt)
     troubles = tuple(trouble for bit, trouble in enumerate(Trouble) if bits >> bit & 1)
-    name = payload[_STATUS.size :].decode(errors="replace")
+    name = _printable(payload[_STATUS.size :])
     return NodeStatus(name, run_id, t, bool(placed), origin, (east, north, up), troubles, *rest)

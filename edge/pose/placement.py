@@ -84,14 +84,15 @@ class Placement:
 
     def steady_error(self, positions_m: Floats) -> Floats:
         """The (N, 3, 3) covariance that the vehicle's GPS and compass biases give targets, however long seen."""
-        arms = ((positions_m - self.latest.position_m) @ _CROSS_BASIS).reshape(-1, 3, 3)
+        arms = _cross_matrix(positions_m - self.latest.position_m)
         covariances: Floats = (arms * self._angle_variances) @ arms.transpose(0, 2, 1)
         covariances += self._position_sigma_m**2 * _IDENTITY
         return covariances
 
 
 def _cross_matrix(vector: Floats) -> Floats:
-    return (vector @ _CROSS_BASIS).reshape(3, 3)
+    """For one vector or a stack: the matrix whose product with b is vector × b."""
+    return np.reshape(vector @ _CROSS_BASIS, (*vector.shape, 3))
 
 
 _IDENTITY = np.eye(3)

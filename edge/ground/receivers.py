@@ -1,0 +1,107 @@
+"""The ground's end of each kind of link. All give TUNNEL payloads, whatever came over the wire."""
+
+import math
+from typing import Protocol
+
+import msgspec
+
+from noctule.edge.link import payload, vehicle
+from noctule.edge.link.channel import Channel
+from noctule.edge.link.mavlink import Mavlink
+from noctule.edge.link.outbox import Outbox
+from noctule.edge.link.settings import LinkSettings
+from noctule.edge.link.urls import LinkUrl, parse_url
+from noctule.edge.predictions import from_json
+from noctule.edge.status import NodeStatus
+from noctule.firmware_bridge.errors import NoctuleError
+
+GROUND_SYSTEM_ID = 254  # not 255, whose heartbeat would mask an autopilot's failsafe for a lost ground station
+HELLO_INTERVAL_S = 1.0
+MAX_SENDERS = 1000
+
+
+class Receiver(Protocol):
+    url: LinkUrl
+
+    def fileno(self) -> int | None: ...
+
+    def receive(self, now_s: float) -> list[tuple[int, bytes]]: ...
+
+    def health(self) -> tuple[bool, int]:
+        """Whether the link is down, and how many messages were unusable."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def open_receiver(text: str, settings: LinkSettings) -> Receiver:
+    url = parse_url(text)
+    if url.format not in ("mavlink", "mqtt"):
+        raise NoctuleError(f"link {text!r}: the ground station listens to MAVLink or MQTT")
+    return MavlinkReceiver(url, settings) if url.format == "mavlink" else MqttReceiver(url, settings)
+
+
+class MavlinkReceiver:
+    def __init__(self, url: LinkUrl, settings: LinkSettings) -> None:
+        self.url = url
+        self._mavlink = Mavlink(GROUND_SYSTEM_ID, settings.signing_key_file)
+        self._channel = Channel(url, settings.tls)
+        self._hello_s = -math.inf
+
+    def fileno(self) -> int | None:
+        return self._channel.fileno()
+
+    def receive(self, now_s: float) -> list[tuple[int, bytes]]:
+        if self.url.transport == "udpout" and now_s - self._hello_s >= HELLO_INTERVAL_S:
+            self._hello_s = now_s
+            self._channel.write(self._mavlink.pack(vehicle.heartbeat()))  # tells the other end where to send
+        return [
+            (message.payload_type, bytes(message.payload[: message.payload_length]))
+            for data in self._channel.service(now_s)
+            for message in self._mavlink.parse(data)
+            if message.get_type() == "TUNNEL"
+        ]
+
+    def health(self) -> tuple[bool, int]:
+        return self._channel.down, self._mavlink.bad_frames
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+class MqttReceiver:
+    def __init__(self, url: LinkUrl, settings: LinkSettings) -> None:
+        from noctule.edge.link.broker import Broker  # paho is an extra
+
+        self.url = url
+        self._broker = Broker(url, settings, ["tracks", "status"])
+        self._outboxes: dict[int, Outbox] = {}
+        self._bad_messages = 0
+
+    def fileno(self) -> int:
+        return self._broker.fileno()
+
+    def receive(self, now_s: float) -> list[tuple[int, bytes]]:
+        payloads: list[tuple[int, bytes]] = []
+        for kind, body in self._broker.receive():
+            try:
+                payloads += self._read(kind, body)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                self._bad_messages += 1
+        return payloads
+
+    def health(self) -> tuple[bool, int]:
+        return self._broker.down, self._bad_messages
+
+    def close(self) -> None:
+        self._broker.close()
+
+    def _read(self, kind: str, body: bytes) -> list[tuple[int, bytes]]:
+        if kind == "status":
+            return [(payload.STATUS, payload.pack_status(msgspec.json.decode(body, type=NodeStatus)))]
+        prediction, run_id = from_json(body)
+        # Put back last, so that the sender silent for longest is the one forgotten.
+        outbox = self._outboxes[run_id] = self._outboxes.pop(run_id, None) or Outbox(run_id)
+        if len(self._outboxes) > MAX_SENDERS:
+            del self._outboxes[next(iter(self._outboxes))]
+        return list(outbox.payloads(prediction))

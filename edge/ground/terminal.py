@@ -1,0 +1,38 @@
+"""The view as text."""
+
+import math
+import shutil
+import sys
+
+from noctule.edge.ground.view import View
+
+_HOME_AND_CLEAR = "\x1b[H\x1b[J"
+
+
+def as_text(view: View) -> list[str]:
+    lines = [f"link {link['url']} is down" for link in view.links if link["down"]]
+    for node in view.nodes:
+        status = node.status
+        health = [f"silent for {node.silent_s:.0f} s"] if node.stale else [each.value for each in status.troubles]
+        counts = f"{node.tracks} tracks, {status.frames} frames, {status.bad_frames} bad"
+        lines.append(f"node {status.name}: {', '.join(health) or 'ok'}; {counts}")
+    if view.tracks:
+        lines.append(f"{'track':<12} {'state':<8} {'east m':>9} {'north m':>9} {'± m':>6} {'m/s':>6}  forecast")
+    for track in view.tracks:
+        east, north, _ = track.position
+        line = f"{track.label:<12} {track.state:<8} {east:9.2f} {north:9.2f} {track.ellipse[0]:6.2f}"
+        line += f" {math.hypot(*track.velocity):6.2f}"
+        if track.forecast:
+            line += "  {:.2f}, {:.2f} ± {:.2f}".format(*track.forecast[-1]) + f" in {track.horizon_s:.2g} s"
+        if track.geodetic:
+            line += "  at {:.7f}, {:.7f}".format(*track.geodetic)
+        lines.append(line)
+    return lines or ["waiting for a node"]
+
+
+def show(view: View, heading: str) -> None:
+    """Redraws a terminal in place; anything else gets one block after another."""
+    lines = as_text(view)
+    if sys.stdout.isatty():
+        lines = [_HOME_AND_CLEAR + heading, *lines][: shutil.get_terminal_size().lines - 2]
+    print(*lines, sep="\n", end="\n\n", flush=True)
