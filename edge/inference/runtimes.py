@@ -1,0 +1,155 @@
+"""ONNX Runtime and the two TFLite interpreters, each bound to a model's buffers."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from noctule.edge.inference.bundle import Arrays, Format
+from noctule.firmware_bridge.errors import NoctuleError
+
+STDERR = 2
+CPU_PROVIDER = "CPUExecutionProvider"
+ORT_FATAL_ONLY = 4  # errors reach us as exceptions anyway
+MAX_TFLITE_BATCH = 32  # larger calls gain nothing, and each size costs an interpreter
+
+Run = Callable[[int], None]  # computes the first rows of the output buffers from those of the input buffers
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A model file, and how to run it."""
+
+    content: bytes
+    batched: bool
+    provider: str | None = None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    package: str
+    format: Format
+    bind: Callable[[Graph, Arrays, Arrays], Run]
+
+    @property
+    def installed(self) -> bool:
+        return find_spec(self.package) is not None
+
+
+def import_onnxruntime() -> Any:
+    """Without this variable, which it reads at import, ONNX Runtime keeps a device id and uploads usage events."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    return import_module("onnxruntime")
+
+
+@contextmanager
+def muted_stderr() -> Iterator[None]:
+    """Hides what compiled libraries print on their own."""
+    saved, sink = os.dup(STDERR), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(sink, STDERR)
+    try:
+        yield
+    finally:
+        os.dup2(saved, STDERR)
+        os.close(saved)
+        os.close(sink)
+
+
+def _bind_onnx(graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
+    onnxruntime = import_onnxruntime()
+    provider, available = graph.provider or CPU_PROVIDER, onnxruntime.get_available_providers()
+    if provider not in available:
+        raise NoctuleError(f"it has no provider '{provider}'; choose from {', '.join(available)}")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = ORT_FATAL_ONLY
+    session = onnxruntime.InferenceSession(graph.content, options, providers=[provider], enable_fallback=False)
+    if provider not in session.get_providers():
+        raise NoctuleError(f"its provider '{provider}' did not start")
+
+    @cache
+    def prepare(start: int, rows: int) -> Callable[[], None]:
+        binding = session.io_binding()
+
+        def bind(method: Callable[..., None], buffers: Arrays) -> None:
+            for name, buffer in buffers.items():
+                method(name, "cpu", 0, np.float32, (rows, *buffer.shape[1:]), buffer[start:].ctypes.data)
+
+        def rebind_and_run() -> None:  # binding an input is what copies it to another device
+            bind(binding.bind_input, inputs)
+            session.run_with_iobinding(binding)
+
+        bind(binding.bind_input, inputs)
+        bind(binding.bind_output, outputs)
+        return partial(session.run_with_iobinding, binding) if provider == CPU_PROVIDER else rebind_and_run
+
+    def run(rows: int) -> None:
+        if graph.batched:
+            prepare(0, rows)()
+        else:
+            for row in range(rows):
+                prepare(row, 1)()
+
+    return run
+
+
+def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
+    interpreter_type = import_module(module).Interpreter
+    capacity = min(map(len, inputs.values()))
+    largest = min(capacity, MAX_TFLITE_BATCH) if graph.batched else 1
+
+    @cache
+    def sized(rows: int) -> tuple[Any, dict[str, int], dict[str, int]]:
+        """Resizing is slow, so each batch size keeps an interpreter."""
+        interpreter = interpreter_type(model_content=graph.content, num_threads=1)
+        (signature,) = interpreter.get_signature_list()
+        runner = interpreter.get_signature_runner(signature)
+        fed = {name: details["index"] for name, details in runner.get_input_details().items()}
+        read = {name: details["index"] for name, details in runner.get_output_details().items()}
+        del runner  # an interpreter refuses to run while one exists
+        for name, buffer in inputs.items():
+            interpreter.resize_tensor_input(fed[name], (rows, *buffer.shape[1:]))
+        interpreter.allocate_tensors()
+        return interpreter, fed, read
+
+    @cache
+    def prepare(start: int, rows: int) -> Callable[[], None]:
+        interpreter, fed, read = sized(min(1 << (rows - 1).bit_length(), largest))
+        chosen = slice(start, start + rows)
+        writes = [(interpreter.tensor(fed[name]), buffer[chosen]) for name, buffer in inputs.items()]
+        reads = [(interpreter.tensor(read[name]), buffer[chosen]) for name, buffer in outputs.items()]
+        invoke = interpreter.invoke
+
+        def call() -> None:
+            for tensor, buffer in writes:
+                tensor()[:rows] = buffer
+            invoke()
+            for tensor, buffer in reads:
+                buffer[...] = tensor()[:rows]
+
+        return call
+
+    @cache
+    def plan(rows: int) -> list[Callable[[], None]]:
+        return [prepare(start, min(largest, rows - start)) for start in range(0, rows, largest)]
+
+    def run(rows: int) -> None:
+        for call in plan(rows):
+            call()
+
+    with muted_stderr():  # the first interpreter announces its delegate
+        sized(1)
+    return run
+
+
+RUNTIMES = {  # the lightest first
+    "litert": Runtime("ai_edge_litert", "tflite", partial(_bind_tflite, "ai_edge_litert.interpreter")),
+    "tflite-runtime": Runtime("tflite_runtime", "tflite", partial(_bind_tflite, "tflite_runtime.interpreter")),
+    "onnxruntime": Runtime("onnxruntime", "onnx", _bind_onnx),
+}

@@ -1,0 +1,83 @@
+"""Train a model on simulated data, or on recordings with truth."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from noctule.export.commands.options import RUNS, add_export_options, add_job_options, export_as_asked, job_files
+from noctule.export.models import RECIPES, is_user_code
+from noctule.firmware_bridge.errors import NoctuleError
+
+if TYPE_CHECKING:
+    from noctule.export.recipe import Job
+
+FINE_TUNING_RATE = 0.1  # of the first training's learning rate, unless one is set
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=f"{', '.join(RECIPES)}, or your recipe as FILE.py:CLASS")
+    add_job_options(parser)
+    parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    parser.add_argument("--from", dest="start_from", metavar="BUNDLE", help="fine-tune this bundle or run")
+    parser.add_argument("--out", type=Path, metavar="DIR", help=f"the run's folder (default: {RUNS / 'MODEL'})")
+    parser.add_argument("--resume", action="store_true", help="go on from the run's last checkpoint")
+    parser.add_argument("--export", type=Path, metavar="DIR", help="also write a bundle, as `noctule export` does")
+    add_export_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from noctule.export import runs
+    from noctule.export.bundling import check_destination
+    from noctule.export.exporting import log, original_model
+    from noctule.export.models import make_recipe
+
+    folder = args.out or RUNS / args.model.rpartition(":")[2]
+    recipe = make_recipe(_job(args, folder))
+    if args.export:
+        if folder.resolve().is_relative_to(args.export.resolve()):
+            raise NoctuleError("the run and the bundle need separate folders")
+        check_destination(args.export, args.force)
+    earlier = [folder / name for name in (runs.CHECKPOINT, runs.WEIGHTS) if (folder / name).exists()]
+    if earlier and not args.resume:
+        if not args.force:
+            raise NoctuleError(f"{folder} holds an earlier run; add --resume or --force, or name another with --out")
+        if recipe.job.start_from == str(folder.resolve()):
+            raise NoctuleError(f"fine-tuning would replace its own start, {folder}; name another folder with --out")
+        recipe.examples()  # unusable data must not cost the earlier run
+        for path in earlier:
+            path.unlink()
+
+    trained = runs.train_run(recipe, folder)
+    log.info("wrote %s", folder)
+    if args.export:
+        export_as_asked(args, recipe, trained.network, trained.figures, args.export)
+    else:
+        print(f"error on held-out tracks: {recipe.score(original_model(recipe, trained.network)):.5g} m")
+        log.info("`noctule export %s` makes a bundle of it", folder)
+
+
+def _job(args: argparse.Namespace, folder: Path) -> "Job":
+    from msgspec.structs import replace
+
+    from noctule.export.recipe import Job
+    from noctule.export.runs import load_trained, read_job
+
+    model = args.model
+    if is_user_code(model):
+        path, _, name = model.rpartition(":")
+        model = f"{Path(path).resolve()}:{name}"
+    job = Job(model=model)
+    if args.resume:
+        job = read_job(folder)
+        if job.model != model:
+            raise NoctuleError(f"{folder} is a run of {job.model}, not of {model}")
+    elif args.start_from:
+        options = load_trained(args.start_from).recipe.record()["options"]
+        if "learning_rate" in options:
+            options["learning_rate"] *= FINE_TUNING_RATE
+        start = Path(args.start_from)
+        job = replace(job, options=options, start_from=str(start.resolve()) if start.is_dir() else args.start_from)
+    if args.seed is not None and args.seed < 0:
+        raise NoctuleError("--seed must be 0 or more")
+    seed = job.seed if args.seed is None else args.seed
+    return replace(job, options=job.options | dict(args.set), seed=seed, **job_files(args))

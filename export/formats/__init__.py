@@ -1,0 +1,29 @@
+"""Writers of model files. Each has `convert`, from PyTorch, and `quantize`, from its own float32 file."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
+
+from noctule.edge.inference.bundle import Arrays
+from noctule.edge.inference.runtimes import muted_stderr
+
+
+def single_rows(arrays: Arrays) -> list[Arrays]:
+    """One feed a row, which suits even a file that fixes their number at one."""
+    count = min(map(len, arrays.values()))
+    return [{name: values[row : row + 1] for name, values in arrays.items()} for row in range(count)]
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """The converters print pages of progress and warnings, partly from C++. Their failures still raise."""
+    text = StringIO()
+    with muted_stderr(), redirect_stdout(text), redirect_stderr(text), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        logging.disable(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logging.disable(logging.NOTSET)
