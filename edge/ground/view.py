@@ -1,5 +1,7 @@
 """The picture at one moment, in one frame, as the page and the terminal show it."""
 
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -7,13 +9,14 @@ import numpy as np
 
 from noctule.edge.geodesy import WorldFrame, world_at
 from noctule.edge.ground.merging import intersect, plan_covariances, same_targets
-from noctule.edge.ground.picture import STALE_S, HeardNode, HeardTrack, Picture
-from noctule.edge.link.payload import ReceivedTracks, unpack_tracks
+from noctule.edge.ground.picture import STALE_S, HeardTrack, Picture
+from noctule.edge.link.payload import unpack_tracks
 from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.frames import Floats
 
 COASTING_S = 0.3  # a frame or two without a measurement is not worth showing
 DECIMALS = 3
+_UNMOVED = (np.eye(3), np.zeros(3))
 
 
 class TrackView(msgspec.Struct, gc=False):
@@ -48,99 +51,101 @@ class View(msgspec.Struct):
     overlay: dict[str, Any] = {}  # what only a demo knows
 
 
+@dataclass(slots=True)
+class _Row:
+    status: NodeStatus
+    track_id: int
+    track: HeardTrack
+
+
 def view(picture: Picture, now_s: float) -> View:
-    nodes = [(node, node.status) for node in picture.nodes.values() if node.status is not None]
-    origin = next((status.origin for _, status in nodes if status.origin), None)
+    """The frame is that of the first node with coordinates."""
+    heard = [(node, node.status) for node in picture.nodes.values() if node.status is not None]
+    origin = next((status.origin for _, status in heard if status.origin), None)
     world = world_at(origin) if origin else None
-    heard = [(index, key, track) for index, (node, _) in enumerate(nodes) for key, track in node.tracks.items()]
-    owners = np.array([index for index, _, _ in heard], dtype=np.int64)
+    nodes, rows, turns, shifts_m = [], [], [], []
+    for node, status in heard:
+        turn, shift_m = world.placing_of(world_at(status.origin)) if world and status.origin else _UNMOVED
+        position, silent_s = _rounded(turn @ status.position + shift_m), now_s - node.heard_s
+        nodes.append(NodeView(status, position, round(silent_s, 1), silent_s > STALE_S, len(node.tracks)))
+        rows += [_Row(status, track_id, track) for track_id, track in node.tracks.items()]
+        turns += [turn.T] * len(node.tracks)
+        shifts_m += [shift_m] * len(node.tracks)
+    tracks = _Tracks(rows, np.array(turns), np.array(shifts_m), now_s).views(world) if rows else []
+    return View(origin, nodes, tracks, refused=picture.refused)
 
-    placings = [_placing(status, world) for _, status in nodes]
-    turns, shifts_m = (
-        np.reshape([each[k] for each in placings], (-1, *shape)) for k, shape in enumerate([(3, 3), (3,)])
-    )
-    received = unpack_tracks([track.payload for _, _, track in heard])
-    turned = turns[owners].transpose(0, 2, 1)
-    received.positions_m = (received.positions_m[:, None] @ turned)[:, 0] + shifts_m[owners]
-    received.velocities_mps = (received.velocities_mps[:, None] @ turned)[:, 0]
-    received.paths_m = received.paths_m @ turned + shifts_m[owners, None]
 
-    states = [
-        _state(track, coasting_s, now_s) for (_, _, track), coasting_s in zip(heard, received.coasting_s, strict=True)
-    ]
-    # Only nodes that know where they are can be compared.
-    comparable = [
-        row for row, owner in enumerate(owners) if states[row] != "stale" and _shares_frame(nodes[owner][1], origin)
-    ]
-    groups = _merge(received, owners, [track.name for _, _, track in heard], comparable)
-    hidden = {row for group in groups.values() for row in group[1:]}
+class _Tracks:
+    """All nodes' tracks as arrays in the common frame. A row's position p there is p @ turn + shift."""
 
-    places = world.to_geodetic(received.positions_m).round(8).tolist() if world else []
-    forecasts = np.concatenate([received.paths_m[..., :2], received.path_spreads[..., :3]], axis=2)
-    columns = (received.positions_m, received.velocities_mps, received.spreads[:, :3], received.steps * received.step_s)
-    positions, velocities, ellipses, horizons = (column.round(DECIMALS).tolist() for column in columns)
-    paths = forecasts[:, : received.steps.max(initial=0)].round(DECIMALS).tolist()
-    trails = _trails([track for _, _, track in heard], turned, shifts_m[owners])
-    tracks = [
-        TrackView(
-            key=f"{nodes[owner][1].run_id:08x}-{track_id}",
-            label=next((name for each in groups.get(row, [row]) if (name := heard[each][2].name)), str(track_id)),
-            nodes=[nodes[heard[each][0]][1].name for each in groups.get(row, [row])],
-            state="live" if any(states[each] == "live" for each in groups.get(row, ())) else states[row],
-            position=positions[row],
-            velocity=velocities[row],
-            ellipse=ellipses[row],
-            geodetic=places[row] if nodes[owner][1].origin else None,
-            trail=trails[row],
-            forecast=paths[row][: received.steps[row]],
-            horizon_s=horizons[row],
+    def __init__(self, rows: list[_Row], turns: Floats, shifts_m: Floats, now_s: float) -> None:
+        self._rows, self._turns, self._shifts_m = rows, turns, shifts_m
+        received = self._received = unpack_tracks([row.track.payload for row in rows])
+        received.positions_m = (received.positions_m[:, None] @ turns)[:, 0] + shifts_m
+        received.velocities_mps = (received.velocities_mps[:, None] @ turns)[:, 0]
+        received.paths_m = received.paths_m @ turns + shifts_m[:, None]
+        self._states = [
+            "stale" if now_s - row.track.heard_s > STALE_S else "coasting" if coasting_s > COASTING_S else "live"
+            for row, coasting_s in zip(rows, received.coasting_s.tolist(), strict=True)
+        ]
+
+    def views(self, world: WorldFrame | None) -> list[TrackView]:
+        groups, received = self._merge(world), self._received
+        places = world.to_geodetic(received.positions_m).round(8).tolist() if world else []
+        positions, velocities = _rounded(received.positions_m), _rounded(received.velocities_mps)
+        ellipses, horizons = _rounded(received.spreads[:, :3]), _rounded(received.steps * received.step_s)
+        forecasts = np.concatenate([received.paths_m[..., :2], received.path_spreads[..., :3]], axis=2)
+        paths, trails = _rounded(forecasts[:, : received.steps.max()]), self._trails()
+        views = []
+        for first, *others in groups:
+            row, members = self._rows[first], [self._rows[index] for index in (first, *others)]
+            views.append(
+                TrackView(
+                    key=f"{row.status.run_id:08x}-{row.track_id}",
+                    label=next((each.track.name for each in members if each.track.name), str(row.track_id)),
+                    nodes=[each.status.name for each in members],
+                    state="live" if any(self._states[index] == "live" for index in others) else self._states[first],
+                    position=positions[first],
+                    velocity=velocities[first],
+                    ellipse=ellipses[first],
+                    geodetic=places[first] if row.status.origin else None,
+                    trail=trails[first],
+                    forecast=paths[first][: received.steps[first]],
+                    horizon_s=horizons[first],
+                )
+            )
+        return views
+
+    def _merge(self, world: WorldFrame | None) -> list[list[int]]:
+        """The rows of each target. The first, with its forecast, moves to their joint position."""
+        received, plan = self._received, plan_covariances(self._received.spreads)
+        comparable = [
+            index
+            for index, row in enumerate(self._rows)
+            if self._states[index] != "stale" and row.status.placed and bool(row.status.origin) == bool(world)
+        ]
+        found = same_targets(
+            np.array([self._rows[index].status.run_id for index in comparable]),
+            [self._rows[index].track.name for index in comparable],
+            received.positions_m[comparable],
+            received.velocities_mps[comparable],
+            plan[comparable],
         )
-        for row, (owner, track_id, _) in enumerate(heard)
-        if row not in hidden
-    ]
-    node_views = [_node_view(*each, *placing, now_s) for each, placing in zip(nodes, placings, strict=True)]
-    return View(origin, node_views, tracks, refused=picture.refused)
+        groups = [sorted(comparable[member] for member in group) for group in found]
+        for group in groups:
+            position_m, received.spreads[group[0], :3] = intersect(received.positions_m[group], plan[group])
+            received.paths_m[group[0], :, :2] += position_m - received.positions_m[group[0], :2]
+            received.positions_m[group[0], :2] = position_m
+        alone = set(range(len(self._rows))).difference(*groups)
+        return sorted(groups + [[index] for index in alone])
+
+    def _trails(self) -> list[list[list[float]]]:
+        lengths = [len(row.track.trail) for row in self._rows]
+        numbers = np.array([number for row in self._rows for point in row.track.trail for number in point])
+        points_m = numbers.reshape(-1, 1, 3) @ self._turns.repeat(lengths, axis=0)
+        points = iter(_rounded(points_m[:, 0, :2] + self._shifts_m[:, :2].repeat(lengths, axis=0)))
+        return [list(islice(points, length)) for length in lengths]
 
 
-def _placing(status: NodeStatus, world: WorldFrame | None) -> tuple[Floats, Floats]:
-    return world.placing_of(world_at(status.origin)) if world and status.origin else (np.eye(3), np.zeros(3))
-
-
-def _shares_frame(status: NodeStatus, origin: tuple[float, float, float] | None) -> bool:
-    return status.placed and (status.origin is None) == (origin is None)
-
-
-def _state(track: HeardTrack, coasting_s: float, now_s: float) -> str:
-    return "stale" if now_s - track.heard_s > STALE_S else "coasting" if coasting_s > COASTING_S else "live"
-
-
-def _merge(received: ReceivedTracks, owners: Any, names: list[str | None], rows: list[int]) -> dict[int, list[int]]:
-    """Moves each group's first track, with its forecast, to the group's joint position. Returns groups by that row."""
-    plan = plan_covariances(received.spreads)
-    found = same_targets(
-        owners[rows],
-        [names[row] for row in rows],
-        received.positions_m[rows],
-        received.velocities_mps[rows],
-        plan[rows],
-    )
-    groups = [sorted(rows[index] for index in group) for group in found]
-    for group in groups:
-        position_m, received.spreads[group[0], :3] = intersect(received.positions_m[group], plan[group])
-        received.paths_m[group[0], :, :2] += position_m - received.positions_m[group[0], :2]
-        received.positions_m[group[0], :2] = position_m
-    return {group[0]: group for group in groups}
-
-
-def _trails(tracks: list[HeardTrack], turned: Floats, shifts_m: Floats) -> list[list[list[float]]]:
-    lengths = np.array([len(track.trail) for track in tracks], dtype=int)
-    points_m = np.reshape([number for track in tracks for point in track.trail for number in point], (-1, 1, 3))
-    placed_m = (points_m @ turned.repeat(lengths, axis=0))[:, 0] + shifts_m.repeat(lengths, axis=0)
-    flat = placed_m[:, :2].round(DECIMALS).tolist()
-    return [flat[end - length : end] for end, length in zip(lengths.cumsum().tolist(), lengths.tolist(), strict=True)]
-
-
-def _node_view(node: HeardNode, status: NodeStatus, turn: Floats, shift_m: Floats, now_s: float) -> NodeView:
-    silent_s = now_s - node.heard_s
-    position = (turn @ status.position + shift_m).round(DECIMALS).tolist()
-    return NodeView(status, position, round(silent_s, 1), silent_s > STALE_S, len(node.tracks))
+def _rounded(values: Floats) -> Any:
+    return values.round(DECIMALS).tolist()

@@ -1,4 +1,4 @@
-"""The TUNNEL payloads: a track, its name, the tracks that ended, and a node's status. docs/links.md gives the layouts."""
+"""The TUNNEL payloads: a track, its name, the tracks that ended, and a node's status. See docs/links.md."""
 
 import math
 import struct
