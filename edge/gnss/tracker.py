@@ -1,0 +1,63 @@
+"""One target's track from the fixes of one or more receivers."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+from noctule.edge.gnss import noise
+from noctule.edge.gnss.filter import Estimate, FixFilter
+from noctule.edge.gnss.settings import GnssSettings
+
+SHARED_ERROR = 0.3  # the correlation of two receivers' errors: they see one sky, and miss the same manoeuvres
+UNKNOWN_HEIGHT = Estimate(0j, 0j, 100.0**2, 0.0, 1.0)
+
+
+class Receiver:
+    def __init__(self, settings: GnssSettings, first: bool) -> None:
+        self.noise = settings.noise if first else None
+        self.level = FixFilter(2, noise.colours(self.noise), settings.jump_hold_s)
+        self.height = FixFilter(1, noise.colours(self.noise), settings.jump_hold_s)
+
+
+class FixTracker:
+    """Each receiver has its own filter, and so its own noise, rate and jumps. Their estimates are averaged."""
+
+    def __init__(self, settings: GnssSettings) -> None:
+        self.settings = settings
+        self.receivers: dict[int, Receiver] = {}
+
+    def add(
+        self, t: float, position_m: Sequence[float], quality: int = 1, hdop: float = math.nan, receiver: int = 0
+    ) -> Receiver:
+        """Takes east, north and up (NaN if unknown), later than this receiver's last."""
+        if receiver not in self.receivers:
+            self.receivers[receiver] = Receiver(self.settings, first=receiver == 0)
+        one = self.receivers[receiver]
+        east_m, north_m, up_m = position_m
+        error_m, hdop = noise.expected_error_m(one.noise, quality, hdop), noise.usable_hdop(hdop)
+        one.level.step(t, complex(east_m, north_m), hdop, error_m)
+        if not math.isnan(up_m):
+            one.height.step(t, complex(up_m), hdop, noise.VERTICAL_FACTOR * error_m)
+        return one
+
+    def level_at(self, t: float) -> Estimate:
+        return self._fused([one.level for one in self.receivers.values()], t)
+
+    def height_at(self, t: float) -> Estimate:
+        filters = [one.height for one in self.receivers.values() if one.height.fixes]
+        return self._fused(filters, t) if filters else UNKNOWN_HEIGHT
+
+    def _fused(self, filters: list[FixFilter], t: float) -> Estimate:
+        return reduce(_fuse, [each.at(min(t, each.t + self.settings.max_coast_s)) for each in filters])
+
+
+def _fuse(a: Estimate, b: Estimate) -> Estimate:
+    position, position_variance = _average(a.position, a.position_variance, b.position, b.position_variance)
+    velocity, velocity_variance = _average(a.velocity, a.velocity_variance, b.velocity, b.velocity_variance)
+    return Estimate(position, velocity, position_variance, 0.0, velocity_variance)
+
+
+def _average(a: complex, a_variance: float, b: complex, b_variance: float) -> tuple[complex, float]:
+    share = a_variance / (a_variance + b_variance)
+    a_part, b_part = (1 - share) * math.sqrt(a_variance), share * math.sqrt(b_variance)
+    return a + share * (b - a), a_part**2 + b_part**2 + 2 * SHARED_ERROR * a_part * b_part
