@@ -35,7 +35,8 @@ class SurveillanceScene:
     def plots_m(self) -> Floats:
         """The plots as east and north."""
         azimuth_rad = np.radians(self.azimuth_deg)
-        return np.asarray(self.range_m[..., None] * np.stack([np.sin(azimuth_rad), np.cos(azimuth_rad)], axis=-1))
+        directions = np.stack([np.sin(azimuth_rad), np.cos(azimuth_rad)], axis=-1)
+        return np.asarray(self.range_m[..., None] * directions)
 
 
 def simulate(targets: int, seed: int, scans: int = SCANS, period_s: float = SCAN_PERIOD_S) -> SurveillanceScene:
