@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from noctule.edge.dsp._isvmd import find_centres, share_spectra
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, hann, peak_scale, require_positive, spectrum
+from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
 from noctule.edge.schema import convert
 from noctule.firmware_bridge.frames import Floats
 
@@ -70,12 +71,10 @@ def alpha_for_width(width_bins: float, samples: int) -> float:
     return (samples / (2 * width_bins)) ** 2
 
 
-@lru_cache(maxsize=64)
 def noise_threshold(bins: int, false_alarm: float) -> float:
     """The multiple of the median magnitude that the largest of `bins` noise bins exceeds with that probability."""
     # The median is itself noisy. Under a Hann taper it is worth a mean over about a third of the bins.
-    looks = max(bins / 3, 1.0)
-    return math.sqrt(looks * ((bins / false_alarm) ** (1 / looks) - 1) / math.log(2))
+    return math.sqrt(power_threshold(false_alarm / bins, 1, bins / 3) * median_to_mean(1))
 
 
 def _decompose(rows: Signal, scale: Floats, settings: IsvmdSettings, always_trend: bool) -> tuple[Signal, Floats]:

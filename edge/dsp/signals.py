@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
+LIGHT_MPS = 299_792_458.0
 MIN_SAMPLES = 8
 MAX_SAMPLES = 1 << 22
 

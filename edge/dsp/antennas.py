@@ -1,0 +1,61 @@
+"""The direction of an echo, from its amplitudes at several antennas."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.edge.dsp.settings import RangingSettings
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Floats
+
+BEAMS_PER_WIDTH = 3  # of the coarse search
+NEWTON_STEPS = 2
+MAX_BEAM_WEIGHTS = 1 << 24
+
+
+class AntennaArray:
+    """Directions are cosines: the x (right) and z (up) parts of the unit vector to the target."""
+
+    def __init__(self, settings: RangingSettings, count: int, usual_layout: Floats | None = None) -> None:
+        """Without a layout in the settings or a usual one, the antennas lie in a row, numbered from the right."""
+        for name, values in (("antennas", settings.antennas), ("antenna_phases_deg", settings.antenna_phases_deg)):
+            if values and len(values) != count:
+                raise NoctuleError(f"setting 'ranging.{name}' has {len(values)} entries, but the data has {count}")
+        row = np.stack((-np.arange(count), np.zeros(count)), axis=1)
+        layout = np.array(settings.antennas or (row if usual_layout is None else usual_layout), np.float64)
+        # A nearer antenna sees a shorter delay, and so a smaller phase.
+        self._phase_slopes = -np.pi * (layout - layout.mean(axis=0))
+        self._correction = np.exp(-1j * np.radians(settings.antenna_phases_deg or np.zeros(count)))
+        self._inverse_aperture = np.linalg.pinv(self._phase_slopes.T @ self._phase_slopes, hermitian=True)
+        self.measures = np.ptp(layout, axis=0) > 0  # x and z
+        sizes = [math.ceil(BEAMS_PER_WIDTH * (span + 1)) | 1 if span else 1 for span in np.ptp(layout, axis=0)]
+        if math.prod(sizes) * count > MAX_BEAM_WEIGHTS:
+            raise NoctuleError("setting 'ranging.antennas' spans too much; its unit is half a wavelength")
+        beams = np.stack(np.meshgrid(*((2 * np.arange(n) + 1) / n - 1 for n in sizes)), axis=-1).reshape(-1, 2)
+        # Nearest the boresight first, so that it wins a tie with a grating lobe.
+        self._beams = beams[np.argsort((beams**2).sum(axis=1))]
+        self._weights = self.steering(self._beams).conj().T.astype(np.complex64)
+        self._weights *= 1 - 1e-2 * (self._beams**2).sum(axis=1)
+
+    def steering(self, cosines: Floats) -> NDArray[np.complex128]:
+        """What ideal antennas receive from each direction: (K, antennas)."""
+        received: NDArray[np.complex128] = np.exp(1j * (cosines @ self._phase_slopes.T))
+        return received
+
+    def directions(self, amplitudes: NDArray[np.complexfloating]) -> Floats:
+        """The most likely direction (K, 2) of each row of `amplitudes`; 0 along an axis that is not measured."""
+        amplitudes = amplitudes * self._correction
+        cosines: Floats = self._beams[np.abs(amplitudes.astype(np.complex64) @ self._weights).argmax(axis=1)]
+        for _ in range(NEWTON_STEPS):
+            aligned = amplitudes * self.steering(-cosines)
+            total = aligned.sum(axis=1, keepdims=True)
+            errors = (aligned * total.conj()).imag * (len(self._correction) / (np.abs(total) ** 2 + 1e-300))
+            cosines = cosines + errors @ self._phase_slopes @ self._inverse_aperture
+        cosines /= np.maximum(np.hypot(*cosines.T), 1)[:, None]
+        return cosines
+
+    def cosine_variance(self, snrs: Floats) -> Floats:
+        """The Cramér-Rao bound on the x cosine, for the SNR at one antenna."""
+        variances: Floats = self._inverse_aperture[0, 0] / (2 * snrs)
+        return variances
