@@ -41,7 +41,7 @@ class _Radar:
         return seen
 
     def measure(self, random: np.random.Generator, scatterers: Floats, pose: SensorPose) -> Floats:
-        """Points from rows of world position, world velocity and SNR."""
+        """Points from rows of world position, world velocity, and SNR at half the greatest range."""
         local_m = (scatterers[:, :3] - pose.position_m) @ pose.rotation
         seen = self.sees(local_m)
         local_m, scatterers = local_m[seen], scatterers[seen]
@@ -49,7 +49,8 @@ class _Radar:
         doppler = np.sum((scatterers[:, 3:6] - pose.velocity_mps) @ pose.rotation * local_m, axis=1) / polar[0]
         doppler = np.round(random.normal(doppler, self.doppler_noise_mps) / self.doppler_bin_mps) * self.doppler_bin_mps
         noise = [[self.range_noise_m], [self.azimuth_noise_rad], [self.elevation_noise_rad]]
-        return np.column_stack([*_cartesian(*random.normal(polar, noise)), doppler, scatterers[:, 6]])
+        snr_db = scatterers[:, 6] - 40 * np.log10(2 * polar[0] / self.max_range_m)
+        return np.column_stack([*_cartesian(*random.normal(polar, noise)), doppler, snr_db])
 
     def false_alarms(self, random: np.random.Generator, mean_count: float, max_doppler_mps: float) -> Floats:
         high = [self.max_range_m, self.max_azimuth_rad, self.max_elevation_rad / 2, max_doppler_mps, 14]

@@ -190,6 +190,7 @@ cdef inline Fit update(int n, int m, double* x, double* P, const double* residua
     cdef double gain[MAX_MEASUREMENT * MAX_STATE]  # K'
     cdef double L[MAX_MEASUREMENT * MAX_MEASUREMENT]
     cdef int i, k
+    L[0] = 0  # only to quiet the compiler
     cdef Fit fit = _innovate(n, m, P, residual, H, R, HP, L)
     if fit.distance2 > gate2 or fit.distance2 == INFINITY:
         return fit

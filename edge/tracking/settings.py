@@ -1,11 +1,68 @@
-"""Settings of the trackers."""
+"""Settings of the trackers. Noise levels are standard deviations."""
 
-from noctule.firmware_bridge.settings import Section
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from noctule.edge.schema import SectionT, convert
+from noctule.firmware_bridge.settings import Finite, NonNegative, Positive, Section
+
+
+class ModelSettings(Section, frozen=True):
+    """One motion model. A walk is how far its quantity strays at random in one second."""
+
+    kind: Literal["cv", "ca", "singer", "cs", "ct", "cta"] = "cv"
+    velocity_walk_mps: NonNegative = 0.0
+    acceleration_mps2: Positive = 1.0  # at the start; for singer and cs, at all times
+    acceleration_walk_mps2: NonNegative = 0.0  # ca, cta
+    memory_s: Positive = 5.0  # of the acceleration in singer and cs
+    turn_radps: Positive = 0.3  # at the start; ct, cta
+    turn_walk_radps: NonNegative = 0.0
+    turn_acceleration_radps2: Positive = 0.01  # at the start; cta
+    turn_acceleration_walk_radps2: NonNegative = 0.0
+    vertical_ratio: NonNegative = 1.0  # of vertical to level manoeuvres
+
+
+Models = Annotated[tuple[ModelSettings, ...], msgspec.Meta(min_length=1, max_length=6)]
+
+
+class Zone(Section, frozen=True):
+    """An upright prism in the world frame."""
+
+    corners_m: Annotated[tuple[tuple[Finite, Finite], ...], msgspec.Meta(min_length=3)]  # east, north
+    low_m: Finite = -1e9
+    high_m: Finite = 1e9
 
 
 class TrackerSettings(Section, frozen=True):
-    pass
+    range_noise_m: Positive = 0.05
+    azimuth_noise_rad: Positive = math.radians(2)
+    elevation_noise_rad: Positive = math.radians(3)
+    doppler_noise_mps: Positive = 0.05
+    max_doppler_mps: Positive | None = None  # beyond it, Doppler wraps around
+    beam_rad: Positive = math.radians(30)  # the beam's width in an angle that the sensor does not measure
+    min_range_m: NonNegative = 0.0
+    max_range_m: Positive | None = None
+    ignore: tuple[Zone, ...] = ()
+    still_targets: bool = False  # also track what has never moved
+    confirm_score: Positive = 12.0
+    coast_s: Positive = 3.0
+    hold_s: Positive = 10.0  # replaces coast_s for a target that was standing when it faded
+    still_s: Positive = 300.0  # after so long without any motion, a target becomes clutter
+    max_late_s: NonNegative = 0.5
+    models: Models = (  # calmest first
+        ModelSettings(velocity_walk_mps=0.25, vertical_ratio=0.5),
+        ModelSettings(velocity_walk_mps=1.2, vertical_ratio=0.5),
+    )
+    dwell_s: Positive = 2.0
 
 
 class FilterSettings(Section, frozen=True):
     pass
+
+
+def with_keywords(settings: SectionT, keywords: Mapping[str, Any]) -> SectionT:
+    """Checked settings, in which the keywords win."""
+    return convert({**msgspec.structs.asdict(settings), **keywords}, type(settings))

@@ -1,0 +1,3 @@
+from noctule.firmware_bridge.frames import Floats
+
+def best_columns(gains: Floats) -> list[int]: ...

@@ -1,0 +1,26 @@
+from noctule.edge.dsp._cluster cimport Site
+from noctule.edge.tracking._assignment cimport Market
+from noctule.edge.tracking._group cimport Group
+from noctule.edge.tracking._life cimport MAX_TARGETS, Roster
+from noctule.edge.tracking._sensor cimport MAX_POINTS, Sensor
+
+
+cdef struct Gate:
+    double west, east, south, north
+    int target
+
+
+cdef struct Association:
+    # The result, for each target: its group or NULL, and the evidence for it.
+    const Group* matches[MAX_TARGETS]
+    double evidence[MAX_TARGETS]
+    # The clusters of the points that no track claimed, and for each the target that took it, in market.columns.
+    Group clusters[MAX_POINTS]
+    int cluster_count
+    Market market
+    Gate gates[MAX_TARGETS]
+    Site sites[MAX_POINTS]
+    int site_count
+
+
+cdef void associate(Association* association, Roster* roster, Sensor* sensor, double age_s) noexcept nogil

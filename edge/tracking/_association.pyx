@@ -1,0 +1,148 @@
+"""Decides which points came from which target.
+
+Tracks whose place is well known share the points by likelihood, so targets that touch stay apart. The points left
+over are clustered, and the clusters go one to one to the other targets, or start new ones.
+"""
+
+from libc.math cimport M_PI, fabs, isnan, sqrt
+
+from noctule.edge.dsp._cluster cimport label_sites
+from noctule.edge.tracking cimport _assignment, _target
+from noctule.edge.tracking._group cimport add_point, close_group, open_group
+from noctule.edge.tracking._sensor cimport Point
+from noctule.edge.tracking._target cimport Target
+
+cdef double MIN_WEIGHT = 0.02, MIN_COUNT = 0.5
+cdef double LOST_EVIDENCE = 4  # a track that has gone unseen must not jump at a stray point
+cdef double TRACK_BONUS = 2  # over a candidate for the same cluster
+cdef double CANDIDATE_EVIDENCE = -1
+cdef double REACH_M = 0.4, REACH_SIGMAS = 1.5, DOPPLER_REACH_MPS = 1.5
+cdef double MAX_STILL_NEIGHBOURS = 0.15
+cdef double VEHICLE_DOPPLER_MPS = 3, VEHICLE_REACH_M = 1.5
+
+
+cdef void associate(Association* association, Roster* roster, Sensor* sensor, double age_s) noexcept nogil:
+    cdef int i
+    for i in range(roster.count):
+        _target.expect(roster.targets[i], sensor, age_s)
+        association.matches[i] = NULL
+    if not sensor.gives_echoes:
+        _share_points(association, roster, sensor, True)
+        _share_points(association, roster, sensor, False)
+    _cluster_rest(association, sensor)
+    _assign_clusters(association, roster, sensor)
+    for i in range(sensor.count):
+        sensor.points[i].tracked = sensor.points[i].owner >= 0 and roster.targets[sensor.points[i].owner].id != 0
+
+
+cdef void _share_points(Association* association, Roster* roster, Sensor* sensor, bint confirmed) noexcept nogil:
+    """Among the tracks, or among the candidates, who get only what the tracks left."""
+    cdef Target* target
+    cdef const double* centre
+    cdef const double* reach_m
+    cdef int i, index, gate_count = 0
+    for i in range(roster.count):
+        target = roster.targets[i]
+        if (target.id != 0) == confirmed and target.hits > 1 and target.expected.sharp:
+            centre, reach_m = target.expected.centre, target.expected.reach_m
+            association.gates[gate_count] = Gate(centre[0] - reach_m[0], centre[0] + reach_m[0],
+                                                 centre[1] - reach_m[1], centre[1] + reach_m[1], i)
+            open_group(&target.group, centre, &target.motion.x[3])
+            gate_count += 1
+    if gate_count == 0:
+        return
+    for i in range(sensor.count):
+        if sensor.points[i].owner < 0:
+            _share_point(association.gates, gate_count, roster, sensor, &sensor.points[i])
+    for i in range(gate_count):
+        index = association.gates[i].target
+        target = roster.targets[index]
+        if target.group.count >= MIN_COUNT:
+            close_group(&target.group)
+            association.evidence[index] = _target.evidence(target, sensor, &target.group)
+            if association.evidence[index] > 0:
+                association.matches[index] = &target.group
+    for i in range(sensor.count):
+        if sensor.points[i].owner >= 0 and association.matches[sensor.points[i].owner] == NULL:
+            sensor.points[i].owner = -1
+
+
+cdef inline void _share_point(const Gate* gates, int gate_count, Roster* roster, const Sensor* sensor,
+                              Point* point) noexcept nogil:
+    cdef double intensities[MAX_TARGETS]
+    cdef int claimants[MAX_TARGETS]
+    cdef double x = point.position[0], y = point.position[1], total = point.clutter, strongest = point.clutter
+    cdef int i, count = 0
+    for i in range(gate_count):  # without branches, which would be mispredicted
+        claimants[count] = gates[i].target
+        count += (x > gates[i].west) & (x < gates[i].east) & (y > gates[i].south) & (y < gates[i].north)
+    for i in range(count):
+        intensities[i] = _target.intensity(roster.targets[claimants[i]], sensor, point)
+        total += intensities[i]
+        if intensities[i] > strongest:
+            strongest, point.owner = intensities[i], claimants[i]
+    for i in range(count):
+        if intensities[i] > MIN_WEIGHT * total:
+            add_point(&roster.targets[claimants[i]].group, sensor, point, intensities[i] / total)
+
+
+cdef void _cluster_rest(Association* association, const Sensor* sensor) noexcept nogil:
+    cdef Site* sites = association.sites
+    cdef const Point* point
+    cdef double velocity[3]
+    cdef int i, axis, count = 0, opened = 0
+    for i in range(sensor.count):
+        point = &sensor.points[i]
+        if point.owner < 0 and not _is_scenery(point):
+            sites[count] = Site(point.position[0], point.position[1], point.position[2], point.doppler, _reach_m(point), i, count)
+            count += 1
+    association.cluster_count = count if sensor.gives_echoes else label_sites(sites, count, DOPPLER_REACH_MPS)
+    for i in range(count):
+        point = &sensor.points[sites[i].index]
+        if sites[i].label == opened:  # labels first appear in rising order
+            for axis in range(3):
+                velocity[axis] = 0 if isnan(point.doppler) else point.doppler * point.direction[axis]
+            open_group(&association.clusters[opened], point.position, velocity)
+            opened += 1
+        add_point(&association.clusters[sites[i].label], sensor, point, 1)
+    for i in range(association.cluster_count):
+        close_group(&association.clusters[i])
+    association.site_count = count
+
+
+cdef inline bint _is_scenery(const Point* point) noexcept nogil:
+    """Walls and ground give too many still points to follow each."""
+    return point.still and (point.mapped or point.crowding * M_PI * _reach_m(point) ** 2 > MAX_STILL_NEIGHBOURS)
+
+
+cdef inline double _reach_m(const Point* point) noexcept nogil:
+    cdef double reach_m = REACH_M + REACH_SIGMAS * sqrt(point.noise.range + point.noise.azimuth * point.range_m**2)
+    return reach_m + (VEHICLE_REACH_M if fabs(point.doppler) > VEHICLE_DOPPLER_MPS else 0)
+
+
+cdef void _assign_clusters(Association* association, const Roster* roster, Sensor* sensor) noexcept nogil:
+    cdef const Target* target
+    cdef const Group* cluster
+    cdef double evidence, needed
+    cdef int i, j
+    _assignment.clear(&association.market, roster.count, association.cluster_count)
+    for i in range(roster.count):
+        if association.matches[i] != NULL:
+            continue
+        target = roster.targets[i]
+        needed = CANDIDATE_EVIDENCE if target.id == 0 else 0 if target.seen or target.expected.sharp else LOST_EVIDENCE
+        for j in range(association.cluster_count):
+            cluster = &association.clusters[j]
+            if ((fabs(cluster.centre[0] - target.expected.centre[0]) < target.expected.reach_m[0])
+                    & (fabs(cluster.centre[1] - target.expected.centre[1]) < target.expected.reach_m[1])):
+                evidence = _target.evidence(target, sensor, cluster)
+                if evidence > needed:
+                    _assignment.offer(&association.market, i, j, evidence - CANDIDATE_EVIDENCE + (TRACK_BONUS if target.id else 0))
+        _assignment.assign(&association.market, i)
+    for i in range(roster.count):
+        j = association.market.rows[i].column
+        if j >= 0:
+            association.matches[i] = &association.clusters[j]
+            association.evidence[i] = _target.evidence(roster.targets[i], sensor, &association.clusters[j])
+    for i in range(association.site_count):
+        sensor.points[association.sites[i].index].owner = association.market.columns[association.sites[i].label].row

@@ -1,0 +1,84 @@
+from libc.math cimport fabs, remainder
+
+cdef enum:
+    MAX_POINTS = 4096
+    MAX_CORNERS = 1024  # of all zones together
+    MAX_SLOTS = 16  # a sensor that reports more points has no slots that could go stale
+
+
+cdef struct Noise:
+    # Variances
+    double range, azimuth, elevation
+
+
+cdef struct Point:
+    double position[3]  # in the world
+    double direction[3]  # from the sensor
+    double range_m
+    double doppler  # less the sensor's own speed; NaN if unknown
+    double doppler_variance
+    double snr_db
+    Noise noise
+    double still_mps  # the Doppler up to which it may be at rest
+    bint still
+    double crowding  # clutter like it, a frame and per m²
+    double clutter  # the same, also per m/s if it has Doppler
+    bint mapped  # whether it lies on a known source of clutter
+    int owner  # the index of its target, or -1
+    bint tracked  # whether that target is confirmed
+
+
+cdef struct Corner:
+    double x, y
+    double low_m, high_m
+    int first  # of its zone; the last corner repeats that one
+
+
+cdef struct Slot:
+    double values[4]
+    double since_s
+    int repeats
+
+
+cdef struct Sensor:
+    # Settings
+    Noise noise
+    double doppler_variance
+    double max_doppler_mps  # infinite if unknown
+    double beam_variance
+    double min_range_m, max_range_m
+    bint still_targets
+    Corner corners[MAX_CORNERS]
+    int corner_count
+    # Learned from the frames
+    double doppler_step_mps  # the least Doppler above zero; infinite while there has been none
+    bint has_azimuth, has_elevation
+    double farthest_m, widest, highest, lowest  # the edges of the view; the last three in direction cosines
+    Slot slots[MAX_SLOTS]
+    # The present frame
+    bint gives_echoes
+    bint uncertain, flying  # whether the pose has a covariance; that, or a velocity
+    double position[3]
+    double rotation[9]
+    double velocity[3]
+    double covariance[81]
+    Point points[MAX_POINTS]
+    int count
+    # Counts
+    long long bad_points, excess_points, stale_points
+
+
+cdef inline double unwrap(const Sensor* sensor, double doppler) noexcept nogil:
+    """The alias nearest zero of a Doppler, or of a difference of two."""
+    return remainder(doppler, 2 * sensor.max_doppler_mps) if fabs(doppler) > sensor.max_doppler_mps else doppler
+
+
+cdef int configure(Sensor* sensor, settings) except -1
+cdef int place(Sensor* sensor, pose) except -1
+cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t count) noexcept nogil
+cdef void read_echoes(Sensor* sensor, const double* values, const double* variances, const double* snr_db,
+                      Py_ssize_t count) noexcept nogil
+cdef void add_noise(const Sensor* sensor, const double* position, Noise noise, double* covariance) noexcept nogil
+cdef void add_lasting_errors(const Sensor* sensor, const double* position, double* covariance) noexcept nogil
+cdef void add_pose_error(const Sensor* sensor, const double* position, int size, double* covariance) noexcept nogil
+cdef bint has_seen(const Sensor* sensor, const double* position) noexcept nogil

@@ -1,0 +1,242 @@
+"""Takes a frame from the sensor's axes to the world's, and learns what kind of sensor it is."""
+
+import numpy as np
+
+from noctule.firmware_bridge.errors import NoctuleError
+
+from libc.math cimport INFINITY, NAN, cos, isfinite, isnan, sin, sqrt
+from libc.string cimport memcmp, memcpy, memset
+
+from noctule.edge.tracking cimport _ekf
+from noctule.edge.tracking._space cimport add_block, add_outer, dot, subtract, variance_along
+
+cdef double MAX_VALUE = 1e8  # beyond any real range, speed or variance; keeps all products finite
+cdef double MIN_RANGE_M = 1e-6
+cdef double STILL_MPS = 0.1
+cdef double STILL_SIGMAS = 3
+cdef double MAX_DOPPLER_STEP_MPS = 0.5  # a larger least Doppler is more likely a target's than a bin's
+cdef double EDGE_OUTWARD_GAIN = 0.2, EDGE_INWARD_GAIN = 1e-4
+cdef double STALE_S = 0.3
+cdef int STALE_REPEATS = 3
+
+
+cdef int configure(Sensor* sensor, settings) except -1:
+    sensor.noise = Noise(settings.range_noise_m**2, settings.azimuth_noise_rad**2, settings.elevation_noise_rad**2)
+    sensor.doppler_variance = settings.doppler_noise_mps**2
+    sensor.max_doppler_mps = settings.max_doppler_mps or INFINITY
+    sensor.beam_variance = settings.beam_rad**2 / 12
+    sensor.min_range_m, sensor.max_range_m = settings.min_range_m, settings.max_range_m or INFINITY
+    sensor.still_targets = settings.still_targets
+    sensor.doppler_step_mps = INFINITY
+    for zone in settings.ignore:
+        first = sensor.corner_count
+        for x, y in (*zone.corners_m, zone.corners_m[0]):
+            if sensor.corner_count == MAX_CORNERS:
+                raise NoctuleError(f"the zones to ignore may have {MAX_CORNERS * 3 // 4} corners in all")
+            sensor.corners[sensor.corner_count] = Corner(x, y, zone.low_m, zone.high_m, first)
+            sensor.corner_count += 1
+    return place(sensor, None)
+
+
+cdef int place(Sensor* sensor, pose) except -1:
+    cdef int i
+    if pose is None:
+        memset(sensor.position, 0, sizeof(sensor.position))
+        memset(sensor.velocity, 0, sizeof(sensor.velocity))
+        memset(sensor.covariance, 0, sizeof(sensor.covariance))
+        _ekf.set_identity(3, sensor.rotation)
+    else:
+        _copy(pose.position_m, sensor.position, 3)
+        _copy(pose.rotation, sensor.rotation, 9)
+        _copy(pose.velocity_mps, sensor.velocity, 3)
+        _copy(pose.covariance, sensor.covariance, 81)
+    sensor.uncertain = False
+    for i in range(9):
+        sensor.uncertain |= sensor.covariance[10 * i] != 0
+    sensor.flying = sensor.uncertain or dot(sensor.velocity, sensor.velocity) > 0
+    return 0
+
+
+cdef int _copy(source, double* target, int size) except -1:
+    cdef const double[::1] values = np.asarray(source, np.float64).ravel()
+    cdef int i
+    if values.shape[0] != size:
+        raise NoctuleError("a pose needs a position of 3, a rotation of 3 x 3, a velocity of 3 and a covariance of 9 x 9")
+    for i in range(size):
+        if not fabs(values[i]) < MAX_VALUE:
+            raise NoctuleError(f"a pose holds the value {values[i]}")
+    memcpy(target, &values[0], size * sizeof(double))
+    return 0
+
+
+cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t count) noexcept nogil:
+    """Rows of x, y, z, Doppler and SNR. Beyond MAX_POINTS they are thinned evenly."""
+    cdef Py_ssize_t i, kept = min(count, MAX_POINTS)
+    cdef const double* row
+    cdef double variance = sensor.doppler_variance
+    sensor.count, sensor.gives_echoes, sensor.has_azimuth = 0, False, True
+    sensor.excess_points += count - kept
+    for i in range(count):
+        if 0 < fabs(rows[5 * i + 3]) < sensor.doppler_step_mps:
+            sensor.doppler_step_mps = fabs(rows[5 * i + 3])
+    if sensor.doppler_step_mps < MAX_DOPPLER_STEP_MPS:
+        variance = max(variance, sensor.doppler_step_mps**2 / 12)
+    for i in range(kept):
+        row = rows + 5 * (i if kept == count else i * count // kept)
+        if count <= MAX_SLOTS and _is_stale(&sensor.slots[i], t, row):
+            sensor.stale_points += 1
+        else:
+            _add_point(sensor, row, row[3], row[4], sensor.noise, variance)
+
+
+cdef void read_echoes(Sensor* sensor, const double* values, const double* variances, const double* snr_db,
+                      Py_ssize_t count) noexcept nogil:
+    """Rows of range, azimuth and speed, strongest first. An echo without azimuth lies on the boresight."""
+    cdef Py_ssize_t i, kept = min(count, MAX_POINTS)
+    cdef double local[3]
+    cdef double azimuth
+    cdef Noise noise = sensor.noise
+    sensor.count, sensor.gives_echoes = 0, True
+    sensor.excess_points += count - kept
+    for i in range(kept):
+        sensor.has_azimuth = not isnan(values[3 * i + 1])
+        azimuth = values[3 * i + 1] if sensor.has_azimuth else 0
+        local[0], local[1], local[2] = values[3 * i] * sin(azimuth), values[3 * i] * cos(azimuth), 0
+        noise.range = _known(variances[3 * i], sensor.noise.range)
+        noise.azimuth = _known(variances[3 * i + 1], sensor.noise.azimuth) if sensor.has_azimuth else sensor.beam_variance
+        _add_point(sensor, local, values[3 * i + 2], snr_db[i], noise, _known(variances[3 * i + 2], sensor.doppler_variance))
+
+
+cdef inline double _known(double variance, double otherwise) noexcept nogil:
+    return variance if 0 <= variance < MAX_VALUE else otherwise
+
+
+cdef inline bint _is_stale(Slot* slot, double t, const double* row) noexcept nogil:
+    """What has a speed cannot stay in exactly one place: the sensor has left an old value in its slot."""
+    if fabs(row[3]) > 0 and memcmp(slot.values, row, sizeof(slot.values)) == 0:
+        slot.repeats = min(slot.repeats + 1, STALE_REPEATS)
+        return slot.repeats == STALE_REPEATS and t - slot.since_s >= STALE_S
+    memcpy(slot.values, row, sizeof(slot.values))
+    slot.since_s, slot.repeats = t, 0
+    return False
+
+
+cdef inline void _add_point(Sensor* sensor, const double* local, double doppler, double snr_db, Noise noise,
+                            double doppler_variance) noexcept nogil:
+    cdef Point* point = &sensor.points[sensor.count]
+    cdef double range_m = sqrt(dot(local, local)), offset
+    cdef double inverse = 1 / range_m
+    cdef int i
+    if not MIN_RANGE_M < range_m < MAX_VALUE:
+        sensor.bad_points += 1
+        return
+    for i in range(3):
+        offset = dot(&sensor.rotation[3 * i], local)
+        point.position[i], point.direction[i] = sensor.position[i] + offset, offset * inverse
+    if not sensor.min_range_m <= range_m <= sensor.max_range_m or _is_ignored(sensor, point.position):
+        return
+    sensor.has_elevation |= local[2] != 0
+    _stretch(&sensor.farthest_m, range_m)
+    _stretch(&sensor.widest, 1 - local[1] * inverse)
+    _stretch(&sensor.highest, local[2] * inverse)
+    _stretch(&sensor.lowest, -local[2] * inverse)
+    point.range_m, point.noise, point.owner = range_m, noise, -1
+    point.snr_db = snr_db if fabs(snr_db) < MAX_VALUE else NAN
+    _set_doppler(sensor, point, doppler if fabs(doppler) < MAX_VALUE else NAN, doppler_variance)
+    sensor.count += 1
+
+
+cdef inline void _stretch(double* edge, double value) noexcept nogil:
+    """Follows the upper end of a distribution, without keeping its outliers."""
+    edge[0] += (value - edge[0]) * (EDGE_OUTWARD_GAIN if value > edge[0] else EDGE_INWARD_GAIN)
+
+
+cdef inline void _set_doppler(const Sensor* sensor, Point* point, double doppler, double variance) noexcept nogil:
+    cdef double own_variance = 0, along, across2
+    point.still_mps = STILL_MPS
+    if sensor.flying:
+        along = dot(point.direction, sensor.velocity)
+        across2 = max(dot(sensor.velocity, sensor.velocity) - along * along, 0.0)
+        own_variance = across2 * (max(point.noise.azimuth, point.noise.elevation) + fabs(sensor.covariance[5 * 10]))
+        own_variance += fabs(variance_along(&sensor.covariance[6 * 10], 9, point.direction))
+        doppler += along
+        point.still_mps = max(STILL_MPS, STILL_SIGMAS * sqrt(own_variance + variance))
+    point.doppler, point.doppler_variance = unwrap(sensor, doppler), variance + own_variance
+    point.still = fabs(point.doppler) <= point.still_mps
+    if sensor.doppler_step_mps == INFINITY and not sensor.gives_echoes:  # some firmware writes zero for "unknown"
+        point.still, point.doppler = not isnan(doppler), NAN
+    point.still &= not (sensor.still_targets or sensor.gives_echoes)
+
+
+cdef inline bint _is_ignored(const Sensor* sensor, const double* position) noexcept nogil:
+    """Whether a ray eastwards crosses the edge of some zone an odd number of times."""
+    cdef const Corner* a
+    cdef const Corner* b
+    cdef bint inside = False
+    cdef int i
+    for i in range(1, sensor.corner_count):
+        a = &sensor.corners[i - 1]
+        b = &sensor.corners[i]
+        if a.first != b.first:
+            if inside:
+                break
+        elif (a.y > position[1]) != (b.y > position[1]) and a.low_m <= position[2] <= a.high_m:
+            inside ^= position[0] < a.x + (b.x - a.x) * (position[1] - a.y) / (b.y - a.y)
+    return inside
+
+
+cdef void add_noise(const Sensor* sensor, const double* position, Noise noise, double* covariance) noexcept nogil:
+    """Adds the world covariance of errors in range, azimuth and elevation. Straight above, both angles weigh alike."""
+    cdef double ray[3]
+    cdef double side[3]
+    cdef double range2, side2
+    cdef const double* R = &sensor.rotation[0]
+    cdef int i
+    subtract(position, sensor.position, ray)
+    side[0] = ray[1] * R[8] - ray[2] * R[5]  # the ray crossed with the sensor's own vertical
+    side[1] = ray[2] * R[2] - ray[0] * R[8]
+    side[2] = ray[0] * R[5] - ray[1] * R[2]
+    range2, side2 = dot(ray, ray) + MIN_RANGE_M**2, dot(side, side) + MIN_RANGE_M**2
+    for i in range(3):
+        covariance[4 * i] += noise.elevation * range2
+    add_outer(covariance, ray, noise.range / range2 - noise.elevation)
+    add_outer(covariance, side, (noise.azimuth - noise.elevation) * range2 / side2)
+
+
+cdef void add_lasting_errors(const Sensor* sensor, const double* position, double* covariance) noexcept nogil:
+    """Adds to a track's 6 x 6 covariance what averaging cannot be trusted to remove: unmeasured angles, pose errors."""
+    cdef double extra[9]
+    cdef int i, j
+    if not (sensor.has_azimuth and sensor.has_elevation):
+        memset(extra, 0, sizeof(extra))
+        add_noise(sensor, position, Noise(0, 0 if sensor.has_azimuth else sensor.beam_variance, sensor.beam_variance), extra)
+        for i in range(3):
+            for j in range(3):
+                covariance[6 * i + j] += extra[3 * i + j]
+    add_pose_error(sensor, position, 6, covariance)
+
+
+cdef void add_pose_error(const Sensor* sensor, const double* position, int size, double* covariance) noexcept nogil:
+    """To the covariance of a position (size 3), or of a position and a velocity (size 6)."""
+    cdef double J[6 * 9]
+    cdef double ray[3]
+    cdef int i
+    if sensor.uncertain:
+        subtract(position, sensor.position, ray)
+        memset(J, 0, sizeof(J))
+        for i in range(3):
+            J[9 * i + i] = J[9 * (3 + i) + 6 + i] = 1
+            J[9 * i + 3 + (i + 1) % 3], J[9 * i + 3 + (i + 2) % 3] = ray[(i + 2) % 3], -ray[(i + 1) % 3]
+        _ekf.transform(size, 9, J, sensor.covariance, covariance, covariance)
+
+
+cdef bint has_seen(const Sensor* sensor, const double* position) noexcept nogil:
+    """Whether a place lies within the ranges and angles from which points have come."""
+    cdef double ray[3]
+    cdef double local[3]
+    cdef double range_m
+    subtract(position, sensor.position, ray)
+    _ekf.multiply(1, 3, 3, ray, sensor.rotation, local)
+    range_m = sqrt(dot(ray, ray))
+    return (range_m <= sensor.farthest_m and local[1] >= (1 - sensor.widest) * range_m
+            and (not sensor.has_elevation or -sensor.lowest * range_m <= local[2] <= sensor.highest * range_m))

@@ -1,0 +1,83 @@
+from libc.math cimport exp, fabs, isnan, sqrt
+from libc.stdint cimport int64_t
+
+from noctule.edge.tracking cimport _ekf
+from noctule.edge.tracking._group cimport Group
+from noctule.edge.tracking._imm cimport Bank, Mixture
+from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
+from noctule.edge.tracking._space cimport dot, subtract
+
+
+cdef struct Shape:
+    # What a target's points have been like.
+    double count  # a frame, when it is seen
+    double snr_db
+    Noise noise
+    double scatter[9]
+    double doppler_scatter
+    double weight  # of the two scatters, in points
+    bint vehicle
+    double heading[3]  # the xx, xy and yy moments of its direction of travel
+    double slip_m  # how far its range has lately run from the integral of its Doppler
+    double doppler_bias2
+
+
+cdef struct Expectation:
+    # Where its points should lie in the present frame.
+    double centre[3]
+    double reach_m[2]  # east and north of the centre
+    double spread[9]  # about the true centre
+    double shake[9]  # the pose's error, which all points share
+    double root[9]  # the Cholesky factor of the spread about the expected centre
+    double peak  # points per m²
+    double level_density  # of the spread alone, at its centre
+    double doppler_variance  # about the true velocity
+    double doppler_precision, doppler_root  # about the expected one
+    bint sharp  # whether the centre is known to within the spread
+
+
+cdef struct Target:
+    Expectation expected
+    Shape shape
+    int64_t id  # 0 while it is a candidate
+    int hits
+    bint seen  # in the present frame
+    bint held  # lost while standing still
+    double score, credit_s
+    double born_s, seen_s, moved_s
+    int moving_hits
+    double birthplace[3]
+    double measured[3]
+    double overlap_s, ghostliness
+    Group group
+    Estimate motion
+    Mixture mixture
+
+
+cdef inline double doppler_density(double residual, double precision, double root) noexcept nogil:
+    """Student's t with three degrees of freedom, for limbs and wheels, over a floor for aliases."""
+    cdef double base = 1 + residual * residual * precision * (1.0 / 3)
+    return 0.36 * root / (base * base) + 0.004
+
+
+cdef inline double intensity(const Target* target, const Sensor* sensor, const Point* point) noexcept nogil:
+    """How dense the target's points should be at this one, in the units of its clutter density."""
+    cdef const Expectation* expected = &target.expected
+    cdef double offset[3]
+    cdef double density
+    subtract(point.position, expected.centre, offset)
+    density = expected.peak * exp(-0.5 * _ekf.mahalanobis2(3, expected.root, offset))
+    if isnan(point.doppler):
+        return density
+    return density * doppler_density(unwrap(sensor, point.doppler - dot(point.direction, &target.motion.x[3])),
+                                     expected.doppler_precision, expected.doppler_root)
+
+
+cdef double agility(const Target* target) noexcept nogil
+cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
+cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
+cdef double cohesion(const Target* target, const Group* group) noexcept nogil
+cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil
+cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group, double age_s) noexcept nogil
+cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil

@@ -1,0 +1,229 @@
+"""One extended target: where its points should lie, how well a group fits, and what a group teaches it.
+
+Its spread is a random matrix in the manner of Koch (2008): the recent scatter of its points, shrunk towards that of
+a person or a vehicle seen through the sensor's noise.
+"""
+
+from libc.math cimport INFINITY, M_PI, log
+from libc.string cimport memcpy, memset
+
+from noctule.edge.tracking cimport _imm, _sensor
+from noctule.edge.tracking._measurement cimport Measurement, backdate, of_position
+from noctule.edge.tracking._space cimport add_block, add_outer, variance_along
+
+# Standard deviations of the points about a target's centre
+cdef double PERSON_M = 0.18, HEIGHT_M = 0.4, ECHO_M = 0.1
+cdef double VEHICLE_LENGTH_M = 1.3, VEHICLE_WIDTH_M = 0.55
+cdef double LIMBS_MPS = 0.3
+
+cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
+cdef double VEHICLE_AGILITY = 4
+cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
+cdef double MAX_GROWTH = 2.5  # of the learned spread over the prior, in variance; more means two targets
+cdef double WANDER = 0.2  # the share of the spread that a frame's points have in common
+cdef double COUNT_GAIN = 0.15, MIN_COUNT = 1.2
+cdef double GATE_SIGMAS = 4
+cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5
+# The unknown speed across the beam of a new target: farther and faster things are more likely vehicles.
+cdef double CROSSING_MPS = 1, CROSSING_PER_S = 0.2, MAX_CROSSING_MPS = 30, CLIMBING_SHARE = 0.1
+
+
+cdef double agility(const Target* target) noexcept nogil:
+    return VEHICLE_AGILITY if target.shape.vehicle else 1
+
+
+cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil:
+    """Starts the filter and the shape from a first group."""
+    cdef double ray[3]
+    cdef double covariance[9]
+    cdef Measurement measurement
+    cdef Estimate* motion = &target.motion
+    cdef int i, j
+    subtract(group.centre, sensor.position, ray)
+    cdef double speed_mps = min(CROSSING_MPS + CROSSING_PER_S * sqrt(dot(ray, ray)), MAX_CROSSING_MPS) + fabs(group.doppler)
+    memset(&target.shape, 0, sizeof(Shape))
+    target.shape.count, target.shape.snr_db, target.shape.noise = group.count, group.snr_db, group.noise
+    target.shape.vehicle = fabs(group.doppler) > VEHICLE_MPS
+    target.shape.heading[0] = target.shape.heading[2] = 0.5
+    memset(motion, 0, sizeof(Estimate))
+    memcpy(motion.x, group.centre, sizeof(group.centre))
+    expect(target, sensor, 0)
+    _centre_noise(target, group, covariance)
+    for i in range(3):
+        memcpy(&motion.P[6 * i], &covariance[3 * i], 3 * sizeof(double))
+        motion.P[(3 + i) * 7] = speed_mps**2 * (CLIMBING_SHARE if i == 2 else 1)
+    _imm.start(bank, &target.mixture, motion, agility(target))
+    memset(&measurement, 0, sizeof(Measurement))
+    if _add_doppler(&measurement, target, sensor, group):
+        _imm.update(bank, &target.mixture, &measurement)
+        _imm.combine(bank, &target.mixture, motion)
+
+
+cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil:
+    """Prepares for a frame measured `age_s` before the time of the target's state."""
+    cdef Expectation* expected = &target.expected
+    cdef const Shape* shape = &target.shape
+    cdef const double* P = target.motion.P
+    cdef double total[9]
+    cdef double ray[3]
+    cdef double trust = shape.weight / (shape.weight + PRIOR_POINTS)
+    cdef int i
+    for i in range(3):
+        expected.centre[i] = target.motion.x[i] - age_s * target.motion.x[3 + i]
+    _set_prior_spread(target, sensor)
+    cdef double growth = (shape.scatter[0] + shape.scatter[4]) / (expected.spread[0] + expected.spread[4])
+    for i in range(9):
+        expected.spread[i] += trust * (shape.scatter[i] * MAX_GROWTH / max(growth, MAX_GROWTH) - expected.spread[i])
+    memcpy(total, expected.spread, sizeof(total))
+    add_block(total, P, 6, 1)
+    memset(expected.shake, 0, sizeof(expected.shake))
+    _sensor.add_pose_error(sensor, expected.centre, 3, expected.shake)
+    add_block(total, expected.shake, 3, 1)
+    expected.sharp = _ekf.factorise(3, total, expected.root) and P[0] + P[7] < 2 * (expected.spread[0] + expected.spread[4])
+    expected.peak = shape.count * expected.root[0] * expected.root[4] / (2 * M_PI)
+    expected.reach_m[0], expected.reach_m[1] = GATE_SIGMAS * sqrt(total[0]), GATE_SIGMAS * sqrt(total[4])
+    expected.level_density = 1 / (2 * M_PI * sqrt(expected.spread[0] * expected.spread[4] - expected.spread[1] ** 2))
+
+    subtract(expected.centre, sensor.position, ray)
+    expected.doppler_variance = (LIMBS_MPS**2 * (1 - trust) + shape.doppler_scatter * trust + sensor.doppler_variance
+                                 + shape.doppler_bias2)
+    expected.doppler_precision = 1 / (expected.doppler_variance + variance_along(&P[21], 6, ray) / (dot(ray, ray) + 1e-12))
+    expected.doppler_root = sqrt(expected.doppler_precision)
+
+
+cdef inline void _set_prior_spread(Target* target, const Sensor* sensor) noexcept nogil:
+    cdef double* spread = target.expected.spread
+    cdef const double* heading = target.shape.heading
+    cdef double stretch = VEHICLE_LENGTH_M**2 - VEHICLE_WIDTH_M**2
+    memset(spread, 0, 9 * sizeof(double))
+    if sensor.gives_echoes:
+        spread[0] = spread[4] = spread[8] = ECHO_M**2
+    elif target.shape.vehicle:
+        spread[0], spread[4] = VEHICLE_WIDTH_M**2 + stretch * heading[0], VEHICLE_WIDTH_M**2 + stretch * heading[2]
+        spread[1] = spread[3] = stretch * heading[1]
+        spread[8] = HEIGHT_M**2
+    else:
+        spread[0], spread[4], spread[8] = PERSON_M**2, PERSON_M**2, HEIGHT_M**2
+    _sensor.add_noise(sensor, target.expected.centre, target.shape.noise, spread)
+
+
+cdef inline void _centre_noise(const Target* target, const Group* group, double* covariance) noexcept nogil:
+    cdef int i
+    for i in range(9):
+        covariance[i] = target.expected.spread[i] * (1 / group.certain_count + WANDER) + target.expected.shake[i]
+
+
+cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
+    """The log-likelihood ratio, target to clutter, of so many points lying together, wherever that is."""
+    cdef double n = max(group.count, 1.0), mean = max(target.shape.count, MIN_COUNT)
+    cdef double density = target.expected.level_density * exp(-1.5)  # at a typical point
+    cdef double variance = target.expected.doppler_variance
+    if n == 1:
+        return -log(mean)
+    if group.doppler_count > 0:
+        density *= doppler_density(sqrt(group.doppler_scatter), 1 / variance, 1 / sqrt(variance))
+    # A geometric count, as real ones swing widely, with Stirling's (n - 1)!
+    return (n - 1) * (log(density * (1 - 1 / mean) * n) - 1 - group.log_clutter) + log(sqrt(n) / mean)
+
+
+cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil:
+    """The log-likelihood ratio that the group came from the target and not from clutter; -inf outside its gate."""
+    cdef double offset[3]
+    cdef double distance2, density
+    subtract(group.centre, target.expected.centre, offset)
+    # A cluster may be a mere part of the target, so its centre is granted the spread of a single point.
+    distance2 = _ekf.mahalanobis2(3, target.expected.root, offset)
+    if not distance2 < GATE_SIGMAS**2:
+        return -INFINITY
+    density = target.expected.peak / target.shape.count
+    if group.doppler_count > 0:
+        density *= doppler_density(_doppler_residual(target, sensor, group), target.expected.doppler_precision,
+                                   target.expected.doppler_root)
+    return log(density) - 0.5 * distance2 - group.log_clutter + cohesion(target, group)
+
+
+cdef inline double _doppler_residual(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil:
+    return unwrap(sensor, group.doppler - dot(group.direction, &target.motion.x[3]))
+
+
+cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group, double age_s) noexcept nogil:
+    """Updates the filter with the group's mean position and Doppler."""
+    cdef double covariance[9]
+    cdef Measurement measurement
+    _centre_noise(target, group, covariance)
+    of_position(&measurement, 3, group.centre, covariance)
+    _add_doppler(&measurement, target, sensor, group)
+    if age_s > 0:
+        backdate(&measurement, 3, age_s, agility(target) * bank.models[bank.count - 1].velocity_density)
+    _imm.update(bank, &target.mixture, &measurement)
+    _imm.combine(bank, &target.mixture, &target.motion)
+
+
+cdef bint _add_doppler(Measurement* measurement, const Target* target, const Sensor* sensor,
+                       const Group* group) noexcept nogil:
+    """Adds a row, unless there is no Doppler or its alias is in doubt. A surprising value counts for less."""
+    cdef const double* velocity = &target.motion.x[3]
+    cdef double expected = dot(group.direction, velocity), residual = _doppler_residual(target, sensor, group)
+    cdef double uncertainty = variance_along(&target.motion.P[21], 6, group.direction)
+    cdef double across2 = max(dot(velocity, velocity) - expected * expected, 0.0)
+    cdef double variance = target.expected.doppler_variance + group.doppler_variance + across2 * group.noise.azimuth
+    cdef int row = measurement.size
+    if group.doppler_count == 0 or 4 * uncertainty > sensor.max_doppler_mps**2:
+        return False
+    variance = variance * (1 / group.certain_count + WANDER) + target.shape.doppler_bias2
+    measurement.z[row] = expected + residual
+    measurement.R[row][row] = max(variance, residual * residual / GATE_SIGMAS**2 - uncertainty)
+    memcpy(&measurement.H[row][3], group.direction, sizeof(group.direction))
+    measurement.size += 1
+    return True
+
+
+cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil:
+    """Updates the shape after `absorb`. `gap_s` is the time since `target.measured`."""
+    cdef Shape* shape = &target.shape
+    cdef const double* P = target.motion.P
+    cdef double offset[3]
+    cdef double scatter[9]
+    cdef double points = min(group.count, MAX_POINTS_A_FRAME), gain = max(COUNT_GAIN, 1.0 / (target.hits + 1))
+    cdef int i
+    shape.count += gain * (group.count - shape.count)
+    shape.snr_db = group.snr_db if isnan(shape.snr_db) else shape.snr_db + gain * (group.snr_db - shape.snr_db)
+    shape.noise = group.noise
+    _learn_heading(target)
+    shape.weight = min(shape.weight + points, MAX_POINTS_REMEMBERED)
+    gain = points / shape.weight
+    subtract(group.centre, target.motion.x, offset)
+    memcpy(scatter, group.scatter, sizeof(scatter))
+    add_outer(scatter, offset, 1)
+    add_block(scatter, P, 6, 1)
+    for i in range(9):
+        shape.scatter[i] += gain * (scatter[i] - shape.scatter[i])
+    if group.doppler_count > 0:
+        shape.doppler_scatter += gain * (group.doppler_scatter + _doppler_residual(target, sensor, group) ** 2
+                                         + variance_along(&P[21], 6, group.direction) - shape.doppler_scatter)
+        _learn_slip(target, sensor, group, gap_s)
+
+
+cdef inline void _learn_heading(Target* target) noexcept nogil:
+    cdef const double* v = &target.motion.x[3]
+    cdef const double* P = &target.motion.P[21]
+    cdef double speed2 = v[0] * v[0] + v[1] * v[1], doubt = P[0] + P[7]
+    cdef Shape* shape = &target.shape
+    if speed2 > VEHICLE_MPS**2 + 4 * doubt and not shape.vehicle:
+        shape.vehicle, shape.weight = True, 0
+    if speed2 > 1:  # a vehicle that stops keeps its heading
+        shape.heading[0], shape.heading[1] = (v[0] * v[0] + P[0]) / (speed2 + doubt), (v[0] * v[1] + P[1]) / (speed2 + doubt)
+        shape.heading[2] = 1 - shape.heading[0]
+
+
+cdef inline void _learn_slip(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil:
+    """Doppler that is aliased, of the wrong sign or mere zeros loses its weight, as the positions contradict it."""
+    cdef Shape* shape = &target.shape
+    cdef double moved[3]
+    cdef double kept = exp(-gap_s / SLIP_MEMORY_S)
+    cdef double doppler = dot(group.direction, &target.motion.x[3]) + _doppler_residual(target, sensor, group)
+    cdef double noise2 = variance_along(target.expected.spread, 3, group.direction) * (1 / group.count + WANDER)
+    subtract(group.centre, target.measured, moved)
+    shape.slip_m = kept * shape.slip_m + dot(moved, group.direction) - doppler * gap_s
+    cdef double excess_m = max(fabs(shape.slip_m) - SLIP_SIGMAS * sqrt(noise2), 0.0)
+    shape.doppler_bias2 = max(kept * shape.doppler_bias2, (SLIP_GAIN * excess_m / max(SLIP_MEMORY_S, gap_s)) ** 2)

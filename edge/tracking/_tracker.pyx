@@ -1,0 +1,196 @@
+"""The multi-target tracker's frame step."""
+
+import numpy as np
+
+from noctule.firmware_bridge.errors import NoctuleError
+
+from libc.math cimport INFINITY, isfinite
+from libc.stdlib cimport calloc, free
+
+from noctule.edge.tracking cimport _clutter, _imm, _life, _sensor, _target
+from noctule.edge.tracking._association cimport Association, associate
+from noctule.edge.tracking._clutter cimport Clutter
+from noctule.edge.tracking._imm cimport Mixture
+from noctule.edge.tracking._life cimport MAX_TRACKS, Roster
+from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.tracking._sensor cimport Sensor
+from noctule.edge.tracking._table cimport TableWriter
+from noctule.edge.tracking._target cimport Target
+from noctule.edge.tracking._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive
+
+
+cdef struct State:
+    Timeline timeline
+    Sensor sensor
+    Clutter clutter
+    Association association
+    Roster roster
+
+
+cdef class TrackerKernel:
+    cdef State* state
+    cdef TableWriter writer
+
+    def __cinit__(self):
+        self.state = <State*> calloc(1, sizeof(State))  # pages that a small scene never touches take no memory
+        if self.state == NULL:
+            raise MemoryError
+        self.writer = TableWriter(MAX_TRACKS)
+
+    def __init__(self, settings):
+        self.state.timeline.max_late_s = settings.max_late_s
+        _sensor.configure(&self.state.sensor, settings)
+        _life.configure(&self.state.roster, settings)
+
+    def __dealloc__(self):
+        free(self.state)
+
+    @property
+    def counts(self):
+        """What was dropped or came late, for the node's health."""
+        return {
+            "bad_points": self.state.sensor.bad_points,
+            "excess_points": self.state.sensor.excess_points,
+            "stale_points": self.state.sensor.stale_points,
+            "refused_tracks": self.state.roster.refused_tracks,
+            "late_frames": self.state.timeline.late,
+            "dropped_frames": self.state.timeline.dropped,
+        }
+
+    def update(self, double t, points, pose=None):
+        """The tracks after a frame of (N, 5) points: x, y, z, Doppler and SNR in the sensor's axes."""
+        cdef const double[:, ::1] rows = _rows(points, 5, "points need rows of x, y, z, Doppler and SNR")
+        cdef Arrival arrival = self._arrive(t, pose)
+        if arrival != TOO_LATE:
+            with nogil:
+                _sensor.read_points(&self.state.sensor, t, _start(rows), rows.shape[0])
+                _step(self.state, t, arrival)
+        return self._table(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
+
+    def update_echoes(self, double t, echoes, pose=None):
+        """The tracks after a frame of echoes. Each echo is a whole target, and still ones are tracked too."""
+        cdef const double[:, ::1] values = _rows(echoes.values, 3, "echoes need rows of range, azimuth and speed")
+        cdef const double[:, ::1] variances = _rows(echoes.variances, 3, "echoes need three variances each")
+        cdef const double[:, ::1] snr_db = np.ascontiguousarray(echoes.snr_db, np.float64).reshape(-1, 1)
+        if not values.shape[0] == variances.shape[0] == snr_db.shape[0]:
+            raise NoctuleError("echoes need as many variances and SNRs as values")
+        cdef Arrival arrival = self._arrive(t, pose)
+        if arrival != TOO_LATE:
+            with nogil:
+                _sensor.read_echoes(&self.state.sensor, _start(values), _start(variances), _start(snr_db), values.shape[0])
+                _step(self.state, t, arrival)
+        return self._table(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
+
+    def coast(self, double t):
+        """The tracks at a time for which no frame came. A frame from before `t` may still follow."""
+        _check_time(t)
+        _life.expire(&self.state.roster, t)
+        return self._table(max(t, self.state.roster.t), False)
+
+    cdef Arrival _arrive(self, double t, pose) except *:
+        _check_time(t)
+        _sensor.place(&self.state.sensor, pose)
+        return arrive(&self.state.timeline, self.state.roster.t - t)
+
+    cdef object _table(self, double t, bint measured):
+        cdef const Target* shown[MAX_TRACKS]
+        cdef const Roster* roster = &self.state.roster
+        cdef const Target* target
+        cdef Estimate motion
+        cdef int row, rows = _list_shown(self.state, shown)
+        for row in range(rows):
+            target = shown[row]
+            _motion_at(roster, target, t, &motion)
+            _sensor.add_lasting_errors(&self.state.sensor, motion.x, motion.P)
+            self.writer.put(row, target.id, 3, &motion, t - target.seen_s)
+            if measured and target.seen:
+                self.writer.put_measured(row, target.measured)
+        return self.writer.take(rows)
+
+
+cdef object _rows(values, int columns, str need):
+    try:
+        rows = np.ascontiguousarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise NoctuleError(f"{need}, as numbers") from None
+    if rows.ndim == 2 and rows.shape[1] == columns:
+        return rows
+    if rows.size:
+        raise NoctuleError(f"{need}; got shape {rows.shape}")
+    return rows.reshape(0, columns)
+
+
+cdef inline const double* _start(const double[:, ::1] rows) noexcept nogil:
+    return &rows[0, 0] if rows.shape[0] else NULL
+
+
+cdef int _check_time(double t) except -1:
+    if not isfinite(t):
+        raise NoctuleError(f"a time must be finite, not {t}")
+    return 0
+
+
+cdef void _step(State* state, double t, Arrival arrival) noexcept nogil:
+    cdef Roster* roster = &state.roster
+    cdef Sensor* sensor = &state.sensor
+    cdef Association* association = &state.association
+    cdef int i
+    if arrival == LATE:
+        _step_back(state, roster.t - t)
+        return
+    if arrival == RESTARTED:
+        roster.count, roster.t = 0, -INFINITY
+    cdef double dt = t - roster.t if isfinite(roster.t) else 0
+    _life.advance(roster, t)
+    _clutter.rate(&state.clutter, sensor, roster.interval_s)
+    associate(association, roster, sensor, 0)
+    for i in range(roster.count):
+        roster.targets[i].seen = False
+        if association.matches[i] != NULL:
+            _life.hit(roster, sensor, roster.targets[i], association.matches[i], association.evidence[i])
+    for i in range(association.cluster_count):
+        if association.market.columns[i].row < 0:
+            _life.bear(roster, sensor, &association.clusters[i])
+    _life.review(roster, sensor, dt)
+    _clutter.learn(&state.clutter, sensor, dt)
+
+
+cdef void _step_back(State* state, double age_s) noexcept nogil:
+    """A late frame corrects the tracks that it sees, and neither starts nor ends any."""
+    cdef Roster* roster = &state.roster
+    cdef Target* target
+    cdef int i
+    _clutter.rate(&state.clutter, &state.sensor, roster.interval_s)
+    associate(&state.association, roster, &state.sensor, age_s)
+    for i in range(roster.count):
+        target = roster.targets[i]
+        if state.association.matches[i] != NULL:
+            _target.absorb(target, _life.bank_of(roster, target), &state.sensor, state.association.matches[i], age_s)
+            target.seen_s = max(target.seen_s, roster.t - age_s)
+
+
+cdef int _list_shown(const State* state, const Target** shown) noexcept nogil:
+    """The tracks in order of id, but for those that have coasted out of view: they keep their id in case they return."""
+    cdef bint knows_view = _clutter.fills_view(&state.clutter)
+    cdef const Target* target
+    cdef int i, place, count = 0
+    for i in range(state.roster.count):
+        target = state.roster.targets[i]
+        if target.id and (target.seen or not knows_view or _sensor.has_seen(&state.sensor, target.motion.x)):
+            place = count
+            while place > 0 and shown[place - 1].id > target.id:
+                shown[place] = shown[place - 1]
+                place -= 1
+            shown[place] = target
+            count += 1
+    return count
+
+
+cdef void _motion_at(const Roster* roster, const Target* target, double t, Estimate* motion) noexcept nogil:
+    cdef Mixture ahead
+    if t == roster.t or target.held:
+        motion[0] = target.motion
+    else:
+        ahead = target.mixture
+        _imm.predict(&roster.track_bank, &ahead, t - roster.t, _target.agility(target), NULL)
+        _imm.combine(&roster.track_bank, &ahead, motion)
