@@ -44,7 +44,7 @@ def to_csv(history: Sequence[Sighting]) -> bytes:
         rows = path.rows
         numbers = np.column_stack([rows.t, rows.positions_m, rows.velocities_mps, rows.spreads[:, 0]]).round(3).tolist()
         labels = [_as_text(path.node), path.track_id, _as_text(path.tag or "")]
-        places = path.lon_lat_alt or [["", "", ""]] * len(numbers)
+        places: Sequence[Sequence[object]] = path.lon_lat_alt or [["", "", ""]] * len(numbers)
         writer.writerows([*labels, *row, *place] for row, place in zip(numbers, places, strict=True))
     return text.getvalue().encode("utf-8-sig")  # the mark makes spreadsheets read UTF-8
 

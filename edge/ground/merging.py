@@ -18,7 +18,7 @@ def plan_covariances(spreads: Floats) -> Floats:
     """(N, 2, 2) from rows of major sigma, minor sigma and angle."""
     cosine, sine = np.cos(spreads[:, 2]), np.sin(spreads[:, 2])
     axes = np.stack([cosine, -sine, sine, cosine], axis=1).reshape(-1, 2, 2) * spreads[:, None, :2]
-    return axes @ axes.transpose(0, 2, 1)
+    return np.asarray(axes @ axes.transpose(0, 2, 1))
 
 
 def same_targets(

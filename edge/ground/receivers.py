@@ -101,7 +101,7 @@ class MqttReceiver:
             return [(payload.STATUS, payload.pack_status(msgspec.json.decode(body, type=NodeStatus)))]
         prediction, run_id = from_json(body)
         # Put back last, so that the sender silent for longest is the one forgotten.
-        outbox = self._outboxes[run_id] = self._outboxes.pop(run_id, None) or Outbox(run_id)
+        outbox = self._outboxes[run_id] = self._outboxes.pop(run_id, Outbox(run_id))
         if len(self._outboxes) > MAX_SENDERS:
             del self._outboxes[next(iter(self._outboxes))]
         return list(outbox.payloads(prediction))

@@ -53,8 +53,7 @@ def pack_tracks(prediction, uint32_t run_id):
     ):
         raise ValueError("tracks and forecasts differ in shape")
 
-    # A long forecast is thinned evenly, so that it still reaches far.
-    cdef Py_ssize_t stride = max(1, (steps + MAX_STEPS - 1) // MAX_STEPS)
+    cdef Py_ssize_t stride = stride_for(steps)
     cdef Payload payload
     payload.version, payload.steps, payload.run_id, payload.t = VERSION, steps // stride, run_id, prediction.t
     cdef Py_ssize_t size = sizeof(Payload) - (MAX_STEPS - payload.steps) * sizeof(Step)
@@ -69,6 +68,14 @@ def pack_tracks(prediction, uint32_t run_id):
         ):
             payloads[ids[row]] = (<char*>&payload)[:size]
     return payloads
+
+
+cdef Py_ssize_t stride_for(Py_ssize_t steps) noexcept nogil:
+    """Thins a long forecast evenly, so that its last step is still sent."""
+    cdef Py_ssize_t sent = min(steps, MAX_STEPS)
+    while sent and steps % sent:
+        sent -= 1
+    return steps // sent if sent else 1
 
 
 cdef bint put_state(Payload* payload, const double* state, const double* covariance) noexcept nogil:

@@ -1,0 +1,112 @@
+import struct
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.predictions import ZURICH, prediction
+
+from noctule.edge.ground.merging import plan_covariances
+from noctule.edge.ground.picture import Picture
+from noctule.edge.ground.view import view
+from noctule.edge.link import payload
+from noctule.edge.link._payload import pack_tracks
+from noctule.edge.link.outbox import Outbox
+from noctule.edge.predictions import from_json, to_json
+from noctule.edge.status import NodeStatus, Trouble
+
+vectors = st.tuples(*[st.floats(-1e30, 1e30)] * 3)
+
+
+def test_a_track_has_the_documented_layout():
+    data = pack_tracks(prediction(12.5, [1, 2, 3], velocity=(1.5, -0.5, 0), sigma=0.256, ids=[7], coast=0.25), 99)[7]
+    assert len(data) == 48 + 5 * 10
+    head = struct.unpack("<BBIId3ffHbb3h4B", data[:48])
+    assert head[:8] == (1, 5, 99, 7, 12.5, 1, 2, 3)
+    assert head[8:10] == (pytest.approx(0.1), 25)
+    assert [value * 2.0 ** head[10] for value in head[12:15]] == [1.5, -0.5, 0]
+    assert 1e-3 * 2 ** (head[15] / 9) == pytest.approx(0.256, rel=0.09)
+    assert [value * 2.0 ** head[11] for value in struct.unpack("<3h", data[88:94])] == [0.75, -0.25, 0]
+
+
+@given(vectors, vectors)
+def test_no_size_of_value_wraps(position, velocity):
+    sent = prediction(1e9, position, velocity)
+    received = payload.unpack_tracks(list(pack_tracks(sent, 1).values()))
+    assert received.positions_m[0] == pytest.approx(position, rel=1e-6, abs=1e-30)
+    assert received.velocities_mps[0] == pytest.approx(velocity, abs=1e-4 * np.abs(velocity).max() + 1e-8)
+    slack_m = 1e-4 * np.abs(velocity).max() + 1e-6 * np.abs(position).max() + 1e-8
+    assert np.abs(received.paths_m[0, :5] - sent.forecasts.positions[0]).max() <= slack_m
+
+
+@given(st.floats(0.01, 1e4), st.floats(0.1, 1), st.floats(-4, 4))
+def test_an_ellipse_arrives_a_little_larger(major_m, ratio, angle_rad):
+    sent = prediction(0, [0, 0, 0])
+    sent.tracks.covariances[0, :2, :2] = plan = plan_covariances(np.array([[major_m, major_m * ratio, angle_rad]]))[0]
+    spreads = payload.unpack_tracks([pack_tracks(sent, 1)[1]]).spreads
+    assert 1 - 1e-9 <= spreads[0, 0] / major_m < 1.09
+    assert np.abs(plan_covariances(spreads)[0] - plan).max() < 0.19 * major_m**2
+
+
+def test_values_past_their_range_saturate_and_impossible_tracks_are_left_out():
+    sent = prediction(
+        0, [[0, 0, 0], [np.nan, 0, 0], [1e39, 0, 0], [0, 0, 0]], sigma=1e9, ids=[1, 2, 3, 2**32], coast=1e5
+    )
+    packed = pack_tracks(sent, 1)
+    assert list(packed) == [1]
+    received = payload.unpack_tracks([packed[1]])
+    assert (received.coasting_s[0], received.spreads[0, 0]) == (655.35, pytest.approx(338e3, rel=0.01))
+
+
+def test_a_long_forecast_is_thinned_and_keeps_its_horizon():
+    received = payload.unpack_tracks([pack_tracks(prediction(0, [0, 0, 0], steps=20, velocity=(1, 0, 0)), 1)[1]])
+    steps = received.steps[0]
+    assert received.paths_m[0, steps - 1, 0] == pytest.approx(2.0, abs=1e-3)
+    assert steps * received.step_s[0] == pytest.approx(2.0)
+
+
+def test_status_survives_the_wire():
+    status = NodeStatus(
+        "mâst", 5, 2.5, True, ZURICH, (1, 2, 3), (Trouble.NO_POSE, Trouble.LINK_DOWN), 90, 120, 9, 1, 2, 3
+    )
+    assert payload.unpack_status(payload.pack_status(status)) == status
+
+
+def test_json_reads_back():
+    line = to_json(prediction(0.0, [[1, 2, 3], [4, 5, 6]], origin=ZURICH, names={2: "cart"}), run_id=8)
+    assert to_json(*from_json(line)) == line
+
+
+@given(st.sampled_from([payload.TRACK, payload.STATUS, payload.ENDED, payload.NAME]), st.integers(0, 127), st.binary())
+def test_damaged_payloads_never_break_the_ground(kind, offset, damage):
+    good = dict(Outbox(1).payloads(prediction(0, [1, 2, 3], names={1: "a"})))
+    good |= {payload.STATUS: payload.pack_status(NodeStatus("n", 1, 0)), payload.ENDED: payload.pack_ended(1, [4])}
+    picture = Picture()
+    picture.add(payload.STATUS, good[payload.STATUS], 0)
+    picture.add(kind, (good[kind][:offset] + damage + good[kind][offset + len(damage) :])[:128], 0)
+    assert all(np.isfinite(track.position).all() for track in view(picture, 0).tracks)
+
+
+def test_a_tight_budget_is_kept_and_shared_fairly_with_fresh_tracks():
+    outbox, turns, spent = Outbox(1, bytes_per_s=1000), Counter(), 0
+    for frame in range(1200):
+        t = frame / 20
+        outbox.replace(prediction(t, np.zeros((12, 3))))
+        while message := outbox.take(t):
+            _, track_id, sent_t, _ = payload.track_head(message[1])
+            assert sent_t == t
+            turns[track_id] += 1
+            spent += len(message[1]) + 17
+            outbox.spend(len(message[1]) + 17, t)
+    assert spent == pytest.approx(60_000, rel=0.01)
+    assert len(turns) == 12
+    assert max(turns.values()) - min(turns.values()) <= 1
+
+
+def test_an_ended_track_is_announced_and_not_sent_again():
+    outbox = Outbox(1)
+    outbox.replace(prediction(0, np.zeros((2, 3))))
+    sent = list(outbox.payloads(prediction(1, [0, 0, 0], ids=[2])))
+    assert [kind for kind, _ in sent] == [payload.TRACK, payload.ENDED]
+    assert payload.unpack_ended(sent[1][1]) == (1, (1,))
