@@ -17,31 +17,34 @@ cdef enum:
     MOTIONS = 6
     STILL = 0
     LEVELS = 15  # of the noise's size, each twice the last
-    MAX_COLOURS = 4
+    MAX_COLOURS = 5
     WAKING_STRIDE = 7  # shares no factor with the number of hypotheses, so that each has its turn
 
 # Still, cruising, in a steady manoeuvre, and manoeuvring gently, briskly and violently: Singer models.
-cdef double[MOTIONS] ACCELERATION_MPS2 = [0.002, 0.05, 0.4, 0.5, 2.5, 15.0]
-cdef double[MOTIONS] MEMORY_S = [0.1, 0.3, 60.0, 3.0, 5.0, 3.0]
+cdef double[MOTIONS] ACCELERATION_MPS2 = [0.002, 0.045, 0.45, 0.5, 2.6, 18.0]
+cdef double[MOTIONS] MEMORY_S = [0.1, 0.3, 40.0, 2.8, 5.5, 2.7]
 # Changes a second, from the row's motion to the column's.
 cdef double[MOTIONS][MOTIONS] CHANGES = [
-    [0, 0.002, 0, 0.02, 0.005, 0.00002],
-    [0.002, 0, 0, 0.02, 0.015, 0.00002],
-    [0.002, 0.04, 0, 0.02, 0.02, 0.00002],
-    [0.01, 0.04, 0.04, 0, 0.04, 0.0001],
-    [0.01, 0.04, 0.1, 0.1, 0, 0.003],
-    [0.001, 0.02, 0.02, 0.02, 0.15, 0],
+    [0, 0.0015, 0, 0.08, 0.006, 0.00002],
+    [0.004, 0, 0, 0.008, 0.009, 0.00001],
+    [0.002, 0.07, 0, 0.03, 0.027, 0.00002],
+    [0.007, 0.016, 0.043, 0, 0.02, 0.00006],
+    [0.012, 0.036, 0.085, 0.06, 0, 0.004],
+    [0.001, 0.02, 0.017, 0.03, 0.12, 0],
 ]
-cdef double[MOTIONS] FIRST_ODDS = [0.2, 0.2, 0.1, 0.25, 0.2, 0.05]
+cdef double[MOTIONS] HABIT_PULL = [1.3, 2, 2.3, 2.7, 5.6, 160]  # how much faster a change is, into a constant habit
+cdef double HABIT_S = 45
+cdef double[MOTIONS] FIRST_ODDS = [0.15, 0.2, 0.1, 0.34, 0.14, 0.07]
 cdef double[MOTIONS] FIRST_SPEED_MPS = [0.01, 100, 100, 30, 100, 300]
 cdef double LEAST_ODDS = 1e-12
 cdef double TURNING_MPS = 1  # below this speed an acceleration does not turn with the heading
 
 cdef double LEAST_NOISE_M = 0.002
 cdef double FORGETTING = 0.99  # of the evidence for a hypothesis, at each fix
+cdef double EXCESS_COST = 0.024  # at each fix, for each factor of e by which a variance exceeds the expected
 cdef double WAKING_LOG_ODDS = -9  # against the best hypothesis
 cdef double SLEEPING_LOG_ODDS = -16
-cdef double FIRST_LOG_ODDS_A_LEVEL = -0.7  # until the fixes show noise, they are believed
+cdef double FIRST_LOG_ODDS_A_LEVEL = -0.8  # until the fixes show noise, they are believed
 
 cdef double[N] H = [1, 0, 0, 1, 1]
 
@@ -63,12 +66,12 @@ cdef struct Hypothesis:
     double variance  # at an HDOP of 1
     Colour* colour
     double odds[MOTIONS]
+    double habits[MOTIONS]  # the share of recent time spent in each motion
     Filter filters[MOTIONS]
 
 
 cdef struct Step:
     double dt
-    double changes[MOTIONS][MOTIONS]
     double F[MOTIONS][9]
     double Q[MOTIONS][9]
 
@@ -80,16 +83,9 @@ cdef struct Moments:
 
 
 cdef void plan(Step* step, double dt) noexcept nogil:
-    cdef int i, j
-    cdef double rate, staying
+    cdef int i
     step.dt = dt
     for i in range(MOTIONS):
-        rate = 0
-        for j in range(MOTIONS):
-            rate += CHANGES[i][j]
-        staying = exp(-rate * dt)
-        for j in range(MOTIONS):
-            step.changes[i][j] = staying if i == j else (1 - staying) * CHANGES[i][j] / rate
         _axis.singer(dt, MEMORY_S[i], ACCELERATION_MPS2[i] * ACCELERATION_MPS2[i], step.F[i], step.Q[i])
     memset(&step.F[STILL][1], 0, 8 * sizeof(double))
 
@@ -131,23 +127,40 @@ cdef inline int likeliest(const Hypothesis* hypothesis) noexcept nogil:
     return best
 
 
+cdef void find_flows(Hypothesis* hypothesis, double dt, double[MOTIONS][MOTIONS] flows) noexcept nogil:
+    """The odds of being in the row's motion now and in the column's after `dt`. A target returns to its habits."""
+    cdef double leaving, odds
+    cdef int i, j
+    for i in range(MOTIONS):
+        hypothesis.habits[i] += (hypothesis.odds[i] - hypothesis.habits[i]) * dt / (dt + HABIT_S)
+    for i in range(MOTIONS):
+        leaving = 0
+        for j in range(MOTIONS):
+            flows[i][j] = dt * CHANGES[i][j] * (1 + HABIT_PULL[j] * hypothesis.habits[j])
+            leaving += flows[i][j]
+        flows[i][i] = 1
+        odds = (hypothesis.odds[i] + LEAST_ODDS) / (1 + leaving)
+        for j in range(MOTIONS):
+            flows[i][j] *= odds
+
+
 cdef void mix(Hypothesis* hypothesis, const Step* step, int axes) noexcept nogil:
     """Starts each motion's filter from all those that may have come before it."""
     cdef Filter about = hypothesis.filters[likeliest(hypothesis)]
     cdef Moments parts[MOTIONS]
     cdef Moments total
-    cdef double before[MOTIONS]
+    cdef double flows[MOTIONS][MOTIONS]
     cdef int i, j
+    find_flows(hypothesis, step.dt, flows)
     for i in range(MOTIONS):
         to_moments(&hypothesis.filters[i], &about, axes, &parts[i])
-        before[i] = hypothesis.odds[i] + LEAST_ODDS
     for j in range(MOTIONS):
         memset(&total, 0, sizeof(Moments))
         hypothesis.odds[j] = 0
         for i in range(MOTIONS):
-            hypothesis.odds[j] += before[i] * step.changes[i][j]
+            hypothesis.odds[j] += flows[i][j]
         for i in range(MOTIONS):
-            add_moments(&total, &parts[i], before[i] * step.changes[i][j] / hypothesis.odds[j])
+            add_moments(&total, &parts[i], flows[i][j] / hypothesis.odds[j])
         from_moments(&total, &about, axes, &hypothesis.filters[j])
 
 
@@ -250,14 +263,14 @@ cdef void begin(Hypothesis* hypothesis, const double* fix, double scale) noexcep
         one.P[VELOCITY * (N + 1)] = FIRST_SPEED_MPS[motion] * FIRST_SPEED_MPS[motion]
         one.P[ACCELERATION * (N + 1)] = ACCELERATION_MPS2[motion] * ACCELERATION_MPS2[motion]
         correct(one, fix, scale * hypothesis.variance * hypothesis.colour.white)
-        hypothesis.odds[motion] = FIRST_ODDS[motion]
+        hypothesis.odds[motion] = hypothesis.habits[motion] = FIRST_ODDS[motion]
 
 
 cdef class Bank:
     """After `start`, `predict` or `update`, the attributes hold the mean over all hypotheses; variances are an axis's."""
 
-    cdef readonly double complex position, velocity, acceleration, wander
-    cdef readonly double position_variance, cross_covariance, velocity_variance, noise_variance, white_variance
+    cdef readonly double complex position, velocity, acceleration, wander, slow_wander
+    cdef readonly double position_variance, cross_covariance, velocity_variance, noise_variance
     cdef Colour colours[MAX_COLOURS]
     cdef Hypothesis hypotheses[MAX_COLOURS * LEVELS]
     cdef Step step
@@ -314,7 +327,7 @@ cdef class Bank:
                 found = max(found, self.hypotheses[i].log_odds + weigh(&self.hypotheses[i], z, self.scale, self.axes, odds))
         return found
 
-    def update(self, double complex fix):
+    def update(self, double complex fix, double error_m):
         cdef double[2] z = [fix.real, fix.imag]
         cdef double odds[MOTIONS]
         cdef int i, motion
@@ -324,6 +337,7 @@ cdef class Bank:
                 each = &self.hypotheses[i]
                 if each.awake:
                     each.log_odds = FORGETTING * each.log_odds + weigh(each, z, self.scale, self.axes, odds)
+                    each.log_odds -= EXCESS_COST * max(0.0, log(self.scale * each.variance / (error_m * error_m)))
                     each.odds = odds
                     for motion in range(MOTIONS):
                         correct(&each.filters[motion], z, self.scale * each.variance * each.colour.white)
@@ -350,7 +364,7 @@ cdef class Bank:
         self.next_woken = (self.next_woken + WAKING_STRIDE) % self.count
         if not woken.awake:
             woken.awake, woken.log_odds = True, WAKING_LOG_ODDS
-            woken.odds = self.hypotheses[self.best].odds
+            woken.odds, woken.habits = self.hypotheses[self.best].odds, self.hypotheses[self.best].habits
             for motion in range(MOTIONS):
                 woken.filters[motion] = self.hypotheses[self.best].filters[motion]
                 reset_wander(woken, &woken.filters[motion], self.scale)
@@ -379,13 +393,12 @@ cdef class Bank:
         cdef Hypothesis* each
         cdef int i, motion
         memset(&total, 0, sizeof(Moments))
-        self.noise_variance = self.white_variance = 0
+        self.noise_variance = 0
         for i in range(self.count):
             each = &self.hypotheses[i]
             if each.awake:
                 weight = exp(each.log_odds) / total_odds
                 self.noise_variance += weight * self.scale * each.variance
-                self.white_variance += weight * self.scale * each.variance * each.colour.white
                 for motion in range(MOTIONS):
                     to_moments(&each.filters[motion], about, self.axes, &part)
                     add_moments(&total, &part, weight * each.odds[motion])
@@ -393,7 +406,8 @@ cdef class Bank:
         self.position = vector(&mean, POSITION)
         self.velocity = vector(&mean, VELOCITY)
         self.acceleration = vector(&mean, ACCELERATION)
-        self.wander = vector(&mean, WANDER) + vector(&mean, WANDER + 1)
+        self.slow_wander = vector(&mean, WANDER + 1)
+        self.wander = vector(&mean, WANDER) + self.slow_wander
         self.position_variance = fabs(mean.P[POSITION * (N + 1)])
         self.cross_covariance = mean.P[POSITION * N + VELOCITY]
         self.velocity_variance = fabs(mean.P[VELOCITY * (N + 1)])

@@ -12,10 +12,15 @@ from noctule.edge.gnss.noise import Colour
 
 JUMP_ODDS = 1e-4  # for each fix, and each factor of e in the jump's size
 PLAUSIBLE_SIGMAS = 4.0  # a smaller jump may as well be towards the truth, and is believed at once
+# What a target might do between fixes: accelerate from rest, and turn, up to a limit.
+NIMBLE_MPS2, NIMBLE_RAD_PER_S, HARDEST_MPS2 = 5.0, 1.0, 60.0
 SETTLING_FIXES = 4  # before so many, the track is no more credible than a fix
 MAX_GAP_S = 3600.0
 LEAST_BIAS_SHARE = 0.25  # of the expected variance, however much quick noise the fixes show
-LEAST_GAIN = 0.02  # the share of the variance that smoothing must remove, or the fix is reported as it came
+# How much of the estimated noise is taken off a fix. Slow noise is hard to tell from slow motion.
+QUICK_TRUST, SLOW_TRUST = 0.9, 0.25
+DRIFT_PER_S = 0.03  # of the slow bias, as a share of its size: an error of the velocity that no fix shows
+LEAST_GAIN = 0.025  # the share of the variance that smoothing must remove, or the fix is reported as it came
 GAIN_FIXES = 20  # over which that is averaged
 
 
@@ -95,7 +100,8 @@ class FixFilter:
         else:
             self._surprise, self.measured = fix, None
             self._jump, self._jumped_at = fix - self.expected_fix, self.t
-            if abs(self._jump) <= plausible_m or self.fixes < SETTLING_FIXES or not self._jump_hold_s:
+            reach_m = min(HARDEST_MPS2, NIMBLE_MPS2 + NIMBLE_RAD_PER_S * abs(bank.velocity)) * dt**2 / 2
+            if abs(self._jump) <= plausible_m + reach_m or self.fixes < SETTLING_FIXES or not self._jump_hold_s:
                 self._jumped_at = -math.inf
 
     def _explains(self, fix: complex) -> bool:
@@ -112,7 +118,7 @@ class FixFilter:
             self._jump = 0j
 
     def _use(self, fix: complex) -> None:
-        self.bank.update(fix)
+        self.bank.update(fix, self._error_m)
         self.fixes += 1
         self.measured, self._surprise = fix, None
         self._gain_m2 += (abs(fix - self.bank.position) ** 2 / self._axes - self._gain_m2) / min(self.fixes, GAIN_FIXES)
@@ -120,10 +126,14 @@ class FixFilter:
     def _report(self, error_m: float) -> Estimate:
         bank = self.bank
         variance = bank.position_variance + max(error_m**2 - bank.noise_variance, LEAST_BIAS_SHARE * error_m**2)
-        position = bank.position
-        if self.measured is not None and self._gain_m2 < LEAST_GAIN * variance:
+        if self.measured is None:
+            believed = self._jumped_at == -math.inf
+            position = self.expected_fix + self._jump if believed else bank.position
+        elif self._gain_m2 < LEAST_GAIN * variance:
             position = self.measured
-        elif self._surprise is not None and self._jumped_at == -math.inf:
-            position = self._surprise
+        else:
+            quick = self.measured - bank.position - bank.slow_wander
+            position = self.measured - QUICK_TRUST * quick - SLOW_TRUST * bank.slow_wander
         variance += abs(self._jump) ** 2 / 4  # the 95% region holds both the track and the fixes
-        return Estimate(position, bank.velocity, variance, bank.cross_covariance, bank.velocity_variance)
+        velocity_variance = bank.velocity_variance + (DRIFT_PER_S * error_m) ** 2
+        return Estimate(position, bank.velocity, variance, bank.cross_covariance, velocity_variance)

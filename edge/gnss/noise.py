@@ -25,7 +25,8 @@ class Colour(NamedTuple):
 
 WHITE = Colour(1.0, (0.0, 0.0), (1.0, 1.0))
 PINK = Colour(0.2, (0.35, 0.45), (2.0, 20.0))
-RED = Colour(0.01, (0.09, 0.9), (5.0, 60.0))
+QUICK_PINK = Colour(0.2, (0.35, 0.45), (0.2, 2.0))  # the same at ten fixes a second
+RED = Colour(0.001, (0.049, 0.95), (5.0, 60.0))
 
 
 def usable_hdop(hdop: float) -> float:
@@ -51,6 +52,6 @@ def colours(noise: NoiseSettings | None) -> list[Colour]:
     """The colours that the filter chooses from. Receivers smooth differently in motion, so the usual ones stay."""
     variance = noise.white_m**2 + noise.wander_m[0] ** 2 + noise.wander_m[1] ** 2 if noise else 0.0
     if noise is None or variance == 0:
-        return [WHITE, PINK, RED]
+        return [WHITE, PINK, QUICK_PINK, RED]
     wander = noise.wander_m[0] ** 2 / variance, noise.wander_m[1] ** 2 / variance
-    return [WHITE, PINK, RED, Colour(max(noise.white_m**2 / variance, LEAST_WHITE_SHARE), wander, noise.wander_s)]
+    return [WHITE, PINK, QUICK_PINK, RED, Colour(max(noise.white_m**2 / variance, LEAST_WHITE_SHARE), wander, noise.wander_s)]
