@@ -1,0 +1,492 @@
+"""The particle filter of one tag.
+
+A particle is a position, a velocity and a pace (its speed's scale, so the cloud learns how fast the tag is). Given its
+path, the tag's power, the path-loss exponent and each anchor's passing shadow are linear, so each particle carries their
+estimates and need not sample them.
+"""
+
+from libc.math cimport INFINITY, M_LN2, M_LN10, cos, exp, hypot, log, sin, sqrt
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from noctule.edge.rssi._fast cimport clip, exp2_fast, log2_fast, sqrtf
+from noctule.edge.rssi._site cimport Anchor, Field
+
+import numpy as np
+
+cdef enum:
+    LANES = 64  # particles in a block
+    SHADOWS = 16  # the anchors heard last, whose shadows are remembered
+    FIXED_ROWS = 10  # of a block, before its shadows
+    NORMALS = 1 << 15
+    DENSITY_STEPS = 1024
+
+cdef double STEP_S = 0.05  # packets closer in time share one move
+cdef double VELOCITY_MEMORY_S = 20
+cdef double JUMP_S = 20  # between changes of pace and direction
+cdef double PACE_SPREAD = 1.0  # of its logarithm
+cdef double SHADOW_MEMORY_S = 5
+cdef double SHADOW_SHARE = 0.5
+cdef double TEMPER = 1
+cdef double POWER_MEMORY_S = 600
+cdef double WALL_RATE = 3
+cdef double WALL_DEPTH = 0.02
+cdef double BANDWIDTH = 0.2
+cdef double RESOLUTION = 0.7
+cdef double STEADY = 0.0
+cdef double LOST_PACKETS = 24
+cdef double LOST_MISFIT = 4
+cdef float DB_PER_OCTAVE = 10 * M_LN2 / M_LN10
+
+
+cdef struct Block:
+    float x[LANES]
+    float y[LANES]
+    float vx[LANES]
+    float vy[LANES]
+    float pace[LANES]
+    float power[LANES]  # in dB above the anchors' laws
+    float exponent[LANES]  # likewise
+    float power_variance[LANES]
+    float covariance[LANES]
+    float exponent_variance[LANES]
+    float shadow[SHADOWS][LANES]
+    float log_weight[LANES]  # to base 2
+    float weight[LANES]
+
+
+cdef struct Shadow:
+    void* anchor  # only ever compared
+    double t
+    double variance
+
+
+cdef class Workshop:
+    """The tables and scratch space that the clouds of one tracker share."""
+
+    cdef Field field
+    cdef int blocks
+    cdef float[::1] normals, log_density, row
+    cdef int[::1] parents
+    cdef float reach
+    cdef uint64_t seed
+
+    def __init__(self, Field field not None, int particles, residuals, log_density, uint64_t seed):
+        self.field, self.seed = field, seed
+        self.blocks = max(1, (particles + LANES - 1) // LANES)
+        self.reach = residuals[len(residuals) - 1]
+        steps = np.linspace(-self.reach, self.reach, DENSITY_STEPS + 1)
+        self.log_density = (np.interp(steps, residuals, log_density - log_density.max()) / M_LN2).astype(np.float32)
+        self.row = np.empty(self.blocks * LANES, np.float32)
+        self.parents = np.empty(self.blocks * LANES, np.intc)
+        self.normals = np.empty(NORMALS + LANES, np.float32)
+        cdef int i
+        for i in range(NORMALS + LANES):  # Box and Muller's
+            self.normals[i] = sqrt(-2 * log(1 - uniform(&seed))) * cos(6.283185307179586 * uniform(&seed))
+
+
+cdef inline double uniform(uint64_t* state) noexcept nogil:
+    """SplitMix64, within [0, 1)."""
+    state[0] += 0x9E3779B97F4A7C15ULL
+    cdef uint64_t z = state[0]
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return ((z ^ (z >> 31)) >> 11) / 9007199254740992.0
+
+
+cdef class Cloud:
+    cdef Workshop shop
+    cdef Field field
+    cdef object storage
+    cdef Block* block
+    cdef int blocks, shadows_used
+    cdef Shadow shadows[SHADOWS]
+    cdef uint64_t random
+    cdef double t, total_weight, misfit, resolution_m
+    cdef bint fresh, summed, on_course
+    cdef double mean[4]
+    cdef double spread[4][4]
+    cdef double pace2
+    cdef double turn, ax, ay, density, start_vx, start_vy, start_sigma_mps
+    cdef double information[3]
+
+    def __init__(self, Workshop shop not None, double t):
+        self.shop, self.field, self.blocks, self.random, self.t = shop, shop.field, shop.blocks, shop.seed + 1, t
+        self.storage = bytearray(self.blocks * sizeof(Block))
+        self.block = <Block*><char*>self.storage
+        self.scatter()
+
+    def follow(self, course, double x, double y):
+        """Starts from a known course at (x, y), and keeps to its model of motion."""
+        cdef int b, i
+        cdef double sigma_m = course.position_sigma_m
+        self.on_course, self.turn, self.density = True, course.turn_rad_per_s, course.acceleration_density
+        self.ax, self.ay = course.acceleration_mps2
+        self.start_vx, self.start_vy = course.velocity_mps
+        self.start_sigma_mps = course.velocity_sigma_mps
+        for b in range(self.blocks):
+            for i in range(LANES):
+                self.block[b].x[i] = x + sigma_m * self.normals()[0]
+                self.block[b].y[i] = y + sigma_m * self.normals()[0]
+        self.draw_velocities()
+
+    def add(self, double t, Anchor anchor not None, double dbm):
+        """Uses one packet. A late one counts as made now."""
+        with nogil:
+            if t >= self.t + STEP_S:
+                if self.fresh:  # so far the packets have only thinned out the velocities
+                    self.draw_velocities()
+                self.move(t - self.t)
+                self.t, self.fresh = t, False
+            self.weigh(anchor, dbm)
+            if self.misfit > LOST_MISFIT:
+                self.scatter()
+                self.weigh(anchor, dbm)
+            if self.normalise() < 0.5 * self.blocks * LANES:
+                self.resample()
+            self.summed = False
+
+    def report(self, double t, double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row):
+        """Writes the horizontal part of a row of a track table, carried forward to `t`. The cloud stays as it is."""
+        if not (0 <= row < min(states.shape[0], covariances.shape[0])
+                and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6):
+            raise ValueError("no such row in a track table")
+        cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / JUMP_S)
+        cdef double kept = exp(-dt / memory_s), travel = memory_s * (1 - kept)
+        cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
+        cdef int i, j
+        if not self.summed:
+            self.sum_up()
+        cdef double det = self.information[0] * self.information[2] - self.information[1] ** 2
+        for i in range(2):
+            states[row, i] = self.mean[i] + travel * self.mean[i + 2]
+            states[row, i + 3] = kept * self.mean[i + 2]
+            for j in range(2):
+                covariances[row, i, j] = (
+                    self.spread[i][j] + travel * (self.spread[i][j + 2] + self.spread[i + 2][j])
+                    + travel * travel * self.spread[i + 2][j + 2] + wander * (i == j)
+                )
+                covariances[row, i, j + 3] = covariances[row, j + 3, i] = (
+                    kept * (self.spread[i][j + 2] + travel * self.spread[i + 2][j + 2])
+                    + self.pace2 * travel * (1 - kept) * (i == j)
+                )
+                covariances[row, i + 3, j + 3] = (
+                    kept * kept * self.spread[i + 2][j + 2] + self.pace2 * (1 - kept * kept) * (i == j)
+                )
+
+    cdef inline const float* normals(self) noexcept nogil:
+        """A block's worth of normal numbers: a random stretch of a long table costs far less than drawing them."""
+        return &self.shop.normals[<int>(uniform(&self.random) * <double>NORMALS)]
+
+    cdef void scatter(self) noexcept nogil:
+        """Starts afresh, anywhere in the area."""
+        cdef Block* p
+        cdef int b, i
+        memset(self.block, 0, self.blocks * sizeof(Block))
+        self.fresh, self.on_course, self.summed, self.shadows_used, self.misfit = True, False, False, 0, 0
+        self.total_weight = self.blocks * LANES
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                p.x[i] = self.field.west + (self.field.east - self.field.west) * uniform(&self.random)
+                p.y[i] = self.field.south + (self.field.north - self.field.south) * uniform(&self.random)
+                p.power_variance[i], p.exponent_variance[i] = self.field.power_variance, self.field.exponent_variance
+                p.weight[i] = 1
+        self.draw_velocities()
+
+    cdef void draw_velocities(self) noexcept nogil:
+        cdef int b, i
+        for b in range(self.blocks):
+            for i in range(LANES):
+                if self.on_course:
+                    self.block[b].vx[i] = self.start_vx + self.start_sigma_mps * self.normals()[0]
+                    self.block[b].vy[i] = self.start_vy + self.start_sigma_mps * self.normals()[0]
+                else:
+                    self.jump(self.block + b, i)
+
+    cdef inline void jump(self, Block* p, int i) noexcept nogil:
+        cdef const float* noise = self.normals()
+        p.pace[i] = self.field.speed_mps * 0.7 * exp2_fast(PACE_SPREAD / M_LN2 * noise[0])
+        p.vx[i], p.vy[i] = p.pace[i] * noise[1], p.pace[i] * noise[2]
+
+    cdef void move(self, double dt) noexcept nogil:
+        if self.on_course:
+            self.steer(dt)
+        else:
+            self.roam(dt)
+            self.press_inward(dt)
+        self.forget_power(dt)
+
+    cdef void steer(self, double dt) noexcept nogil:
+        """A coordinated turn with a steady acceleration, by the trapezium rule."""
+        cdef float c = cos(self.turn * dt), s = sin(self.turn * dt), kick = sqrt(self.density * dt), half = dt / 2
+        cdef float gain_x = self.ax * dt, gain_y = self.ay * dt, vx, vy
+        cdef const float* east
+        cdef const float* north
+        cdef Block* p
+        cdef int b, i
+        for b in range(self.blocks):
+            p, east, north = self.block + b, self.normals(), self.normals()
+            for i in range(LANES):
+                vx = c * p.vx[i] - s * p.vy[i] + gain_x + kick * east[i]
+                vy = s * p.vx[i] + c * p.vy[i] + gain_y + kick * north[i]
+                p.x[i] += half * (p.vx[i] + vx)
+                p.y[i] += half * (p.vy[i] + vy)
+                p.vx[i], p.vy[i] = vx, vy
+
+    cdef void roam(self, double dt) noexcept nogil:
+        """Velocities drift as Ornstein and Uhlenbeck's, and now and then a particle takes a wholly new one."""
+        cdef float kept = exp(-dt / VELOCITY_MEMORY_S), kick = sqrt(1 - kept * kept)
+        cdef float half = VELOCITY_MEMORY_S * (1 - kept) / (1 + kept)  # dt / 2 for a short step
+        cdef float stray = sqrt(2 * VELOCITY_MEMORY_S * max(dt - 2.0 * half, 0))
+        cdef double stride = 1 / (1 - exp(-dt / JUMP_S)), chosen = stride * uniform(&self.random)
+        cdef Block* p
+        cdef int b
+        while chosen < self.blocks * LANES:
+            self.jump(self.block + <int>chosen // LANES, <int>chosen % LANES)
+            chosen += stride
+        for b in range(self.blocks):
+            p = self.block + b
+            drift(p.x, p.vx, p.pace, self.normals(), self.normals(), kept, kick, half, stray)
+            drift(p.y, p.vy, p.pace, self.normals(), self.normals(), kept, kick, half, stray)
+
+    cdef void press_inward(self, double dt) noexcept nogil:
+        """Time outside the area costs weight, so that only clear evidence takes a tag there."""
+        cdef float west = self.field.west, south = self.field.south, east = self.field.east, north = self.field.north
+        cdef float steepness = 1 / (WALL_DEPTH * hypot(east - west, north - south)), cost = WALL_RATE * min(dt, 1.0)
+        cdef float dx, dy
+        cdef Block* p
+        cdef int b, i
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                dx, dy = p.x[i] - clip(p.x[i], west, east), p.y[i] - clip(p.y[i], south, north)
+                p.log_weight[i] -= cost * clip(steepness * sqrtf(dx * dx + dy * dy), 0, 1)
+
+    cdef void forget_power(self, double dt) noexcept nogil:
+        """Batteries fade and tags go into pockets."""
+        cdef float renewed = 1 - exp(-dt / POWER_MEMORY_S), variance = min(self.field.power_variance, 9.0)
+        cdef int b, i
+        for b in range(self.blocks):
+            for i in range(LANES):
+                self.block[b].power_variance[i] += renewed * variance
+
+    cdef int shadow_of(self, Anchor anchor) noexcept nogil:
+        """The anchor's slot, taken if need be from the one that has been silent longest."""
+        cdef int slot, oldest = 0
+        for slot in range(self.shadows_used):
+            if self.shadows[slot].anchor == <void*>anchor:
+                return slot
+            if self.shadows[slot].t < self.shadows[oldest].t:
+                oldest = slot
+        if self.shadows_used < SHADOWS:
+            oldest = self.shadows_used
+            self.shadows_used += 1
+        self.shadows[oldest] = Shadow(<void*>anchor, -INFINITY, 0)
+        return oldest
+
+    cdef void weigh(self, Anchor anchor, double dbm) noexcept nogil:
+        cdef int slot = self.shadow_of(anchor), b, i
+        cdef Shadow* shadow = self.shadows + slot
+        cdef float kept = exp((shadow.t - self.t) / SHADOW_MEMORY_S)
+        cdef float shadow2 = kept * kept * shadow.variance + (1 - kept * kept) * SHADOW_SHARE * anchor.shadow2
+        cdef float noise2 = anchor.scatter2 + max(1 - SHADOW_SHARE, 0) * anchor.shadow2
+        cdef float temper = 1 / (1 + TEMPER * anchor.shadow2 / (anchor.shadow2 + anchor.scatter2))
+        cdef float x = anchor.x, y = anchor.y, rise2 = anchor.rise2, reference_db = self.field.reference_db
+        cdef float excess = dbm - anchor.power_dbm, exponent = anchor.exponent
+        cdef float steps_per_sigma = <float>DENSITY_STEPS / (2 * self.shop.reach)
+        cdef const float* log_density = &self.shop.log_density[0]
+        cdef float correction[LANES]
+        cdef float variance[LANES]
+        cdef float old_shadow[LANES]
+        cdef float misfit[LANES]
+        cdef int step[LANES]
+        cdef float dx, dy, loss_db, lever, power_gain, exponent_gain, total2, precision, z, pull, surprise = 0
+        cdef Block* p
+        memset(misfit, 0, sizeof(misfit))
+        for b in range(self.blocks):
+            p = self.block + b
+            look_up(anchor, p, correction, variance)
+            memcpy(old_shadow, p.shadow[slot], sizeof(old_shadow))
+            for i in range(LANES):
+                dx, dy = p.x[i] - x, p.y[i] - y
+                loss_db = <float>0.5 * DB_PER_OCTAVE * log2_fast(dx * dx + dy * dy + rise2)
+                lever = reference_db - loss_db
+                power_gain = p.power_variance[i] + lever * p.covariance[i]
+                exponent_gain = p.covariance[i] + lever * p.exponent_variance[i]
+                total2 = noise2 + variance[i] + shadow2 + clip(power_gain + lever * exponent_gain, 0, 1e9)
+                precision = <float>1 / sqrtf(total2)
+                z = precision * (
+                    excess + exponent * loss_db - correction[i] - p.power[i] - lever * p.exponent[i]
+                    - kept * old_shadow[i]
+                )
+                step[i] = <int>clip(z * steps_per_sigma + <float>(DENSITY_STEPS / 2 + 0.5), 0, DENSITY_STEPS)
+                p.log_weight[i] -= <float>0.5 * temper * log2_fast(total2)
+                z = clip(z, -3, 3)
+                misfit[i] += p.weight[i] * z * z
+                pull, precision = z * precision, precision * precision
+                old_shadow[i] = kept * old_shadow[i] + shadow2 * pull
+                p.power[i] += power_gain * pull
+                p.exponent[i] += exponent_gain * pull
+                p.power_variance[i] -= power_gain * power_gain * precision
+                p.covariance[i] -= power_gain * exponent_gain * precision
+                p.exponent_variance[i] -= exponent_gain * exponent_gain * precision
+            memcpy(p.shadow[slot], old_shadow, sizeof(old_shadow))
+            for i in range(LANES):
+                p.log_weight[i] += temper * log_density[step[i]]
+        shadow.t, shadow.variance = self.t, shadow2 * noise2 / (shadow2 + noise2)
+        self.misfit += (lane_sum(misfit) / self.total_weight - self.misfit) / LOST_PACKETS
+        dx, dy = self.block.x[0] - x, self.block.y[0] - y
+        self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * (noise2 + shadow2)) * M_LN10 / (10 * exponent)
+
+    cdef double normalise(self) noexcept nogil:
+        """Renews the weights from their logarithms, and returns the effective number of particles."""
+        cdef float highest[LANES]
+        cdef float total[LANES]
+        cdef float squares[LANES]
+        cdef float peak = -INFINITY
+        cdef Block* p
+        cdef int b, i
+        for i in range(LANES):
+            highest[i], total[i], squares[i] = -INFINITY, 0, 0
+        for b in range(self.blocks):
+            for i in range(LANES):
+                highest[i] = max(highest[i], self.block[b].log_weight[i])
+        for i in range(LANES):
+            peak = max(peak, highest[i])
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                p.log_weight[i] -= peak
+                p.weight[i] = exp2_fast(p.log_weight[i])
+                total[i] += p.weight[i]
+                squares[i] += p.weight[i] * p.weight[i]
+        self.total_weight = lane_sum(total)
+        return self.total_weight * self.total_weight / lane_sum(squares)
+
+    cdef void resample(self) noexcept nogil:
+        """Systematic resampling."""
+        cdef int count = self.blocks * LANES, parent = 0, child, row, b, i
+        cdef int* parents = &self.shop.parents[0]
+        cdef float* copy = &self.shop.row[0]
+        cdef double stride = self.total_weight / count, mark = stride * uniform(&self.random)
+        cdef double reached = self.block.weight[0]
+        self.sum_up()
+        for child in range(count):
+            while reached < mark and parent < count - 1:
+                parent += 1
+                reached += self.block[parent // LANES].weight[parent % LANES]
+            parents[child] = parent
+            mark += stride
+        for row in range(FIXED_ROWS + self.shadows_used):
+            for b in range(self.blocks):
+                memcpy(copy + b * LANES, <float*>(self.block + b) + row * LANES, LANES * sizeof(float))
+            for b in range(self.blocks):
+                for i in range(LANES):
+                    (<float*>(self.block + b))[row * LANES + i] = copy[parents[b * LANES + i]]
+        for b in range(self.blocks):
+            for i in range(LANES):
+                self.block[b].log_weight[i], self.block[b].weight[i] = 0, 1
+        self.total_weight = count
+        self.separate()
+
+    cdef void separate(self) noexcept nogil:
+        """Moves copies apart, keeping the mean and covariance: each takes a little of the difference of two others.
+
+        The step stays below what a packet can resolve, so that a ring or two rival places keep their shape.
+        """
+        cdef double size_m = sqrt(self.spread[0][0] + self.spread[1][1])
+        cdef float h = min(BANDWIDTH, RESOLUTION * self.resolution_m / (size_m + 1e-9)), shrink = sqrt(1 - h * h)
+        cdef double L[4][4]
+        cdef float noise[4][LANES]
+        cdef float* values
+        cdef float centre, factor
+        cdef int b, i, j, k
+        cdef double total
+        for i in range(4):
+            for j in range(i + 1):
+                total = self.spread[i][j]
+                for k in range(j):
+                    total -= L[i][k] * L[j][k]
+                L[i][j] = sqrt(max(total, 1e-12)) if i == j else total / L[j][j]
+        for b in range(self.blocks):
+            for j in range(4):
+                memcpy(noise[j], self.normals(), LANES * sizeof(float))
+                values, centre = <float*>(self.block + b) + j * LANES, self.mean[j]
+                for i in range(LANES):
+                    values[i] = centre + shrink * (values[i] - centre)
+                for k in range(j + 1):
+                    factor = h * L[j][k]
+                    for i in range(LANES):
+                        values[i] += factor * noise[k][i]
+
+    cdef void sum_up(self) noexcept nogil:
+        """The weighted mean and covariance of position and velocity."""
+        cdef float first[4][LANES]
+        cdef float second[4][4][LANES]
+        cdef float offsets[4][LANES]
+        cdef float paces[LANES]
+        cdef const float* values
+        cdef float centre
+        cdef Block* p
+        cdef int b, i, j, k
+        memset(first, 0, sizeof(first))
+        memset(second, 0, sizeof(second))
+        memset(paces, 0, sizeof(paces))
+        for b in range(self.blocks):
+            p = self.block + b
+            for j in range(4):
+                values = <float*>p + j * LANES
+                for i in range(LANES):
+                    first[j][i] += p.weight[i] * values[i]
+            for i in range(LANES):
+                paces[i] += p.weight[i] * p.pace[i] * p.pace[i]
+        for j in range(4):
+            self.mean[j] = lane_sum(first[j]) / self.total_weight
+        for b in range(self.blocks):
+            p = self.block + b
+            for j in range(4):
+                values, centre = <float*>p + j * LANES, self.mean[j]
+                for i in range(LANES):
+                    offsets[j][i] = values[i] - centre
+                for k in range(j + 1):
+                    for i in range(LANES):
+                        second[j][k][i] += p.weight[i] * offsets[j][i] * offsets[k][i]
+        for j in range(4):
+            for k in range(j + 1):
+                self.spread[j][k] = self.spread[k][j] = lane_sum(second[j][k]) / self.total_weight
+        self.pace2, self.summed = lane_sum(paces) / self.total_weight, True
+
+
+cdef inline void drift(float* position, float* velocity, const float* pace, const float* first, const float* second,
+                       float kept, float kick, float half, float stray) noexcept nogil:
+    cdef float after
+    cdef int i
+    for i in range(LANES):
+        after = kept * velocity[i] + kick * pace[i] * first[i]
+        position[i] += half * (velocity[i] + after) + stray * pace[i] * second[i]
+        velocity[i] = after
+
+
+cdef inline void look_up(Anchor anchor, const Block* p, float* correction, float* variance) noexcept nogil:
+    """The radio map's nearest cells."""
+    cdef int columns = anchor.cells.shape[1], i
+    cdef float last_column = columns - 1, last_row = anchor.cells.shape[0] - 1
+    cdef float west = anchor.west, south = anchor.south, scale = anchor.cells_per_m
+    cdef const float* cells = &anchor.cells[0, 0, 0]
+    cdef int index[LANES]
+    for i in range(LANES):
+        index[i] = 2 * (
+            <int>clip((p.y[i] - south) * scale, 0, last_row) * columns
+            + <int>clip((p.x[i] - west) * scale, 0, last_column)
+        )
+    for i in range(LANES):
+        correction[i], variance[i] = cells[index[i]], cells[index[i] + 1]
+
+
+cdef inline double lane_sum(const float* lanes) noexcept nogil:
+    cdef double total = 0
+    cdef int i
+    for i in range(LANES):
+        total += lanes[i]
+    return total

@@ -1,0 +1,22 @@
+import numpy as np
+from numpy.typing import NDArray
+
+class Anchor:
+    x: float
+    y: float
+    rise2: float
+    power_dbm: float
+    exponent: float
+    scatter2: float
+    shadow2: float
+    def set_map(self, cells: NDArray[np.float32], west: float, south: float, cell_m: float) -> None: ...
+
+class Field:
+    west: float
+    south: float
+    east: float
+    north: float
+    speed_mps: float
+    power_variance: float
+    exponent_variance: float
+    reference_db: float

@@ -1,0 +1,113 @@
+"""A site's anchors and area, with a sensible guess for all that its settings leave out."""
+
+import math
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from noctule.edge.rssi._site import Anchor, Field
+from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap, load_map
+from noctule.edge.rssi.settings import AnchorSettings, RssiSettings
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Floats
+
+MAX_ANCHORS = 1024
+# What is assumed of radios that were never calibrated.
+POWER_DBM, POWER_SIGMA_DB = -45.0, 40.0
+EXPONENT, EXPONENT_SIGMA = 2.4, 0.6
+SCATTER_DB = 5.0
+ANCHOR_SIGMA_DB = 2.5  # between one receiver and the next
+TAIL_DEGREES = 6  # of Student's t
+AREA_MARGIN = 0.05  # of the anchors' diagonal, around them
+LEAST_ASPECT = 0.3  # anchors along one wall still watch a room
+LONE_ANCHOR_AREA_M = 20.0
+SPEED_PER_ROOT_M = 0.1  # larger sites hold faster things: 0.5 m/s in a hall of 25 m, 3 m/s over a kilometre
+
+
+class Site:
+    def __init__(self, settings: RssiSettings, radio_map: RadioMap | None = None) -> None:
+        self.settings = settings
+        self.map = radio_map or (load_map(settings.map) if settings.map else None)
+        self._laws = dict(settings.anchors)
+        self.positions_m = read_anchors(settings.anchors_file) if settings.anchors_file else {}
+        for name, law in self._laws.items():
+            if law.position_m is not None:
+                self.positions_m[name] = np.array((*law.position_m, math.nan)[:3])
+        if len(self.positions_m) > MAX_ANCHORS:
+            raise NoctuleError(f"a site may have at most {MAX_ANCHORS} anchors, not {len(self.positions_m)}")
+        student = -(TAIL_DEGREES + 1) / 2 * np.log1p(RESIDUALS**2 / (TAIL_DEGREES - 2))
+        self.log_density = self.map.log_density if self.map else student
+        self.field = Field()
+        self.field.power_variance = (settings.tag_power_sigma_db if self._given("power_dbm") else POWER_SIGMA_DB) ** 2
+        self.field.exponent_variance = 0.0 if self._given("exponent") else EXPONENT_SIGMA**2
+        self.anchors: dict[str, Anchor] = {}
+        self.centre_m = np.zeros(2)
+        self.height_m = 0.0
+        self.placed = False
+        if self.positions_m:
+            self.cover(list(self.positions_m.values()))
+        for name, position_m in self.positions_m.items():
+            self.place(name, *position_m)
+
+    def cover(self, positions_m: ArrayLike) -> None:
+        """Fits the area around anchors at these (N, 3) positions. The first call fixes the centre and the height."""
+        positions = np.asarray(positions_m)
+        area_m = np.array(self.settings.area_m or area_around(positions[:, :2])).reshape(2, 2)
+        if not (area_m[0] < area_m[1]).all():
+            raise NoctuleError("setting 'rssi.area_m' is west, south, east, north, and must enclose some ground")
+        if not self.placed:
+            lowest_m = float(np.nan_to_num(np.fmin.reduce(positions[:, 2])))
+            self.height_m = lowest_m if self.settings.height_m is None else self.settings.height_m
+            self.centre_m, self.placed = area_m.mean(axis=0), True
+        field, diagonal_m = self.field, math.dist(*area_m)
+        field.west, field.south, field.east, field.north = (area_m - self.centre_m).ravel()
+        field.speed_mps = self.settings.speed_mps or SPEED_PER_ROOT_M * math.sqrt(diagonal_m)
+        field.reference_db = 0.0 if self._given("power_dbm") else 10 * math.log10(diagonal_m / 3)
+
+    def place(self, name: str, east: float, north: float, up: float) -> Anchor:
+        """The named anchor, now at this position."""
+        anchor = self.anchors.get(name) or self._add(name)
+        anchor.x, anchor.y = east - self.centre_m[0], north - self.centre_m[1]
+        anchor.rise2 = self.settings.near_m**2 + (0.0 if math.isnan(up) else (up - self.height_m) ** 2)
+        return anchor
+
+    def _add(self, name: str) -> Anchor:
+        law, anchor = self._laws.get(name, AnchorSettings()), Anchor()
+        calibrated = law.power_dbm is not None
+        anchor.power_dbm = median(self._given("power_dbm") or [POWER_DBM]) if law.power_dbm is None else law.power_dbm
+        anchor.exponent = law.exponent or median(self._given("exponent") or [EXPONENT])
+        anchor.scatter2 = (law.scatter_db or median(self._given("scatter_db") or [SCATTER_DB])) ** 2
+        anchor.shadow2 = self.settings.shadow_db**2 + (0.0 if calibrated else ANCHOR_SIGMA_DB**2)
+        if self.map and name in self.map.anchors:
+            west, south = self.map.corner_m - self.centre_m
+            anchor.set_map(self.map.cells[self.map.anchors.index(name)], west, south, self.map.cell_m)
+        self.anchors[name] = anchor
+        return anchor
+
+    def _given(self, key: str) -> list[float]:
+        return [value for law in self._laws.values() if (value := getattr(law, key)) is not None]
+
+
+def area_around(positions_m: Floats, margin: float = AREA_MARGIN) -> tuple[float, float, float, float]:
+    """West, south, east and north of a box around (N, 2) positions."""
+    low, high = positions_m.min(axis=0), positions_m.max(axis=0)
+    diagonal_m = math.dist(low, high)
+    sides_m = np.maximum(high - low + 2 * margin * diagonal_m, LEAST_ASPECT * diagonal_m or LONE_ANCHOR_AREA_M)
+    west, south, east, north = np.concatenate([low + high - sides_m, low + high + sides_m]).tolist()
+    return west / 2, south / 2, east / 2, north / 2
+
+
+def read_anchors(path: Path) -> dict[str, Floats]:
+    """An anchors table, with NaN for an unknown height."""
+    from noctule.edge.tables import Table  # a calibrated node reads no tables
+
+    table = Table(path)
+    positions_m: dict[str, Floats] = {}
+    for name, *position in table.rows("anchor", "x", "y", optional=("z",)):
+        if not np.array_equal(positions_m.setdefault(name, np.array(position)), position, equal_nan=True):
+            raise table.error(f"anchor {name!r} is listed twice, at different positions")
+        if len(positions_m) > MAX_ANCHORS:
+            raise table.error(f"a site may have at most {MAX_ANCHORS} anchors")
+    return positions_m

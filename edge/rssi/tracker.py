@@ -1,0 +1,165 @@
+"""Packets in, one track for each tag out."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from noctule.edge.inference.settings import InferenceSettings
+from noctule.edge.rssi._particles import Cloud, Workshop
+from noctule.edge.rssi._site import Anchor
+from noctule.edge.rssi.course import Course
+from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
+from noctule.edge.rssi.search import Search
+from noctule.edge.rssi.settings import RssiSettings
+from noctule.edge.rssi.site import MAX_ANCHORS, Site
+from noctule.edge.tracks import TrackTable
+from noctule.firmware_bridge.frames import Floats
+
+log = logging.getLogger(__name__)
+
+Place = tuple[float, float, float]
+
+MAX_LATE_S = 2.0
+MAX_DBM, MAX_COORDINATE_M = 300.0, 1e8
+MISSED_PACKETS = 3  # a tag that is heard rarely expires only after so many of its usual gaps
+GAP_MEMORY = 0.98  # of the longest gap, from packet to packet
+SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, and the beacon stays
+FIXING_ANCHORS = 3  # so many can follow a tag that moves
+HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
+
+
+class TagFilter(Protocol):
+    def follow(self, course: Course, x: float, y: float) -> None: ...
+    def add(self, t: float, anchor: Anchor, dbm: float) -> None: ...
+    def report(self, t: float, states: Floats, covariances: Floats, row: int) -> None: ...
+
+
+@dataclass(slots=True)
+class _Tag:
+    id: int
+    heard_s: float
+    gap_s: float = 0.0
+    estimator: TagFilter | Search | None = None
+    receivers: set[str] = field(default_factory=set)  # of a search
+
+
+class RssiTracker:
+    """`add` every packet, and ask for `tracks` whenever they are wanted."""
+
+    def __init__(
+        self,
+        settings: RssiSettings,
+        inference: InferenceSettings | None = None,
+        *,
+        radio_map: RadioMap | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.settings = settings
+        self.site = Site(settings, radio_map)
+        self.names: dict[int, str] = {}  # of the living tracks
+        self.dropped = 0
+        self.latest_s = -math.inf
+        self._tags: dict[str, _Tag] = {}
+        self._wanted = frozenset(settings.tags)
+        self._last_id = 0
+        self._roamers: dict[str, Place] = {}  # where each anchor that gives its own position was last
+        self._warned: set[str] = set()
+        shop = Workshop(self.site.field, settings.particles, RESIDUALS, self.site.log_density, seed)
+        self._new_filter: Callable[[float], TagFilter] = partial(Cloud, shop)
+
+    def add(self, t: float, anchor: str, tag: str, dbm: float, position_m: Place | None = None) -> bool:
+        """Whether the packet was used. An anchor that moves gives its `position_m`, with NaN for an unknown height."""
+        if self._wanted and tag not in self._wanted:
+            return False
+        if not (self.latest_s - MAX_LATE_S <= t < math.inf and abs(dbm) <= MAX_DBM):
+            return self._drop("packets that are over %g s late, or whose level is no number", MAX_LATE_S)
+        if position_m is None:
+            if anchor not in self.site.positions_m:
+                return self._drop("packets of anchors without a position, such as %r", anchor)
+        elif not self._note(anchor, position_m):
+            return self._drop("packets with impossible positions, or from anchors past the first %d", MAX_ANCHORS)
+        state = self._hear(tag, t)
+        if state is None:
+            return self._drop("tags past the first %d; raise 'rssi.max_tags', or list 'rssi.tags'", len(self._tags))
+        if position_m is not None and (search := self._search(state, anchor)):
+            search.add(position_m, dbm)
+            return True
+        if state.estimator is None or isinstance(state.estimator, Search):
+            state.estimator = self._new_filter(t)
+        heard_by = self.site.anchors[anchor] if position_m is None else self.site.place(anchor, *position_m)
+        state.estimator.add(t, heard_by, dbm)
+        return True
+
+    def expect(self, t: float, tag: str, course: Course) -> None:
+        """Starts a tag on a course that is known at `t`."""
+        if state := self._hear(tag, t):
+            state.estimator = self._new_filter(t)
+            state.estimator.follow(course, *(course.position_m - self.site.centre_m))
+
+    def tracks(self, t: float) -> TrackTable:
+        """The tracks at `t`, which is no earlier than the latest packet."""
+        self._expire(t)
+        tags, count = self._tags.values(), len(self._tags)
+        states, covariances = np.zeros((count, 6)), np.zeros((count, 6, 6))
+        covariances[:, 2, 2], covariances[:, 5, 5] = HEIGHT_SIGMA_M**2, CLIMB_SIGMA_MPS**2
+        origin_m = (*self.site.centre_m, self.site.height_m)
+        for row, tag in enumerate(tags):
+            if isinstance(tag.estimator, Search):
+                tag.estimator.report(states, covariances, row)
+                states[row, :3] -= origin_m
+            elif tag.estimator:
+                tag.estimator.report(t, states, covariances, row)
+        states[:, :3] += origin_m
+        ids, coasting_s = np.array([tag.id for tag in tags], np.int64), np.array([t - tag.heard_s for tag in tags])
+        return TrackTable(ids, states, covariances, np.full((count, 3), math.nan), np.maximum(coasting_s, 0.0))
+
+    def _hear(self, name: str, t: float) -> _Tag | None:
+        if t > self.latest_s:
+            self.latest_s = t
+        tag = self._tags.get(name)
+        if tag is None:
+            if len(self._tags) >= self.settings.max_tags:
+                return None
+            self._last_id += 1
+            tag = self._tags[name] = _Tag(self._last_id, t)
+            self.names[tag.id] = name
+        elif t > tag.heard_s:
+            tag.gap_s, tag.heard_s = max(t - tag.heard_s, GAP_MEMORY * tag.gap_s), t
+        return tag
+
+    def _note(self, anchor: str, position_m: Place) -> bool:
+        east, north, up = position_m
+        if not (abs(east) + abs(north) <= MAX_COORDINATE_M) or abs(up) > MAX_COORDINATE_M:
+            return False
+        if anchor not in self._roamers and len(self._roamers) >= MAX_ANCHORS:
+            return False
+        moved = self._roamers.get(anchor, ())[:2] != (east, north)
+        self._roamers[anchor] = position_m
+        if moved and not self.site.positions_m and len(self._roamers) >= FIXING_ANCHORS:
+            self.site.cover(list(self._roamers.values()))
+        return True
+
+    def _search(self, tag: _Tag, anchor: str) -> Search | None:
+        """The tag's search, for as long as only a receiver or two on the move have heard it."""
+        tag.receivers.add(anchor)
+        if tag.estimator is None:
+            tag.estimator = Search(self.settings.height_m)
+        return tag.estimator if isinstance(tag.estimator, Search) and len(tag.receivers) < FIXING_ANCHORS else None
+
+    def _expire(self, t: float) -> None:
+        for name, tag in list(self._tags.items()):
+            patience_s = self.settings.expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
+            if t - tag.heard_s > max(patience_s, MISSED_PACKETS * tag.gap_s):
+                del self._tags[name], self.names[tag.id]
+
+    def _drop(self, what: str, detail: object) -> bool:
+        self.dropped += 1
+        if what not in self._warned:
+            self._warned.add(what)
+            log.warning("leaving out %s", what % detail)
+        return False
