@@ -30,6 +30,9 @@ cdef void predict(const Bank* bank, Mixture* mixture, double dt, double agility,
     cdef Step unrecorded
     cdef Step* step = record if record != NULL else &unrecorded
     cdef int j
+    if bank.count == 1 and record == NULL:
+        _motion.advance(bank.models, mixture.estimates, dt, agility, step.F[0])
+        return
     _switch(bank, mixture.probabilities, dt, step.origins)
     for j in range(bank.count):
         _mix(bank, mixture.estimates, step.origins[j], j, bank.models[j].size, &step.before[j])
@@ -58,6 +61,12 @@ cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measureme
         for j in range(bank.count):
             mixture.probabilities[j] = max(mixture.probabilities[j] / total, MIN_PROBABILITY)
     return best
+
+
+cdef void inflate(const Bank* bank, Mixture* mixture, double factor) noexcept nogil:
+    cdef int j
+    for j in range(bank.count):
+        _motion.inflate(&bank.models[j], &mixture.estimates[j], factor)
 
 
 cdef void combine(const Bank* bank, const Mixture* mixture, Estimate* motion) noexcept nogil:
@@ -113,6 +122,12 @@ cdef void _mix(const Bank* bank, const Estimate* estimates, const double* weight
     cdef const Estimate* own = &estimates[target]
     cdef int shared[MAX_MODELS]
     cdef int i, row, own_size = bank.models[target].size
+    if bank.count == 1:
+        memcpy(mixed.x, own.x, n * sizeof(double))
+        for row in range(n):
+            for i in range(n):
+                mixed.P[row * n + i] = own.P[row * own_size + i]
+        return
     memset(mixed.x, 0, n * sizeof(double))
     memset(mixed.P, 0, n * n * sizeof(double))
     for i in range(bank.count):
@@ -149,8 +164,14 @@ cdef inline Fit _update_model(const Model* model, Estimate* estimate, const Meas
     cdef double H[MAX_VALUES * MAX_SIZE]
     cdef double R[MAX_VALUES * MAX_VALUES]
     cdef Fit fit
-    expand(measurement, model.axes, model.size, estimate.x, residual, H, R)
-    fit = _ekf.update(model.size, measurement.size, estimate.x, estimate.P, residual, H, R, INFINITY)
+    cdef int n = model.size, m = measurement.size
+    expand(measurement, model.axes, n, estimate.x, residual, H, R)
+    if n == 6 and m == 4:  # the commonest sizes as constants, so that the compiler unrolls their loops
+        fit = _ekf.update(6, 4, estimate.x, estimate.P, residual, H, R, INFINITY)
+    elif n == 4 and m == 3:
+        fit = _ekf.update(4, 3, estimate.x, estimate.P, residual, H, R, INFINITY)
+    else:
+        fit = _ekf.update(n, m, estimate.x, estimate.P, residual, H, R, INFINITY)
     _motion.constrain(model, estimate)
     return fit
 

@@ -16,6 +16,8 @@ from noctule.edge.tracking cimport _axis, _ekf
 KINDS = {"cv": CV, "ca": CA, "singer": SINGER, "cs": CS, "ct": CT, "cta": CTA}
 
 cdef double SMALL_ANGLE = 1e-4
+cdef double CONSTRAINT_REPEATS = 40  # the constraint's error is much the same for about so many steps
+cdef double MAX_TURN_DOUBT = 0.1  # rad² a step
 cdef double CS_LIMIT_SIGMAS = 3  # the largest acceleration of the "current statistical" model
 cdef double CS_MIN_HEADROOM = 0.1
 
@@ -71,7 +73,29 @@ cdef void advance(const Model* model, Estimate* estimate, double dt, double agil
         _advance_axis(model, estimate.x, axis, dt, agility * (model.vertical_share if axis == 2 else 1), F, Q)
     if _turns(model):
         _turn(model, estimate.x, dt, agility, F, Q)
-    _ekf.propagate(n, estimate.P, F, Q)
+    if model.kind == CTA:
+        _add_second_order(model, estimate.P, dt, Q)
+    if n == 6:  # the commonest sizes as constants, so that the compiler unrolls their loops
+        _ekf.propagate(6, estimate.P, F, Q)
+    elif n == 4:
+        _ekf.propagate(4, estimate.P, F, Q)
+    else:
+        _ekf.propagate(n, estimate.P, F, Q)
+
+
+cdef void inflate(const Model* model, Estimate* estimate, double factor) noexcept nogil:
+    """Scales the covariance of linear motion. That of turning may only grow, and no further than at the start."""
+    cdef double scales[MAX_SIZE]
+    cdef int i, j, n = model.size, w = 2 * model.axes
+    for i in range(n):
+        scales[i] = sqrt(factor)
+    if _turns(model):
+        scales[w] = sqrt(max(min(factor, model.turn_variance / estimate.P[w * (n + 1)]), 1.0))
+    if model.kind == CTA:
+        scales[w + 1] = sqrt(max(min(factor, model.turn_acceleration_variance / estimate.P[(w + 1) * (n + 1)]), 1.0))
+    for i in range(n):
+        for j in range(n):
+            estimate.P[i * n + j] *= scales[i] * scales[j]
 
 
 cdef void constrain(const Model* model, Estimate* estimate) noexcept nogil:
@@ -87,7 +111,7 @@ cdef void constrain(const Model* model, Estimate* estimate) noexcept nogil:
     cdef double H[MAX_SIZE]
     cdef double residual = x[v + 1] * x[a] - x[v] * x[a + 1]
     # The variance of the product of the errors, which the linearisation leaves out.
-    cdef double noise = (P[v * (n + 1)] + P[(v + 1) * (n + 1)]) * (P[a * (n + 1)] + P[(a + 1) * (n + 1)])
+    cdef double noise = CONSTRAINT_REPEATS * _level_variance(P, n, v) * _level_variance(P, n, a)
     memset(H, 0, sizeof(H))
     H[v], H[v + 1], H[a], H[a + 1] = x[a + 1], -x[a], -x[v + 1], x[v]
     _ekf.update(n, 1, x, P, &residual, H, &noise, INFINITY)
@@ -178,6 +202,22 @@ cdef void _turn(const Model* model, double* x, double dt, double agility, double
         _add_walk(F, Q, n, a, agility * model.acceleration_density * dt)
         _add_walk(F, Q, n, a + 1, agility * model.acceleration_density * dt)
     _add_walk(F, Q, n, w, model.turn_density * dt)
+
+
+cdef inline void _add_second_order(const Model* model, const double* P, double dt, double* Q) noexcept nogil:
+    """An uncertain vector turned by an uncertain angle errs by their product, which the Jacobian leaves out.
+
+    With this noise, which fades as the filter settles, a model without any other stays consistent.
+    """
+    cdef int axis, n = model.size, v = model.axes, a = n - 2
+    cdef double doubt = min(P[2 * v * (n + 1)] * dt * dt, MAX_TURN_DOUBT)
+    for axis in range(2):
+        Q[(v + axis) * (n + 1)] += doubt * _level_variance(P, n, v)
+        Q[(a + axis) * (n + 1)] += 2 * doubt * _level_variance(P, n, a)
+
+
+cdef inline double _level_variance(const double* P, int n, int first) noexcept nogil:
+    return P[first * (n + 1)] + P[(first + 1) * (n + 1)]
 
 
 cdef inline Vector _rotate(Vector by, double x, double y) noexcept nogil:

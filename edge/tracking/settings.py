@@ -60,7 +60,21 @@ class TrackerSettings(Section, frozen=True):
 
 
 class FilterSettings(Section, frozen=True):
-    pass
+    noise_m: Positive | None = None  # of a position on each axis; learned if unset, like the next two
+    range_noise_m: Positive | None = None
+    azimuth_noise_rad: Positive | None = None
+    doppler_noise_mps: Positive = 1.0
+    speed_mps: Positive | None = None  # on each axis at the start; taken from the first step if unset
+    models: Models = (
+        ModelSettings(velocity_walk_mps=0.1),
+        ModelSettings(kind="singer", acceleration_mps2=1.0, memory_s=5.0),
+        ModelSettings(kind="ct", velocity_walk_mps=2.0, turn_walk_radps=0.2),
+    )
+    adapt: bool = True  # scale the models' noise to the target, so that only their ratios matter
+    dwell_s: Positive = 20.0
+    lag: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0  # samples
+    coast_s: Positive = 10.0
+    max_late_s: NonNegative = 0.5
 
 
 def with_keywords(settings: SectionT, keywords: Mapping[str, Any]) -> SectionT:

@@ -1,0 +1,375 @@
+"""The single-target filter's step."""
+
+import numpy as np
+
+from noctule.firmware_bridge.errors import NoctuleError
+
+from libc.math cimport INFINITY, NAN, cos, fabs, isfinite, isnan, sin, sqrt
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
+
+from noctule.edge.tracking cimport _ekf, _imm
+from noctule.edge.tracking._adaptation cimport Levels, adapt, guess_noise
+from noctule.edge.tracking._imm cimport Bank, Mixture, Step
+from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand, of_plot, of_position
+from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.tracking._space cimport add_outer, dot, subtract
+from noctule.edge.tracking._table cimport TableWriter
+from noctule.edge.tracking._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive
+
+cdef double MAX_VALUE = 1e12
+cdef double FIRST_NOISE_M = 1, FIRST_SPEED_MPS = 10  # stand in until a second sample shows the scale
+cdef double SPEED_PER_STEP = 3
+cdef double GATE2 = 40
+cdef double JUMP_STEPS = 3  # no manoeuvre takes a target so many steps from its prediction
+cdef double MAX_GAP_INTERVALS = 50, MIN_COAST_INTERVALS = 3.5, INTERVAL_GAIN = 0.2, MIN_INTERVAL_S = 1e-6
+cdef double NEAR_RANGE = 0.1  # a prediction this share of the range from a plot is a poor place to linearise
+
+
+cdef struct Sample:
+    double t
+    int axes
+    double position[3]
+    bint is_plot
+    double plot[3]  # range, azimuth, Doppler
+    bint has_covariance
+    double covariance[9]
+
+
+cdef struct Scan:
+    # One sample of the smoother's history, and the prediction that led to it.
+    double t
+    double coasting_s
+    double measured[3]
+    Step step
+
+
+cdef class FilterKernel:
+    cdef Bank banks[2]  # for two and for three axes
+    cdef Bank* bank
+    cdef Mixture mixture
+    cdef Estimate motion
+    cdef Levels levels
+    cdef Timeline timeline
+    cdef Sample last  # used or not
+    cdef Scan* scans  # a ring of lag + 1
+    cdef TableWriter writer
+    cdef double t, used_s, interval_s
+    cdef double speed_mps, coast_s
+    cdef double noise  # a variance, like the next three; NaN if unknown
+    cdef double plot_noise[3]
+    cdef bint adapts, doubted
+    cdef int lag
+    cdef long long samples, outliers, restarts
+
+    def __init__(self, settings):
+        _imm.make_bank(&self.banks[0], settings.models, 2, settings.dwell_s)
+        _imm.make_bank(&self.banks[1], settings.models, 3, settings.dwell_s)
+        self.noise = (settings.noise_m or NAN) ** 2
+        self.plot_noise = [(sigma or NAN) ** 2 for sigma in
+                           (settings.range_noise_m, settings.azimuth_noise_rad, settings.doppler_noise_mps)]
+        self.speed_mps, self.coast_s, self.adapts = settings.speed_mps or NAN, settings.coast_s, settings.adapt
+        self.timeline.max_late_s = settings.max_late_s
+        self.t, self.samples, self.lag = -INFINITY, 0, settings.lag
+        self.writer = TableWriter(1)
+        free(self.scans)
+        self.scans = <Scan*> calloc(self.lag + 1, sizeof(Scan))
+        if self.scans == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        free(self.scans)
+
+    @property
+    def counts(self):
+        """What was dropped or came late, for the node's health."""
+        return {"outliers": self.outliers, "restarts": self.restarts, "late_frames": self.timeline.late,
+                "dropped_frames": self.timeline.dropped}
+
+    @property
+    def probabilities(self):
+        """Of the models, in the settings' order."""
+        return [self.mixture.probabilities[i] for i in range(self.bank.count if self.samples else 0)]
+
+    def update_position(self, double t, position, covariance=None):
+        """The track after a position of two or three coordinates. A height of NaN means that there is none."""
+        self.add_position(t, position, covariance)
+        return self.table()
+
+    def update_plot(self, double t, double range_m, double azimuth_rad, double doppler_mps=NAN):
+        """The track after a plot from a radar at the origin. Azimuth runs clockwise from north."""
+        self.add_plot(t, range_m, azimuth_rad, doppler_mps)
+        return self.table()
+
+    cpdef add_position(self, double t, position, covariance=None):
+        """`update_position` without building its table."""
+        cdef Sample sample
+        cdef int i, size = len(position)
+        if size != 2 and size != 3:
+            raise NoctuleError(f"a position has two or three coordinates, not {size}")
+        memset(&sample, 0, sizeof(Sample))
+        for i in range(size):
+            sample.position[i] = position[i]
+        sample.t, sample.axes = t, size
+        if isnan(sample.position[2]):
+            sample.axes, sample.position[2] = 2, 0
+        if covariance is not None:
+            _read_covariance(&sample, covariance, size)
+        self._add(&sample)
+
+    cpdef add_plot(self, double t, double range_m, double azimuth_rad, double doppler_mps=NAN):
+        """`update_plot` without building its table."""
+        cdef Sample sample
+        if range_m < 0:
+            raise NoctuleError(f"a plot's range cannot be negative: {range_m}")
+        sample.t, sample.axes, sample.is_plot, sample.has_covariance = t, 2, True, False
+        sample.plot = [range_m, azimuth_rad, doppler_mps if fabs(doppler_mps) < MAX_VALUE else NAN]
+        sample.position = [range_m * sin(azimuth_rad), range_m * cos(azimuth_rad), 0]
+        self._add(&sample)
+
+    cpdef table(self):
+        """The track at the newest sample's time."""
+        if self.samples == 0:
+            return self.writer.take(0)
+        return self._write(&self.motion, self._scan(0))
+
+    def coast(self, double t):
+        """The track at a time for which nothing came; an empty table once that is `coast_s` after the last sample."""
+        cdef Mixture ahead = self.mixture
+        cdef Estimate motion
+        if self.samples == 0 or not t - self.used_s <= max(self.coast_s, MIN_COAST_INTERVALS * self.interval_s):
+            return self.writer.take(0)
+        if t > self.t:
+            _imm.predict(self.bank, &ahead, t - self.t, self.levels.agility, NULL)
+        _imm.combine(self.bank, &ahead, &motion)
+        self.writer.put(0, 1, self.bank.axes, &motion, max(t, self.t) - self.used_s)
+        return self.writer.take(1)
+
+    def lagged(self):
+        """The time `lag` samples ago and the track then, smoothed by all since. None until there are that many."""
+        cdef Mixture earlier = self.mixture
+        cdef Estimate motion
+        cdef int back
+        if self.lag == 0 or self.samples <= self.lag:
+            return None
+        with nogil:
+            for back in range(self.lag):
+                _imm.smooth(self.bank, &earlier, &self._scan(back).step)
+            _imm.combine(self.bank, &earlier, &motion)
+        return self._scan(self.lag).t, self._write(&motion, self._scan(self.lag))
+
+    cdef object _write(self, const Estimate* motion, const Scan* scan):
+        self.writer.put(0, 1, self.bank.axes, motion, scan.coasting_s)
+        self.writer.put_measured(0, scan.measured)
+        return self.writer.take(1)
+
+    cdef inline Scan* _scan(self, int back) noexcept nogil:
+        return &self.scans[(self.samples - back) % (self.lag + 1)]
+
+    cdef int _add(self, const Sample* sample) except -1:
+        if not (isfinite(sample.t) and dot(sample.position, sample.position) < MAX_VALUE**2):
+            raise NoctuleError(f"a time and a position must be finite; the sample at {sample.t} s is not")
+        cdef Arrival arrival = arrive(&self.timeline, self.t - sample.t)
+        if arrival == TOO_LATE:
+            return 0
+        with nogil:
+            if self.samples == 0 or arrival == RESTARTED or self._has_lapsed(sample):
+                self._begin(sample)
+            elif sample.t - self.t < MIN_INTERVAL_S:
+                self._correct(sample)
+            elif not self._follow(sample):  # a second outlier in a row: the target really is elsewhere
+                self._begin(&self.last)
+                self._follow(sample)
+            if not _is_sound(&self.motion, self.bank.axes):
+                self._begin(sample)
+            if sample.t >= self.t:
+                self.last = sample[0]
+        return 0
+
+    cdef inline bint _has_lapsed(self, const Sample* sample) noexcept nogil:
+        cdef double gap_s = sample.t - self.t
+        return sample.axes > self.bank.axes or (self.samples > 1 and gap_s > max(self.coast_s, MAX_GAP_INTERVALS * self.interval_s))
+
+    cdef void _begin(self, const Sample* sample) noexcept nogil:
+        self.restarts += self.samples > 0
+        self.bank = &self.banks[sample.axes - 2]
+        self.t, self.samples, self.interval_s, self.doubted = sample.t, 1, 0, False
+        self.levels.agility = 1
+        guess_noise(&self.levels, 16 * FIRST_NOISE_M**2)
+        self._start(sample, FIRST_SPEED_MPS if isnan(self.speed_mps) else self.speed_mps)
+        self._note(sample, True)
+
+    cdef void _start(self, const Sample* sample, double speed_mps) noexcept nogil:
+        cdef double covariance[9]
+        cdef int i, axes = self.bank.axes, n = 2 * axes
+        self._position_noise(sample, covariance)
+        memset(&self.motion, 0, sizeof(Estimate))
+        for i in range(axes):
+            self.motion.x[i] = sample.position[i]
+            memcpy(&self.motion.P[i * n], &covariance[3 * i], axes * sizeof(double))
+            self.motion.P[(axes + i) * (n + 1)] = speed_mps * speed_mps
+        _imm.start(self.bank, &self.mixture, &self.motion, self.levels.agility)
+
+    cdef void _take_scale(self, const Sample* second, double dt) noexcept nogil:
+        """Starts again at the first sample, now that the second shows how far the target moves in a step."""
+        cdef double covariance[9]
+        cdef double step[3]
+        subtract(second.position, self.motion.x, step)
+        cdef double step2 = step[0] ** 2 + step[1] ** 2 + (step[2] ** 2 if second.axes == 3 else 0)
+        guess_noise(&self.levels, step2)
+        self._position_noise(second, covariance)
+        step2 += covariance[0] + covariance[4]
+        if self.adapts:
+            self.levels.agility = (covariance[0] + covariance[4]) / dt**3
+        self._start(&self.last, SPEED_PER_STEP * sqrt(step2) / dt if isnan(self.speed_mps) else self.speed_mps)
+
+    cdef bint _follow(self, const Sample* sample) noexcept nogil:
+        cdef double dt = sample.t - self.t
+        cdef double innovations[MAX_VALUES]
+        cdef double distance2
+        cdef bint outlier
+        cdef Measurement measurement
+        if self.samples == 1:
+            self._take_scale(sample, dt)
+        self.samples += 1
+        self.t, self.interval_s = sample.t, self.interval_s + (INTERVAL_GAIN if self.interval_s else 1) * (dt - self.interval_s)
+        _imm.predict(self.bank, &self.mixture, dt, self.levels.agility, &self._scan(0).step if self.lag else NULL)
+        _imm.combine(self.bank, &self.mixture, &self.motion)
+        self._measure(sample, &measurement)
+        distance2 = self._innovations(&measurement, innovations)
+        outlier = distance2 > GATE2 and self.samples > 2 and self._is_jump(sample, dt)
+        if outlier and self.doubted:
+            return False
+        self.doubted = outlier
+        self.outliers += outlier
+        if not outlier:
+            if distance2 > GATE2:
+                _imm.inflate(self.bank, &self.mixture, distance2 / measurement.size)
+            _imm.update(self.bank, &self.mixture, &measurement)
+            if self.samples > 2:
+                self._adapt(sample, innovations)
+            _imm.combine(self.bank, &self.mixture, &self.motion)
+        self._note(sample, not outlier)
+        return True
+
+    cdef void _correct(self, const Sample* sample) noexcept nogil:
+        """Uses a sample that is no newer than the filter."""
+        cdef double innovations[MAX_VALUES]
+        cdef Measurement measurement
+        cdef double age_s = max(self.t - sample.t, 0.0), density = 0
+        cdef int i
+        for i in range(self.bank.count):
+            density += self.mixture.probabilities[i] * self.bank.models[i].velocity_density
+        self._measure(sample, &measurement)
+        backdate(&measurement, self.bank.axes, age_s, self.levels.agility * density)
+        if self._innovations(&measurement, innovations) > GATE2:
+            self.outliers += 1
+        else:
+            _imm.update(self.bank, &self.mixture, &measurement)
+            _imm.combine(self.bank, &self.mixture, &self.motion)
+
+    cdef inline void _note(self, const Sample* sample, bint used) noexcept nogil:
+        cdef Scan* scan = self._scan(0)
+        cdef int i
+        if used:
+            self.used_s = sample.t
+        scan.t, scan.coasting_s = sample.t, sample.t - self.used_s
+        for i in range(3):
+            scan.measured[i] = sample.position[i] if used else NAN
+
+    cdef inline bint _is_jump(self, const Sample* sample, double dt) noexcept nogil:
+        cdef double miss2 = 0, step2 = 0
+        cdef int i
+        for i in range(sample.axes):
+            miss2 += (sample.position[i] - self.motion.x[i]) ** 2
+            step2 += (dt * self.motion.x[self.bank.axes + i]) ** 2
+        return miss2 > JUMP_STEPS**2 * step2
+
+    cdef inline void _adapt(self, const Sample* sample, const double* innovations) noexcept nogil:
+        cdef bint unknown = (isnan(self.plot_noise[0] + self.plot_noise[1]) if sample.is_plot
+                             else isnan(self.noise) and not sample.has_covariance)
+        if self.adapts or unknown:
+            _imm.inflate(self.bank, &self.mixture, adapt(&self.levels, sample.axes, innovations, self.adapts, unknown))
+
+    cdef inline double _innovations(self, const Measurement* measurement, double* innovations) noexcept nogil:
+        """Fills in each in its own standard deviations, and returns the sum of their squares."""
+        cdef double H[MAX_VALUES * 6]
+        cdef double R[MAX_VALUES * MAX_VALUES]
+        cdef double total = 0, variance
+        cdef int i, m = measurement.size, n = 2 * self.bank.axes
+        expand(measurement, self.bank.axes, n, self.motion.x, innovations, H, R)
+        self.levels.noise_part = 0
+        for i in range(m):
+            variance = R[i * (m + 1)] + _variance_of(n, &H[i * n], self.motion.P)
+            self.levels.noise_part += R[i * (m + 1)] / (variance * m)
+            innovations[i] /= sqrt(variance)
+            total += innovations[i] ** 2
+        return total
+
+    cdef inline void _measure(self, const Sample* sample, Measurement* measurement) noexcept nogil:
+        cdef double covariance[9]
+        cdef double about[6]
+        if not sample.is_plot or sample.plot[0] == 0:
+            self._position_noise(sample, covariance)
+            of_position(measurement, sample.axes, sample.position, covariance)
+            return
+        memcpy(about, self.motion.x, sizeof(about))
+        if (about[0] - sample.position[0]) ** 2 + (about[1] - sample.position[1]) ** 2 >= (NEAR_RANGE * sample.plot[0]) ** 2:
+            about[0], about[1] = sample.position[0], sample.position[1]
+        self._plot_noise(sample, covariance)
+        of_plot(measurement, self.bank.axes, sample.plot, covariance, about)
+
+    cdef inline void _plot_noise(self, const Sample* sample, double* variances) noexcept nogil:
+        variances[0] = self.levels.noise * self.levels.shares[0] if isnan(self.plot_noise[0]) else self.plot_noise[0]
+        variances[1] = (self.levels.noise * self.levels.shares[1] / (sample.plot[0] ** 2 + variances[0])
+                        if isnan(self.plot_noise[1]) else self.plot_noise[1])
+        variances[2] = self.plot_noise[2]
+
+    cdef void _position_noise(self, const Sample* sample, double* covariance) noexcept nogil:
+        cdef double variances[3]
+        cdef double ray[3]
+        cdef double across
+        cdef int i
+        if sample.has_covariance:
+            memcpy(covariance, sample.covariance, sizeof(sample.covariance))
+            return
+        memset(covariance, 0, 9 * sizeof(double))
+        if sample.is_plot:
+            self._plot_noise(sample, variances)
+            ray = [sin(sample.plot[1]), cos(sample.plot[1]), 0]
+            covariance[0] = covariance[4] = across = variances[1] * (sample.plot[0] ** 2 + variances[0])
+            add_outer(covariance, ray, variances[0] - across)
+            return
+        for i in range(3):
+            covariance[4 * i] = self.levels.noise * self.levels.shares[i] if isnan(self.noise) else self.noise
+
+
+cdef inline bint _is_sound(const Estimate* motion, int axes) noexcept nogil:
+    cdef double total = 0
+    cdef int i
+    for i in range(2 * axes):
+        total += motion.x[i] ** 2 + motion.P[i * (2 * axes + 1)]
+    return isfinite(total)
+
+
+cdef inline double _variance_of(int n, const double* row, const double* P) noexcept nogil:
+    cdef double variance
+    _ekf.transform(1, n, row, P, NULL, &variance)
+    return variance
+
+
+cdef int _read_covariance(Sample* sample, covariance, int size) except -1:
+    cdef double packed[9]
+    cdef double root[9]
+    cdef int i, j
+    matrix = np.asarray(covariance, np.float64)
+    if matrix.shape != (size, size):
+        raise NoctuleError(f"this position's covariance must be {size} x {size}; got shape {matrix.shape}")
+    cdef const double[:, :] values = matrix
+    for i in range(sample.axes):
+        for j in range(sample.axes):
+            packed[sample.axes * i + j] = sample.covariance[3 * i + j] = 0.5 * (values[i, j] + values[j, i])
+    if not _ekf.factorise(sample.axes, packed, root):
+        raise NoctuleError("a position's covariance must be positive definite")
+    sample.has_covariance = True
+    return 0
