@@ -1,7 +1,16 @@
 """Settings of the forecaster."""
 
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
 from noctule.firmware_bridge.settings import Section
 
 
 class ForecastSettings(Section, frozen=True):
-    pass
+    steps: Annotated[int, msgspec.Meta(ge=1, le=200)] = 5
+    step_s: Annotated[float, msgspec.Meta(ge=1e-4, le=3600)] | None = None  # the input's own interval if unset
+    elm: bool = True  # without it, the filters forecast alone and no runtime is loaded
+    model: Path | None = None  # a bundle in place of the shipped one
+    learn: bool = True  # whether the ELM's output weights keep learning

@@ -1,0 +1,300 @@
+"""One track's bank of Kalman filters, weighed by their recent errors along, across and above its path.
+
+A filter's gain depends only on the ratio of process to measurement noise, and its weight only on ratios of errors, so
+nothing here knows the size of the target's motion or of the sensor's noise.
+"""
+
+from libc.math cimport INFINITY, expf, fabs, logf, sqrt
+from libc.string cimport memcpy, memset
+
+from noctule.edge.forecasting._space cimport cross, dot, fading_rate, into_frame, normalise, out_of_frame
+from noctule.edge.tracking cimport _ekf
+
+# Memories, in units.
+cdef double NEXT_SAMPLE_MEMORY = 6
+cdef double LAST_STEP_MEMORY = 8
+cdef double LASTING_MEMORY = 150
+cdef double NOISE_MEMORY = 20
+cdef double SCATTER_MEMORY = 200
+
+cdef double FLOOR_M2 = 1e-14  # errors below it are rounding
+cdef double SHORTEST_M = 1e-7
+cdef double LEVEL_PRIOR = 0.02  # a straight path lies in many planes; this picks the most level one
+cdef double WORST_SURPRISE = 100  # a squared error counts as at most this many recent ones
+cdef double SETTLED = 100  # units of regular samples after which the gains no longer move
+cdef double REGULAR = 0.02  # jitter, as a share of the interval, that leaves the gains as they are
+
+
+cdef void start(Bank* bank, const Models* models, const double* position) noexcept nogil:
+    cdef int k, i
+    memset(bank, 0, sizeof(Bank))
+    bank.samples, bank.unit_s = 1, models.unit_s
+    _ekf.set_identity(3, bank.frame)
+    memcpy(bank.origin, position, sizeof(bank.origin))
+    for k in range(FILTERS):
+        bank.x[k][0] = bank.origin
+        for i in range(ORDER):
+            bank.P[k][i * ORDER + i] = models.start_variance[k][i]
+    weigh(bank, models)
+
+
+cdef void advance(Bank* bank, const Models* models, const double* position, double silent_s) noexcept nogil:
+    """Moves on by `models.advance`, then uses `position` unless it is NULL. `silent_s` have passed without one."""
+    cdef double innovations[FILTERS][3]
+    cdef double before[ORDER][3]
+    cdef int k, i, axis
+    _change_unit(bank, models.unit_s)
+    _advance_covariances(bank, models, position != NULL)
+    for k in range(FILTERS):
+        before = bank.x[k]
+        _ekf.multiply(ORDER, ORDER, 3, models.advance[k].F, &before[0][0], &bank.x[k][0][0])
+        if position != NULL:
+            for axis in range(3):
+                innovations[k][axis] = position[axis] - bank.x[k][0][axis]
+                for i in range(ORDER):
+                    bank.x[k][i][axis] += bank.gain[k][i] * innovations[k][axis]
+    if position != NULL:
+        bank.samples += 1
+        memcpy(bank.origin, position, sizeof(bank.origin))
+        _turn_frame(bank, models)
+        if bank.samples > SAMPLES_TO_START:
+            _judge_innovations(bank, models, innovations, silent_s)
+    _localise(bank)
+
+
+cdef void judge(Bank* bank, const Blend* forecast, const double* observed) noexcept nogil:
+    """Notes how far each filter's earlier forecast of the last step was off."""
+    cdef double squares[3][FILTERS]
+    cdef int k, axis
+    for axis in range(3):
+        for k in range(FILTERS):
+            squares[axis][k] = (observed[axis] - forecast.each[axis][k]) ** 2
+    _remember(&bank.last_step, squares, LAST_STEP_MEMORY, LASTING_MEMORY)
+
+
+cdef void weigh(Bank* bank, const Models* models) noexcept nogil:
+    """A weight is a prior times powers of the filter's errors, each relative to the best filter's."""
+    cdef float shared[FILTERS]
+    cdef float score[FILTERS]
+    cdef float best
+    cdef double whole
+    cdef int k, axis
+    memset(shared, 0, sizeof(shared))
+    _penalise_totals(bank.next_sample.recent, models.exponent[0], shared)
+    _penalise_totals(bank.next_sample.lasting, models.exponent[1], shared)
+    _penalise_totals(bank.last_step.lasting, models.exponent[2], shared)
+    for axis in range(3):
+        for k in range(FILTERS):
+            score[k] = shared[k] + models.prior[axis][k]
+        _penalise(bank.next_sample.recent[axis], models.exponent[3], score)
+        _penalise(bank.last_step.recent[axis], models.exponent[4], score)
+        _penalise(bank.last_step.lasting[axis], models.exponent[5], score)
+        best, whole = score[0], 0
+        for k in range(FILTERS):
+            best = max(best, score[k])
+        for k in range(FILTERS):
+            bank.weight[axis][k] = expf(score[k] - best)
+            whole += bank.weight[axis][k]
+        for k in range(FILTERS):
+            bank.weight[axis][k] *= 1 / whole
+
+
+cdef void blend(const Bank* bank, const Models* models, int ahead, Blend* forecast) noexcept nogil:
+    """The position `ahead` steps from now."""
+    cdef double squares[3][FILTERS]
+    cdef double position
+    cdef int k, i, axis
+    for axis in range(3):
+        for k in range(FILTERS):
+            position = 0
+            for i in range(ORDER):
+                position += models.outlooks[ahead].row[i][k] * bank.local[axis][i][k]
+            forecast.each[axis][k] = position
+    average(bank, &forecast.each[0][0], forecast.mean)
+    for axis in range(3):
+        for k in range(FILTERS):
+            squares[axis][k] = (forecast.each[axis][k] - forecast.mean[axis]) ** 2
+    average(bank, &squares[0][0], forecast.spread)
+
+
+cdef void variance(const Bank* bank, const Models* models, int ahead, double* variances) noexcept nogil:
+    """What the filters themselves expect of their error `ahead` steps from now."""
+    cdef double each[3][FILTERS]
+    cdef double relative
+    cdef int k, i, j, axis
+    for k in range(FILTERS):
+        relative = models.outlooks[ahead].noise[k]
+        for i in range(ORDER):
+            for j in range(ORDER):
+                relative += models.outlooks[ahead].row[i][k] * bank.P[k][i * ORDER + j] * models.outlooks[ahead].row[j][k]
+        for axis in range(3):
+            each[axis][k] = max(relative, 0.0) * bank.noise[axis][k]
+    average(bank, &each[0][0], variances)
+
+
+cdef void average(const Bank* bank, const double* values, double* means) noexcept nogil:
+    """The weighted means of `values` (3, FILTERS)."""
+    cdef double sums[3][2]  # two a side, so that the loop vectorises without reordering a sum
+    cdef int k, lane, axis
+    memset(sums, 0, sizeof(sums))
+    for k in range(0, FILTERS, 2):
+        for axis in range(3):
+            for lane in range(2):
+                sums[axis][lane] += bank.weight[axis][k + lane] * values[axis * FILTERS + k + lane]
+    for axis in range(3):
+        means[axis] = sums[axis][0] + sums[axis][1]
+
+
+cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogil:
+    """The latest measurement, moved along the path by a short time."""
+    cdef double each[3][FILTERS]
+    cdef double moved[3]
+    cdef double span = span_s / bank.unit_s
+    cdef int k, axis
+    for axis in range(3):
+        for k in range(FILTERS):
+            each[axis][k] = span * (bank.local[axis][1][k] + span / 2 * bank.local[axis][2][k])
+    average(bank, &each[0][0], moved)
+    out_of_frame(bank.frame, moved, bank.origin, position)
+
+
+cdef void _change_unit(Bank* bank, double unit_s) noexcept nogil:
+    cdef double ratio = unit_s / bank.unit_s, factor = 1
+    cdef int k, i, axis
+    if ratio != 1:
+        bank.unit_s = unit_s
+        for i in range(1, ORDER):
+            factor *= ratio
+            for k in range(FILTERS):
+                for axis in range(3):
+                    bank.x[k][i][axis] *= factor
+
+
+cdef void _advance_covariances(Bank* bank, const Models* models, bint measured) noexcept nogil:
+    cdef double H[ORDER]
+    cdef double one = 1
+    cdef double lateness = models.elapsed * models.unit_s / models.interval_s - 1
+    cdef int k
+    bank.regular = bank.regular + models.elapsed if measured and fabs(lateness) < REGULAR else 0
+    if bank.regular > SETTLED:
+        return
+    H = [1, 0, 0, 0]
+    for k in range(FILTERS):
+        _ekf.propagate(ORDER, bank.P[k], models.advance[k].F, models.advance[k].Q)
+        if measured:  # a residual of one moves a state of zero by the gain, which then serves all three axes
+            bank.gain[k] = [0, 0, 0, 0]
+            bank.precision[k] = _ekf.update(ORDER, 1, bank.gain[k], bank.P[k], &one, H, &one, INFINITY).distance2
+
+
+cdef void _turn_frame(Bank* bank, const Models* models) noexcept nogil:
+    """Points the frame where the filters are heading, within the plane that the path has kept to."""
+    cdef double heading[3]
+    cdef double weight, height
+    cdef double* above = bank.frame + 6
+    cdef int k, i, j
+    heading = [0, 0, 0]
+    for k in range(FILTERS):
+        weight = bank.weight[0][k] + bank.weight[1][k]
+        for i in range(1, ORDER):
+            for j in range(3):
+                heading[j] += weight * models.outlooks[models.steps].row[i][k] * bank.x[k][i][j]
+    weight = fading_rate(bank.samples - 1, SCATTER_MEMORY * models.unit_s / models.interval_s)
+    for i in range(3):
+        for j in range(3):
+            bank.scatter[3 * i + j] += weight * (heading[i] * heading[j] - bank.scatter[3 * i + j])
+    _tilt(bank.scatter, above)
+    height = dot(heading, above)
+    for j in range(3):
+        heading[j] -= height * above[j]
+    if not normalise(heading, SHORTEST_M, bank.frame):
+        cross(bank.frame + 3, above, heading)
+        normalise(heading, 0, bank.frame)
+    cross(above, bank.frame, bank.frame + 3)
+
+
+cdef void _tilt(const double* scatter, double* above) noexcept nogil:
+    """One round of inverse iteration towards the direction of least scatter."""
+    cdef double matrix[9]
+    cdef double factor[9]
+    cdef double turned[3]
+    cdef double size = scatter[0] + scatter[4] + scatter[8] + FLOOR_M2
+    memcpy(matrix, scatter, sizeof(matrix))
+    memcpy(turned, above, sizeof(turned))
+    matrix[0] += 2 * LEVEL_PRIOR * size
+    matrix[4] += 2 * LEVEL_PRIOR * size
+    matrix[8] += LEVEL_PRIOR * size
+    if _ekf.factorise(3, matrix, factor):
+        _ekf.solve(3, 1, factor, turned)
+        normalise(turned, 0, above)
+
+
+cdef void _localise(Bank* bank) noexcept nogil:
+    cdef double frame[9]
+    cdef double zero[3]
+    cdef double local[3]
+    cdef int k, i, axis
+    frame, zero = bank.frame, [0, 0, 0]
+    for k in range(FILTERS):
+        for i in range(ORDER):
+            into_frame(frame, bank.x[k][i], &bank.origin[0] if i == 0 else &zero[0], local)
+            for axis in range(3):
+                bank.local[axis][i][k] = local[axis]
+
+
+cdef void _judge_innovations(Bank* bank, const Models* models, double[3]* innovations, double silent_s) noexcept nogil:
+    cdef double squares[3][FILTERS]
+    cdef double per_unit = models.unit_s / models.interval_s
+    cdef double rate = fading_rate(bank.next_sample.count + 1, NOISE_MEMORY * per_unit)
+    cdef double discount = (models.interval_s / max(silent_s, models.interval_s)) ** 3  # errors grow across a gap
+    cdef double square
+    cdef int k, axis
+    for axis in range(3):
+        for k in range(FILTERS):
+            square = dot(bank.frame + 3 * axis, innovations[k]) ** 2
+            bank.noise[axis][k] += rate * (square * bank.precision[k] - bank.noise[axis][k])
+            squares[axis][k] = discount * square
+    _remember(&bank.next_sample, squares, NEXT_SAMPLE_MEMORY * per_unit, LASTING_MEMORY * per_unit)
+
+
+cdef void _remember(Errors* errors, double[FILTERS]* squares, double recent_memory,
+                    double lasting_memory) noexcept nogil:
+    cdef double recent_rate = fading_rate(errors.count + 1, recent_memory)
+    cdef double lasting_rate = fading_rate(errors.count + 1, lasting_memory)
+    cdef double restraint = 1, calming
+    cdef int k, axis
+    if errors.count:
+        restraint = min(1.0, WORST_SURPRISE * _least_total(errors.recent) / _least_total(squares))
+    errors.count += 1
+    for axis in range(3):
+        for k in range(FILTERS):
+            errors.recent[axis][k] += recent_rate * (restraint * squares[axis][k] - errors.recent[axis][k])
+    calming = restraint / sqrt(sqrt(_least_total(errors.recent)))  # or one wild stretch would rule the long memory
+    for axis in range(3):
+        for k in range(FILTERS):
+            errors.lasting[axis][k] += lasting_rate * (calming * squares[axis][k] - errors.lasting[axis][k])
+
+
+cdef double _least_total(double[FILTERS]* squares) noexcept nogil:
+    cdef double least = INFINITY
+    cdef int k
+    for k in range(FILTERS):
+        least = min(least, squares[0][k] + squares[1][k] + squares[2][k])
+    return least + FLOOR_M2
+
+
+cdef void _penalise_totals(double[FILTERS]* squares, const float* exponent, float* score) noexcept nogil:
+    cdef double totals[FILTERS]
+    cdef int k
+    for k in range(FILTERS):
+        totals[k] = squares[0][k] + squares[1][k] + squares[2][k]
+    _penalise(totals, exponent, score)
+
+
+cdef void _penalise(const double* squares, const float* exponent, float* score) noexcept nogil:
+    cdef double least = INFINITY
+    cdef int k
+    for k in range(FILTERS):
+        least = min(least, squares[k])
+    least = 1 / (least + FLOOR_M2)
+    for k in range(FILTERS):
+        score[k] -= exponent[k] * logf(min((squares[k] + FLOOR_M2) * least, 1e30))

@@ -1,0 +1,2 @@
+COUNT: int
+WINDOW_LENGTH: int

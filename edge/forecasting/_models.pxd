@@ -1,0 +1,40 @@
+cdef enum:
+    FILTERS = 32
+    ORDER = 4  # position and three derivatives
+    CELLS = 16  # of an ORDER x ORDER matrix
+    TERMS = 26  # of the Taylor series of a step
+    EVIDENCE = 6  # kinds of recent error that weigh a filter
+    MAX_STEPS = 200
+
+
+cdef struct Step:
+    double F[CELLS]
+    double Q[CELLS]
+
+
+cdef struct Outlook:
+    # What each filter makes of its state at one time ahead.
+    double row[ORDER][FILTERS]  # of the transition, for position
+    double noise[FILTERS]  # the variance that the position gains meanwhile
+
+
+cdef struct Models:
+    Step series[FILTERS][TERMS]
+    double start_variance[FILTERS][ORDER]
+    float prior[3][FILTERS]
+    float exponent[EVIDENCE][FILTERS]
+
+    # Inside a filter, time is counted in units, and variance in multiples of the measurement's.
+    double unit_s
+    double interval_s
+    double step_s
+    double lead_s  # to the last step
+    int steps
+    Outlook* outlooks  # now, then each step
+    double elapsed  # units that `advance` spans
+    Step advance[FILTERS]
+
+
+cdef void define(Models* models, const double[:, ::1] table) noexcept
+cdef void retime(Models* models, double interval_s, double step_s) noexcept nogil
+cdef void elapse(Models* models, double elapsed_s) noexcept nogil

@@ -1,0 +1,99 @@
+"""The bank's motion models, made exact for any length of step. All tracks share them.
+
+Along each axis, white noise of density q drives the velocity through 1 / ((s + lag)(s² + damping s + rate²)). Constant
+velocity, constant acceleration, Singer's model and a steady turn are all limits of this one.
+"""
+
+from libc.math cimport fabs
+from libc.string cimport memcpy, memset
+
+from noctule.edge.tracking cimport _ekf
+
+cdef double FINEST_UNIT_S = 0.1  # real things manoeuvre no faster for being sampled faster
+cdef double UNITS_PER_LEAD = 5
+cdef double SERIES_REACH = 1.1  # units over which TERMS suffice
+cdef double UNKNOWN_SPEED_VARIANCE = 1e8
+cdef double SAME_SPAN = 1e-9
+
+
+cdef void define(Models* models, const double[:, ::1] table) noexcept:
+    """`table` has the columns of `bank_table.FILTERS`."""
+    cdef int k, i
+    cdef double lag, density
+    for k in range(FILTERS):
+        lag, density = table[k, 2], 10 ** table[k, 3]
+        _expand(table[k, 0], table[k, 1], lag, density, models.series[k])
+        models.start_variance[k] = [1, UNKNOWN_SPEED_VARIANCE, 3 * density / (1 + 3 * lag * lag), density / (1 + lag)]
+        for i in range(3):
+            models.prior[i][k] = table[k, 4 + i]
+        for i in range(EVIDENCE):
+            models.exponent[i][k] = table[k, 7 + i]
+    models.elapsed = -1
+
+
+cdef void retime(Models* models, double interval_s, double step_s) noexcept nogil:
+    """Fits the models to an input sampled every `interval_s`, and to forecasts `step_s` apart."""
+    cdef Step step
+    cdef double row[ORDER]
+    cdef double next_row[ORDER]
+    cdef double noise
+    cdef int k, i, ahead
+    models.interval_s, models.step_s, models.lead_s = interval_s, step_s, models.steps * step_s
+    models.unit_s = max(interval_s, min(FINEST_UNIT_S, models.lead_s / UNITS_PER_LEAD))
+    for k in range(FILTERS):
+        _discretise(models.series[k], step_s / models.unit_s, &step)
+        row, noise = [1, 0, 0, 0], 0
+        for ahead in range(models.steps + 1):
+            for i in range(ORDER):
+                models.outlooks[ahead].row[i][k] = row[i]
+            models.outlooks[ahead].noise[k] = noise
+            _ekf.transform(1, ORDER, row, step.Q, &noise, &noise)
+            _ekf.multiply(1, ORDER, ORDER, row, step.F, next_row)
+            row = next_row
+
+
+cdef void elapse(Models* models, double elapsed_s) noexcept nogil:
+    """Makes `models.advance` span that time."""
+    cdef double elapsed = elapsed_s / models.unit_s
+    cdef int k
+    if fabs(elapsed - models.elapsed) > SAME_SPAN:
+        models.elapsed = elapsed
+        for k in range(FILTERS):
+            _discretise(models.series[k], elapsed, &models.advance[k])
+
+
+cdef void _expand(double rate, double damping, double lag, double density, Step* series) noexcept nogil:
+    """Taylor coefficients in time, from F' = A F and Q' = A Q + Q A' + q."""
+    cdef double A[CELLS]
+    cdef double AQ[CELLS]
+    cdef int term, i, j
+    A = [0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, -lag * rate * rate, -rate * rate - lag * damping, -lag - damping]
+    memset(series, 0, TERMS * sizeof(Step))
+    _ekf.set_identity(ORDER, series[0].F)
+    series[1].Q[CELLS - 1] = density
+    for term in range(1, TERMS):
+        _ekf.multiply(ORDER, ORDER, ORDER, A, series[term - 1].F, series[term].F)
+        _ekf.multiply(ORDER, ORDER, ORDER, A, series[term - 1].Q, AQ)
+        for i in range(ORDER):
+            for j in range(ORDER):
+                series[term].F[i * ORDER + j] /= term
+                series[term].Q[i * ORDER + j] += (AQ[i * ORDER + j] + AQ[j * ORDER + i]) / term
+
+
+cdef void _discretise(const Step* series, double span, Step* step) noexcept nogil:
+    """Sums the series over a short span, and doubles that as often as needed."""
+    cdef Step summed = series[TERMS - 1]
+    cdef double half[CELLS]
+    cdef int doublings = 0, term, i
+    while span > SERIES_REACH:
+        span /= 2
+        doublings += 1
+    for term in range(TERMS - 2, -1, -1):
+        for i in range(CELLS):
+            summed.F[i] = summed.F[i] * span + series[term].F[i]
+            summed.Q[i] = summed.Q[i] * span + series[term].Q[i]
+    for i in range(doublings):
+        _ekf.propagate(ORDER, summed.Q, summed.F, summed.Q)
+        memcpy(half, summed.F, sizeof(half))
+        _ekf.multiply(ORDER, ORDER, ORDER, half, half, summed.F)
+    step[0] = summed

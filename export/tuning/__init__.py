@@ -1,0 +1,1 @@
+"""Fitting the forecaster: to simulated motion, and by a swarm to a recording."""

@@ -1,0 +1,44 @@
+"""One target's measured positions, simulated or recorded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from noctule.edge.sim.motion import KINDS, random_motion
+from noctule.firmware_bridge.frames import Floats
+
+# The logarithm of the noise in metres is uniform in one of these ranges: next to none, a little, a lot.
+NOISE_DECADES = ((-6.0, -3.0), (-2.3, -1.4), (-1.4, -0.2))
+ROUGHNESS_DECADES = (-5.0, -2.3)  # of the path itself: real ones are never as smooth as equations
+JITTER_DECADES = (-3.0, -1.3)  # unreported error of a sample's time, in intervals
+TYPICAL_RATE_HZ, RATE_SPREAD = 11.0, 0.6  # log-normal
+LONGEST_MEMORY = 60  # samples, of roughness
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    times_s: Floats  # (N,), never decreasing
+    measured_m: Floats  # (N, 3)
+    truth_m: Floats  # (N, 3); without a better source, the measurements again
+
+    def __len__(self) -> int:
+        return len(self.times_s)
+
+
+def simulate(index: int, seed: int, samples: int = 300, gaps: bool = True) -> Series:
+    """Track `index` of a set that goes round the kinds of motion and the levels of noise."""
+    rng = np.random.default_rng([seed, index])
+    interval_s = 1 / (TYPICAL_RATE_HZ * rng.lognormal(0, RATE_SPREAD))
+    skipped = rng.geometric(rng.uniform(0.7, 1), samples) if gaps and rng.random() < 0.15 else np.ones(samples)
+    times_s = interval_s * np.cumsum(skipped)
+    jitter_s = interval_s * 10 ** rng.uniform(*JITTER_DECADES) * (rng.random() < 0.3) * rng.standard_normal(samples)
+    truth_m = random_motion(list(KINDS)[index % len(KINDS)], times_s[-1] + 1, rng).at(times_s + jitter_s)
+
+    fading = rng.uniform(0, 0.95) ** np.arange(LONGEST_MEMORY)
+    roughness = [np.convolve(rng.standard_normal(samples), fading)[:samples] for _ in range(3)]
+    truth_m += 10 ** rng.uniform(*ROUGHNESS_DECADES) * np.transpose(roughness)
+    noise_m = 10 ** rng.uniform(*NOISE_DECADES[index // len(KINDS) % len(NOISE_DECADES)])
+    measured_m = truth_m + noise_m * rng.standard_normal((samples, 3))
+    if rng.random() < 0.15:
+        truth_m[:, 2] = measured_m[:, 2] = 0
+    return Series(times_s, measured_m, truth_m)
