@@ -5,6 +5,7 @@ import math
 import time
 import timeit
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib import import_module
@@ -23,7 +24,7 @@ from noctule.edge.inference.model import Model
 from noctule.edge.inference.runtimes import CPU_PROVIDER, RUNTIMES, Graph, Run, import_onnxruntime
 from noctule.edge.inference.settings import Precision
 from noctule.export.bundling import check_destination, write_bundle
-from noctule.export.formats import onnx, quiet, single_rows
+from noctule.export.formats import FAITHFUL_DEVIATION, onnx, quiet, single_rows
 from noctule.export.recipe import Recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -35,7 +36,6 @@ REFERENCE_ROWS = 16
 CALIBRATION_ROWS = 256
 # Another runtime or processor rounds differently, so the node's check allows a multiple of what the host measured.
 CHECK_FACTOR, CHECK_FLOOR = 3.0, 1e-4
-FAITHFUL_DEVIATION = 1e-3  # a float32 file further than this from its source was converted wrongly
 TIMED_CALLS, TIMED_ROUNDS = 50, 5
 
 Predict = Callable[[Arrays], Arrays]
@@ -164,7 +164,7 @@ class _Source:
             return onnx.read(self.network)
         try:
             with quiet():
-                content: bytes = writer.convert(self.graph, self.inputs, list(self.expected))
+                content: bytes = writer.convert(self.graph, self.inputs, self.expected)
         except Exception as error:  # the converters' errors share no narrower base
             raise NoctuleError(f"the conversion to {format} failed: {_summary(error)}") from error
         return onnx.with_weights(content, self.network.state_dict()) if format == "onnx" else content
@@ -175,8 +175,9 @@ class _Source:
         trial = Trial(format, precision)
         try:
             with quiet():
-                trial.content = exact if precision == "float32" else writer.quantize(exact, precision, self.inputs)
-                model, batched = self._load(format, trial.content)
+                content = exact if precision == "float32" else writer.quantize(exact, precision, self.inputs)
+                model, graph = self._load(format, writer.batched(content))
+                trial.content = graph.content
                 answers = model(**self.inputs)
         except Exception as error:  # likewise the quantizers' and the runtimes'
             trial.refusal = _summary(error)
@@ -189,7 +190,8 @@ class _Source:
             file=f"model.{format}" if precision == "float32" else f"model.{precision}.{format}",
             format=format,
             precision=precision,
-            batched=batched,
+            batched=graph.batched,
+            row_offsets=graph.row_offsets,
             tolerance=float(f"{CHECK_FACTOR * max(trial.deviation, checked) + CHECK_FLOOR:.2g}"),
             error_m=float(self.recipe.score(model)),
         )
@@ -199,20 +201,16 @@ class _Source:
             trial.refusal = f"its error is over {tolerance:.2%} above the original's"
         return trial
 
-    def _load(self, format: Format, content: bytes) -> tuple[Model, bool]:
-        """The file on the host's runtime, serving many rows a call if it answers the same that way."""
-        runtime = HOST_RUNTIMES[format]
-        single, batched = (
-            Model(self.manifest, runtime, partial(RUNTIMES[runtime].bind, Graph(content, flag)))
-            for flag in (False, True)
-        )
+    def _load(self, format: Format, graph: Graph) -> tuple[Model, Graph]:
+        """The file on the host's runtime: serving many rows a call if it answers the same that way, or else one."""
+        runtime, plain = HOST_RUNTIMES[format], Graph(graph.content, batched=False)
+        single = Model(self.manifest, runtime, partial(RUNTIMES[runtime].bind, plain))
         expected = single(**self.inputs)
-        limit = deviation(expected, self.expected) + CHECK_FLOOR
-        try:
-            agrees = deviation(batched(**self.inputs), expected) <= limit
-        except Exception:  # the file fixes its number of rows
-            agrees = False
-        return (batched, True) if agrees else (single, False)
+        with suppress(Exception):  # the file fixes its number of rows
+            model = Model(self.manifest, runtime, partial(RUNTIMES[runtime].bind, graph))
+            if deviation(model(**self.inputs), expected) <= deviation(expected, self.expected) + CHECK_FLOOR:
+                return model, graph
+        return single, plain
 
 
 def _torch_predict(graph: nn.Module, inputs: Arrays) -> Arrays:

@@ -34,7 +34,7 @@ class Tensor(msgspec.Struct, frozen=True, omit_defaults=True):
     high: tuple[float, ...] = ()
 
 
-class Variant(msgspec.Struct, frozen=True):
+class Variant(msgspec.Struct, frozen=True, omit_defaults=True):
     """The model in one format and precision."""
 
     file: FileName
@@ -43,6 +43,7 @@ class Variant(msgspec.Struct, frozen=True):
     batched: bool  # whether one call can serve any number of rows
     tolerance: float  # the largest `deviation` from the reference outputs that passes the check
     error_m: float  # on the held-out data of its task
+    row_offsets: tuple[int, ...] = ()  # where a TFLite file has 32-bit sizes that grow with the number of rows
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

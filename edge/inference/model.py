@@ -111,17 +111,19 @@ def load_variant(
     bundle: Bundle, variant: Variant, runtime: str, provider: str | None = None, max_rows: int = DEFAULT_MAX_ROWS
 ) -> tuple[Model, float]:
     """One file on one runtime, checked, with its deviation from the reference outputs."""
-    graph = Graph(bundle.read(variant.file), variant.batched, provider)
-    inputs, expected = bundle.reference()
-    subject = f"{bundle.folder / variant.file} on {runtime}"
-    try:
-        model = Model(bundle.manifest, runtime, partial(RUNTIMES[runtime].bind, graph), max_rows)
-        found = deviation(model(**inputs), expected)
-    except Exception as error:  # the runtimes' errors share no narrower base
-        raise RuntimeMismatch(f"{subject} does not run: {' '.join(str(error).split())}") from error
-    if not found <= variant.tolerance:
-        raise RuntimeMismatch(f"{subject} is {found:.2%} off its reference outputs, past {variant.tolerance:.2%}")
-    return model, found
+    content, (inputs, expected) = bundle.read(variant.file), bundle.reference()
+    for batched in (True, False) if variant.batched else (False,):  # a runtime may manage only one row a call
+        graph = Graph(content, batched, variant.row_offsets, provider)
+        try:
+            model = Model(bundle.manifest, runtime, partial(RUNTIMES[runtime].bind, graph), max_rows)
+            found = deviation(model(**inputs), expected)
+        except Exception as error:  # the runtimes' errors share no narrower base
+            problem = f"does not run: {' '.join(str(error).split())}"
+            continue
+        if found <= variant.tolerance:
+            return model, found
+        problem = f"is {found:.2%} off its reference outputs, where {variant.tolerance:.2%} is allowed"
+    raise RuntimeMismatch(f"{bundle.folder / variant.file} on {runtime} {problem}")
 
 
 def _candidates(bundle: Bundle, settings: InferenceSettings) -> list[tuple[str, Variant]]:

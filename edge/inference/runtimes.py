@@ -1,6 +1,7 @@
 """ONNX Runtime and the two TFLite interpreters, each bound to a model's buffers."""
 
 import os
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +29,16 @@ class Graph:
 
     content: bytes
     batched: bool
+    row_offsets: tuple[int, ...] = ()
     provider: str | None = None
+
+    def with_rows(self, rows: int) -> bytes:
+        if rows == 1 or not self.row_offsets:
+            return self.content
+        content = bytearray(self.content)
+        for offset in self.row_offsets:
+            struct.pack_into("<i", content, offset, rows * struct.unpack_from("<i", content, offset)[0])
+        return bytes(content)
 
 
 @dataclass(frozen=True)
@@ -107,7 +117,7 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
     @cache
     def sized(rows: int) -> tuple[Any, dict[str, int], dict[str, int]]:
         """Resizing is slow, so each batch size keeps an interpreter."""
-        interpreter = interpreter_type(model_content=graph.content, num_threads=1)
+        interpreter = interpreter_type(model_content=graph.with_rows(rows), num_threads=1)
         (signature,) = interpreter.get_signature_list()
         runner = interpreter.get_signature_runner(signature)
         fed = {name: details["index"] for name, details in runner.get_input_details().items()}

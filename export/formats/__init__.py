@@ -1,4 +1,4 @@
-"""Writers of model files. Each has `convert`, from PyTorch, and `quantize`, from its own float32 file."""
+"""Writers of model files. Each has `convert` (from PyTorch), `quantize` (its own float32 file) and `batched`."""
 
 import logging
 import warnings
@@ -8,6 +8,8 @@ from io import StringIO
 
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.runtimes import muted_stderr
+
+FAITHFUL_DEVIATION = 1e-3  # a float32 file further than this from its source was converted wrongly
 
 
 def single_rows(arrays: Arrays) -> list[Arrays]:

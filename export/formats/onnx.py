@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from onnxscript import optimizer
 
 from noctule.edge.inference.bundle import Arrays
-from noctule.edge.inference.runtimes import import_onnxruntime
+from noctule.edge.inference.runtimes import Graph, import_onnxruntime
 from noctule.edge.inference.settings import Precision
 from noctule.export.formats import single_rows
 from noctule.firmware_bridge.errors import NoctuleError
@@ -25,12 +25,12 @@ INT8_LIMIT = 127
 FOLD_LIMIT = 1 << 30  # elements: fold everything
 
 
-def convert(graph: torch.nn.Module, examples: Arrays, outputs: Sequence[str]) -> bytes:
+def convert(graph: torch.nn.Module, inputs: Arrays, expected: Arrays) -> bytes:
     program = torch.onnx.export(
         graph,
-        kwargs={name: torch.tensor(values[:2]) for name, values in examples.items()},  # one row would fix the size
-        dynamic_shapes={name: {0: torch.export.Dim.AUTO} for name in examples},
-        output_names=list(outputs),
+        kwargs={name: torch.tensor(values[:2]) for name, values in inputs.items()},  # one row would fix the size
+        dynamic_shapes={name: {0: torch.export.Dim.AUTO} for name in inputs},
+        output_names=list(expected),
         dynamo=True,
         optimize=False,
         verbose=False,
@@ -87,6 +87,11 @@ def quantize(content: bytes, precision: Precision, examples: Arrays) -> bytes:
     else:
         _shrink_weights(model.graph, precision)
     return _stripped(model)
+
+
+def batched(content: bytes) -> Graph:
+    """The file, run on many rows a call."""
+    return Graph(content, batched=True)
 
 
 def _stripped(model: onnx.ModelProto) -> bytes:

@@ -1,22 +1,28 @@
 """TFLite files, in the forms that both LiteRT and tflite-runtime 2.14 run correctly."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import litert_torch
+import numpy as np
 import torch
 from ai_edge_quantizer import calibrator, qtyping, quantizer, recipe, recipe_manager
 from ai_edge_quantizer.utils import qsv_utils
 
-from noctule.edge.inference.bundle import Arrays
+from noctule.edge.inference.bundle import Arrays, deviation
+from noctule.edge.inference.runtimes import RUNTIMES, Graph
 from noctule.edge.inference.settings import Precision
-from noctule.export.formats import single_rows
+from noctule.export.formats import FAITHFUL_DEVIATION, flatbuffer, single_rows
 
 SIGNATURE = "serving_default"
+TRACED_ROWS = 101  # a prime that hardly divides any width
 
 
-def convert(graph: torch.nn.Module, examples: Arrays, outputs: Sequence[str]) -> bytes:
-    sample = {name: torch.tensor(values[:1]) for name, values in examples.items()}
-    return bytes(litert_torch.convert(graph, sample_kwargs=sample).model_content())
+def convert(graph: torch.nn.Module, inputs: Arrays, expected: Arrays) -> bytes:
+    """The converter fixes the number of rows. Where it can be freed again, one call serves all tracks."""
+    model = _converted(graph, inputs, TRACED_ROWS)
+    flatbuffer.free_rows(model, TRACED_ROWS)
+    content = flatbuffer.write(model)
+    return content if _serves_rows(content, inputs, expected) else flatbuffer.write(_converted(graph, inputs, 1))
 
 
 def quantize(content: bytes, precision: Precision, examples: Arrays) -> bytes:
@@ -30,10 +36,36 @@ def quantize(content: bytes, precision: Precision, examples: Arrays) -> bytes:
         steps.load_quantization_recipe(recipe.weight_only_wi8_afp32())
     else:
         steps.load_quantization_recipe(recipe.static_wi8_ai8())
-        for edge in (qtyping.TFLOperationName.INPUT, qtyping.TFLOperationName.OUTPUT):  # the buffers are float32
-            steps.add_quantization_config(".*", edge, algorithm_key="no_quantize")
+        steps.add_quantization_config(".*", qtyping.TFLOperationName.INPUT, algorithm_key="no_quantize")
         # The default keeps a moving average of the ranges, which clips most inputs.
         observer = calibrator.Calibrator(content, num_threads=1, qsv_update_func=qsv_utils.min_max_update)
         observer.calibrate({SIGNATURE: single_rows(examples)}, steps)
         ranges = observer.get_model_qsvs()
-    return bytes(quantizer.Quantizer(content, steps.get_quantization_recipe()).quantize(ranges).quantized_model)
+    result = quantizer.Quantizer(content, steps.get_quantization_recipe()).quantize(ranges)
+    model = flatbuffer.read(result.quantized_model)
+    if precision == "int8-static":
+        flatbuffer.dequantize_outputs(model)
+    flatbuffer.shorten_names(model)
+    return flatbuffer.write(model)
+
+
+def batched(content: bytes) -> Graph:
+    """The file, run on many rows a call."""
+    content, row_offsets = flatbuffer.fix_rows(content)
+    return Graph(content, batched=True, row_offsets=row_offsets)
+
+
+def _converted(graph: torch.nn.Module, inputs: Arrays, rows: int) -> Any:
+    sample = {name: torch.tensor(np.resize(values, (rows, *values.shape[1:]))) for name, values in inputs.items()}
+    model = flatbuffer.read(litert_torch.convert(graph, sample_kwargs=sample).model_content())
+    flatbuffer.shorten_names(model)
+    return model
+
+
+def _serves_rows(content: bytes, inputs: Arrays, expected: Arrays) -> bool:
+    answers = {name: np.zeros_like(values) for name, values in expected.items()}
+    try:
+        RUNTIMES["litert"].bind(batched(content), inputs, answers)(min(map(len, inputs.values())))
+    except (RuntimeError, ValueError):
+        return False
+    return deviation(answers, expected) <= FAITHFUL_DEVIATION
