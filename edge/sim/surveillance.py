@@ -39,7 +39,14 @@ class SurveillanceScene:
         return np.asarray(self.range_m[..., None] * directions)
 
 
-def simulate(targets: int, seed: int, scans: int = SCANS, period_s: float = SCAN_PERIOD_S) -> SurveillanceScene:
+def simulate(
+    targets: int,
+    seed: int,
+    scans: int = SCANS,
+    period_s: float = SCAN_PERIOD_S,
+    range_sigma_m: float = RANGE_SIGMA_M,
+    azimuth_sigma_deg: float = AZIMUTH_SIGMA_DEG,
+) -> SurveillanceScene:
     """Each target keeps its linear and angular acceleration, and flies straight between scans. Motion is in SI."""
     random = np.random.default_rng(seed)
     start_m = random.uniform(-HALF_WIDTH_M, HALF_WIDTH_M, (targets, 1, 2))
@@ -54,7 +61,7 @@ def simulate(targets: int, seed: int, scans: int = SCANS, period_s: float = SCAN
     truth_m = np.concatenate([start_m, legs_m], axis=1).cumsum(axis=1)
 
     east_m, north_m = np.moveaxis(truth_m, -1, 0)
-    range_m = np.hypot(east_m, north_m) + random.normal(0, RANGE_SIGMA_M, east_m.shape)
-    azimuth_deg = np.degrees(np.arctan2(east_m, north_m)) + random.normal(0, AZIMUTH_SIGMA_DEG, east_m.shape)
+    range_m = np.hypot(east_m, north_m) + random.normal(0, range_sigma_m, east_m.shape)
+    azimuth_deg = np.degrees(np.arctan2(east_m, north_m)) + random.normal(0, azimuth_sigma_deg, east_m.shape)
     # Noise can carry a plot through the radar's own position.
     return SurveillanceScene(t, truth_m, np.abs(range_m), (azimuth_deg + 180 * (range_m < 0)) % 360, motion)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 RECIPES = {
     "elm": "noctule.export.models.elm:ElmRecipe",
+    "tcn-resgru-mha": "noctule.export.models.tcn_resgru_mha:PlotFilterRecipe",
+    "tcn-resgru-mha-mmwave": "noctule.export.models.tcn_resgru_mha:PointFilterRecipe",
 }
 # The recipe whose inputs and task a user's own model takes on.
 ROLES = {"filter": "tcn-resgru-mha", "locator": "conv-bilstm", "forecaster": "elm"}

@@ -1,0 +1,158 @@
+"""The learned track filter, for a surveillance radar's plots and for an mmWave radar's tracks."""
+
+from abc import abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from torch import Tensor, nn
+
+from noctule.edge.inference.bundle import Arrays
+from noctule.edge.inference.model import Model
+from noctule.edge.inference.settings import FilterProperties
+from noctule.edge.schema import convert
+from noctule.edge.sim import surveillance
+from noctule.export.recipe import Recipe
+from noctule.export.track_filter import scenes
+from noctule.export.track_filter.networks import NetworkOptions, TrackFilter
+from noctule.export.track_filter.windows import Windows, cut, paper_metrics
+from noctule.export.training import Count, Samples, split_tracks, train
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Floats
+from noctule.firmware_bridge.settings import NonNegative, Positive
+
+TRAINING, VALIDATION, TEST = range(3)
+MAX_EXAMPLES = 50_000
+SPREAD_WEIGHT = 0.01  # its layer learns alone, so this only keeps it from swaying early stopping
+
+
+class PlotOptions(NetworkOptions, frozen=True):
+    epochs: Count = 200
+    batch_size: Count = 256
+    learning_rate: Positive = 0.004  # the paper's 0.01 stalls on these features
+    decay_epochs: Count = 25
+    scenes: Count = 2400  # simulated aircraft, drawn afresh for each epoch
+    period_s: Positive = surveillance.SCAN_PERIOD_S
+    range_sigma_m: NonNegative = surveillance.RANGE_SIGMA_M
+    azimuth_sigma_deg: NonNegative = surveillance.AZIMUTH_SIGMA_DEG
+    extent_m: Positive = 10.0
+    sees_filter: bool = False
+    same_target_m: Positive = 5000.0  # a track further from every truth is not learned from
+
+
+class PointOptions(PlotOptions, frozen=True):
+    """The Squeeze-Excitation variant, narrow enough to serve many tracks at 20 Hz."""
+
+    attention: Literal["mha", "se", "none"] = "se"
+    width: Count = 16
+    tcn: tuple[Count, ...] = (16, 8, 4)
+    epochs: Count = 24
+    decay_epochs: Count = 4
+    scenes: Count = 200  # simulated halls
+    period_s: Positive = 0.07
+    range_sigma_m: NonNegative = 0.02
+    azimuth_sigma_deg: NonNegative = 0.6  # of a cluster's centre, not of one point
+    extent_m: Positive = 0.06
+    sees_filter: bool = True
+    same_target_m: Positive = 0.5
+    spread: bool = False  # the tracker knows how many points it had, and the network does not
+
+
+class FilterRecipe(Recipe[PlotOptions]):
+    role = "filter"
+
+    @abstractmethod
+    def simulated(self) -> list[list[Floats]]:
+        """The tracks for training, validation and test."""
+
+    def network(self) -> nn.Module:
+        return TrackFilter(self.options)
+
+    def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
+        validation = self.windows(self.tracks[VALIDATION]).for_training()
+        return train(network, loss, self.epoch, validation, self.options, self.job.seed, checkpoint)
+
+    def epoch(self, number: int) -> Samples:
+        return self._training
+
+    def examples(self) -> Arrays:
+        features = self._training[0]
+        return {"window": features[:: 1 + len(features) // MAX_EXAMPLES]}
+
+    def score(self, model: Model) -> float:
+        """As the paper does: the mean distance over all outputs of each window."""
+        model.require(inputs={"window": (self.options.window, None)}, outputs={"correction": (self.options.window, 2)})
+        return paper_metrics(self._test.errors_m(model))["distance_m"]
+
+    def properties(self) -> dict[str, Any]:
+        return {field.name: getattr(self.options, field.name) for field in msgspec.structs.fields(FilterProperties)}
+
+    def windows(self, tracks: list[Floats], stride: int = 1) -> Windows:
+        return cut(tracks, self.options.window, self.radar, stride)
+
+    def seed(self, *purpose: int) -> int:
+        return int(np.random.SeedSequence([self.job.seed, *purpose]).generate_state(1)[0])
+
+    @cached_property
+    def radar(self) -> FilterProperties:
+        return convert(self.properties(), FilterProperties)
+
+    @cached_property
+    def tracks(self) -> list[list[Floats]]:
+        if not self.job.recordings and not self.job.truth:
+            return self.simulated()
+        raise NoctuleError("this model cannot learn from recordings yet")
+
+    @cached_property
+    def _training(self) -> Samples:
+        return self.windows(self.tracks[TRAINING]).for_training()
+
+    @cached_property
+    def _test(self) -> Windows:
+        return self.windows(self.tracks[TEST], stride=1 if self.job.recordings else self.options.window)
+
+
+class PlotFilterRecipe(FilterRecipe):
+    Options = PlotOptions
+
+    def simulated(self) -> list[list[Floats]]:
+        if self.options.sees_filter:
+            raise NoctuleError("sees_filter needs recordings: the simulated aircraft come without a tracker")
+        count = self.options.scenes
+        return [
+            self._aircraft(max(1, count // fewer), part) for part, fewer in ((TRAINING, 1), (VALIDATION, 8), (TEST, 2))
+        ]
+
+    def epoch(self, number: int) -> Samples:
+        if self.job.recordings:
+            return super().epoch(number)
+        return self.windows(self._aircraft(self.options.scenes, TRAINING, number), self.options.window).for_training()
+
+    def _aircraft(self, count: int, *purpose: int) -> list[Floats]:
+        return scenes.aircraft(count, self.seed(*purpose), self.radar)
+
+
+class PointFilterRecipe(FilterRecipe):
+    Options = PointOptions
+
+    def simulated(self) -> list[list[Floats]]:
+        def tracks(hall: int) -> list[Floats]:
+            return scenes.follow(scenes.hall(self.seed(hall), self.settings.tracker), self.options.same_target_m)
+
+        return [
+            [track for hall in part for track in tracks(hall)]
+            for part in split_tracks(self.options.scenes, self.job.seed)
+        ]
+
+
+def loss(network: nn.Module, features: Tensor, corrections: Tensor, shares: Tensor) -> Tensor:
+    """The squared distance over the measurement's variance, so that far tracks do not drown near ones."""
+    outputs: dict[str, Tensor] = network(window=features)
+    squares = (outputs["correction"] - corrections).square()
+    total = (squares * shares).sum(dim=2).mean()
+    if "spread" not in outputs:
+        return total
+    spread = outputs["spread"]
+    return total + SPREAD_WEIGHT * (spread.log() + squares[:, -1].detach() / (2 * spread.square())).mean()

@@ -1,0 +1,1 @@
+"""The learned track filter: its networks, data and metrics."""
