@@ -14,6 +14,6 @@ cdef struct History:
     double positions[KEPT][3]
 
 
-cdef void remember(History* history, const Models* models, double t, const double* position) noexcept nogil
+cdef bint remember(History* history, const Models* models, double t, const double* position) noexcept nogil
 cdef void describe(const Bank* bank, const History* history, const Models* models, const Blend* forecast, double t,
                    float* features, double[WINDOW]* window, double* scales) noexcept nogil

@@ -19,13 +19,15 @@ cdef double FAINTEST = 0.02  # a ratio of errors is told apart from zero down to
 cdef double LEAST_SCALE_M = 1e-6
 
 
-cdef void remember(History* history, const Models* models, double t, const double* position) noexcept nogil:
+cdef bint remember(History* history, const Models* models, double t, const double* position) noexcept nogil:
+    """False if the sample is too close to the last to be kept."""
     if history.count and t - history.times_s[history.newest] < SPACING * models.unit_s:
-        return
+        return False
     history.count = min(history.count + 1, KEPT)
     history.newest = (history.newest + 1) % KEPT
     history.times_s[history.newest] = t
     memcpy(history.positions[history.newest], position, 3 * sizeof(double))
+    return True
 
 
 cdef void describe(const Bank* bank, const History* history, const Models* models, const Blend* forecast, double t,

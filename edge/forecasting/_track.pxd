@@ -2,6 +2,7 @@ from noctule.edge.forecasting._bank cimport Bank, Blend
 from noctule.edge.forecasting._features cimport History
 from noctule.edge.forecasting._learner cimport MAX_HIDDEN, Agreement
 from noctule.edge.forecasting._models cimport Models
+from noctule.edge.forecasting._region cimport Doubt, Region
 
 cdef enum:
     PENDING = 10
@@ -14,8 +15,7 @@ cdef struct Promise:
     double origin[3]
     Blend bank
     double correction[3]  # the ELM's share, as applied
-    double variance[3]  # before calibration
-    double noise[3]  # variance of a measurement
+    Doubt doubt
     double anchored[3]  # the forecast, continued from the tracker's position
     double tracker[3]  # the tracker's own
 
@@ -30,7 +30,7 @@ cdef struct Track:
     Bank bank
     History history
     double measured_s
-    double log_calibration
+    Region region
     Promise latest
     Promise pending[PENDING]
     int oldest, waiting

@@ -1,26 +1,14 @@
 """One track's forecast: made from its bank, kept until it falls due, then judged."""
 
-from libc.math cimport exp, log
+from libc.string cimport memset
 
-from noctule.edge.forecasting cimport _bank, _features
+from noctule.edge.forecasting cimport _bank, _features, _region
 from noctule.edge.forecasting._learner cimport agree, best_share
-from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, out_of_frame, total
+from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, out_of_frame
 
 cdef double LONGEST_SILENCE = 40  # units; after it the filters start afresh
 
-cdef double START_SPEED_MPS = 10  # the doubt in a forecast that no error has been seen for
-cdef double START_NOISE_M = 0.1
-cdef double FEW_ERRORS = 6  # a variance that rests on so few is doubled
-cdef double LEAST_VARIANCE_M2 = 1e-12
-cdef double THINNEST = 1e-6  # of the region's axes, as a share of its total variance
-
-# The region grows at each miss and shrinks at each hit, so that it rests where the misses are as rare as promised.
-cdef double MISS_RATE = 0.05
-cdef double[4] CHI_SQUARED_95 = [0, 3.841, 5.991, 7.815]
-cdef double CALIBRATION_RATE = 0.1
-cdef double START_CALIBRATION = 1.3
-cdef double LOG_CALIBRATION_LIMIT = log(10)
-
+cdef double FLOOR_M2 = 1e-12
 cdef double TRACKER_MEMORY = 60  # forecasts
 cdef double TRACKER_TRUST = 2
 cdef double AGILITY_MEMORY = 30  # frames
@@ -36,10 +24,11 @@ cdef void observe(Track* track, const Models* models, double t, const double* po
     elif position != NULL:
         _bank.start(&track.bank, models, position)
         track.history.count = track.waiting = 0
-        track.log_calibration = log(START_CALIBRATION)
+        memset(&track.region, 0, sizeof(track.region))
     if position != NULL:
         track.measured_s = t
-        _features.remember(&track.history, models, t, position)
+        if _features.remember(&track.history, models, t, position):
+            _region.measure_noise(&track.region, &track.history, track.bank.frame)
 
 
 cdef const Promise* settle(Track* track, const Models* models, double t, int dimensions, double* errors) noexcept nogil:
@@ -47,6 +36,7 @@ cdef const Promise* settle(Track* track, const Models* models, double t, int dim
     cdef const Promise* due
     cdef double position[3]
     cdef double observed[3]
+    cdef double final_errors[3]
     cdef int axis
     while track.waiting and track.pending[track.oldest].due_s < t + models.interval_s / 2:
         due = &track.pending[track.oldest]
@@ -56,8 +46,9 @@ cdef const Promise* settle(Track* track, const Models* models, double t, int dim
             into_frame(due.frame, position, due.origin, observed)
             for axis in range(3):
                 errors[axis] = observed[axis] - due.bank.mean[axis]
+                final_errors[axis] = errors[axis] - due.correction[axis]
             _bank.judge(&track.bank, &due.bank, observed)
-            _calibrate(track, due, errors, dimensions)
+            _region.calibrate(&track.region, &due.doubt, final_errors, dimensions)
             _judge_tracker(track, due, observed)
             return due
     return NULL
@@ -68,7 +59,6 @@ cdef void prepare(Track* track, const Models* models, double t) noexcept nogil:
     cdef Promise* latest = &track.latest
     _bank.weigh(&track.bank, models)
     _bank.blend(&track.bank, models, models.steps, &latest.bank)
-    _bank.average(&track.bank, &track.bank.noise[0][0], latest.noise)
     latest.due_s, latest.frame, latest.origin = t + models.lead_s, track.bank.frame, track.bank.origin
     latest.asked, latest.correction = False, [0, 0, 0]
 
@@ -77,21 +67,16 @@ cdef void write_path(Track* track, const Models* models, double* positions, doub
     """Every step's position and covariance, with the correction that `track.latest` holds."""
     cdef Promise* latest = &track.latest
     cdef Blend forecast
-    cdef double calibration = exp(track.log_calibration), share
-    cdef int step, axis, i, j
+    cdef double share
+    cdef int step, axis
     for step in range(models.steps):
         _bank.blend(&track.bank, models, step + 1, &forecast)
-        _estimate_variance(track, models, step + 1, &forecast, latest.variance)
+        _region.expect(&track.region, &track.bank, models, step + 1, &forecast, &latest.doubt)
         share = (step + 1.0) / models.steps
         for axis in range(3):
             forecast.mean[axis] += share * share * latest.correction[axis]  # as an acceleration would
         out_of_frame(latest.frame, forecast.mean, latest.origin, positions + 3 * step)
-        for i in range(3):
-            for j in range(3):
-                share = 0
-                for axis in range(3):
-                    share += latest.frame[3 * axis + i] * latest.frame[3 * axis + j] * latest.variance[axis]
-                covariances[9 * step + 3 * i + j] = calibration * share
+        _region.write(&latest.doubt, latest.frame, covariances + 9 * step)
 
 
 cdef void follow_tracker(Track* track, const Models* models, double t, double elapsed_s, const double* state,
@@ -137,33 +122,10 @@ cdef void promise(Track* track, const Models* models, double t) noexcept nogil:
         track.promised_s = t
 
 
-cdef void _estimate_variance(const Track* track, const Models* models, int ahead, const Blend* forecast,
-                             double* variances) noexcept nogil:
-    cdef double seen = track.bank.next_sample.count, pooled
-    cdef int axis
-    if not seen:
-        pooled = START_NOISE_M**2 + (START_SPEED_MPS * ahead * models.step_s) ** 2 + dot(forecast.mean, forecast.mean)
-        variances[0] = variances[1] = variances[2] = pooled
-        return
-    _bank.variance(&track.bank, models, ahead, variances)
-    pooled = total(variances) * (FEW_ERRORS / (seen * seen) + THINNEST) + LEAST_VARIANCE_M2
-    for axis in range(3):
-        variances[axis] = (1 + FEW_ERRORS / seen) * variances[axis] + forecast.spread[axis] + pooled
-
-
-cdef void _calibrate(Track* track, const Promise* due, const double* errors, int dimensions) noexcept nogil:
-    cdef double calibration = exp(track.log_calibration), distance2 = 0
-    cdef int axis
-    for axis in range(3):
-        distance2 += (errors[axis] - due.correction[axis]) ** 2 / (calibration * due.variance[axis] + due.noise[axis])
-    track.log_calibration += CALIBRATION_RATE * ((distance2 > CHI_SQUARED_95[dimensions]) - MISS_RATE)
-    track.log_calibration = clip(track.log_calibration, -LOG_CALIBRATION_LIMIT, LOG_CALIBRATION_LIMIT)
-
-
 cdef void _judge_tracker(Track* track, const Promise* due, const double* observed) noexcept nogil:
     cdef double error[3]
     cdef double change[3]
-    cdef double size = LEAST_VARIANCE_M2
+    cdef double size = FLOOR_M2
     cdef int axis
     for axis in range(3):
         error[axis] = observed[axis] - due.anchored[axis]

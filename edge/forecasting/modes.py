@@ -43,4 +43,5 @@ def mode_features(windows: Floats, settings: IsvmdSettings) -> Floats:
     """The ELM's extra inputs (N, FEATURES_PER_MODE * max_modes), from tracks' histories (N, 3, samples)."""
     modes = isvmd_batch(windows.reshape(-1, windows.shape[-1]), settings=settings).modes.real
     ends = np.concatenate((modes[..., -1], modes[..., -1] - modes[..., -2]), axis=1)
-    return np.tanh(ends).reshape(len(windows), -1)
+    features: Floats = np.tanh(ends).reshape(len(windows), -1)
+    return features

@@ -3,6 +3,7 @@
 Each path draws its own temperament (pace, agility, smoothness), so a set of them spans far more than any one recording.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -57,21 +58,25 @@ class _Dice:
     def pulses(self, mean_s: float, share: float) -> Floats:
         """Like `holds`, but zero except for `share` of the time."""
         levels = self.holds(mean_s)
-        return np.sign(levels) * np.maximum(np.abs(levels) - (1 - share), 0) / share
+        return (levels - levels.clip(share - 1, 1 - share)) / share
 
     def drift(self, time_s: float, order: int = 2) -> Floats:
         """Smooth noise of unit variance."""
         noise = _lag(self.rng.standard_normal(self.ticks), time_s, order)
-        return noise / np.sqrt(np.mean(noise**2))
+        return _standardised(noise)
 
     def swing(self, rate_radps: float, damping: float, lag_s: float) -> Floats:
         """Resonant noise of unit variance."""
         noise = _lag(_spring(self.rng.standard_normal(self.ticks), rate_radps, damping), lag_s, 2)
-        return noise / np.sqrt(np.mean(noise**2))
+        return _standardised(noise)
 
     def effort(self) -> Floats:
         """A factor near 1 that makes some stretches lively and others calm."""
         return np.exp(self.rng.uniform(0.1, 0.6) * self.drift(self.between(2, 8)))
+
+
+def _standardised(signal: Floats) -> Floats:
+    return signal / math.sqrt(np.mean(signal**2))
 
 
 def _respond(signal: Floats, transfer: Callable[[np.ndarray], np.ndarray]) -> Floats:
@@ -89,7 +94,7 @@ def _spring(signal: Floats, rate_radps: float, damping: float) -> Floats:
 
 
 def _integral(rate: np.ndarray) -> np.ndarray:
-    return np.cumsum(rate, axis=0) * TICK_S
+    return np.cumsum(rate * TICK_S, axis=0)
 
 
 def _path(level: np.ndarray, height: Floats) -> Floats:

@@ -30,7 +30,7 @@ def simulate(index: int, seed: int, samples: int = 300, gaps: bool = True) -> Se
     rng = np.random.default_rng([seed, index])
     interval_s = 1 / (TYPICAL_RATE_HZ * rng.lognormal(0, RATE_SPREAD))
     skipped = rng.geometric(rng.uniform(0.7, 1), samples) if gaps and rng.random() < 0.15 else np.ones(samples)
-    times_s = interval_s * np.cumsum(skipped)
+    times_s = interval_s * np.cumsum(skipped, dtype=np.float64)
     jitter_s = interval_s * 10 ** rng.uniform(*JITTER_DECADES) * (rng.random() < 0.3) * rng.standard_normal(samples)
     truth_m = random_motion(list(KINDS)[index % len(KINDS)], times_s[-1] + 1, rng).at(times_s + jitter_s)
 
