@@ -14,24 +14,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Samples: TypeAlias = NDArray[np.float64] | NDArray[np.complex128]
 
 
-@dataclass(slots=True)
-class FirmwareTracks:
-    """What a radar's own tracker reports. Noctule tracks from the points, and passes these on for comparison."""
-
-    ids: NDArray[np.int64]  # (M,)
-    states: Floats  # (M, 6): position in m, velocity in m/s; z is 0 from a 2-D tracker
-
-
-@dataclass(slots=True)
-class PointFrame:
-    """One radar frame of detected points."""
-
-    number: int | None  # the sensor's own frame counter
-    points: Floats  # (N, 5): x, y, z in m, Doppler in m/s (positive away), SNR in dB
-    tracks: FirmwareTracks | None = None
-    point_track_ids: NDArray[np.uint8] | None = None  # for the points of the frame before; 250 and up mean no track
-
-
 @dataclass(frozen=True, slots=True)
 class Sweep:
     """The frequency ramp behind a beat signal."""
@@ -52,6 +34,25 @@ class BeatFrame:
 
 
 @dataclass(slots=True)
+class FirmwareTracks:
+    """What a radar's own tracker reports. Noctule tracks from the points, and passes these on for comparison."""
+
+    ids: NDArray[np.int64]  # (M,)
+    states: Floats  # (M, 6): position in m, velocity in m/s; z is 0 from a 2-D tracker
+
+
+@dataclass(slots=True)
+class PointFrame:
+    """One radar frame of detected points."""
+
+    number: int | None  # the sensor's own frame counter
+    points: Floats  # (N, 5): x, y, z in m, Doppler in m/s (positive away), SNR in dB
+    tracks: FirmwareTracks | None = None
+    point_track_ids: NDArray[np.uint8] | None = None  # for the points of the frame before; 250 and up mean no track
+    beat: BeatFrame | None = None  # ADC samples sent beside the points
+
+
+@dataclass(slots=True)
 class RssiReading:
     """The strength of one packet between an anchor and a tag, whichever of them sent it."""
 
@@ -60,6 +61,11 @@ class RssiReading:
     dbm: float
     anchor_position: tuple[float, float, float] | None = None  # a moving anchor's east, north, up (NaN if unknown)
     anchor_geodetic: tuple[float, float, float] | None = None  # or its latitude and longitude in degrees, and altitude
+
+    def anchor_fields(self) -> dict[str, float]:
+        """A moving anchor's place, under the names that tables and JSON lines give it."""
+        names = ("x", "y", "z") if self.anchor_position else ("lat", "lon", "alt")
+        return dict(zip(names, self.anchor_position or self.anchor_geodetic or (), strict=False))
 
 
 @dataclass(slots=True)
@@ -73,6 +79,8 @@ class Fix:
     satellites: int | None = None
     hdop: float = nan
     geoid_separation_m: float = nan  # add it to `alt` for the height above the ellipsoid
+    utc_s: float = nan  # the epoch's time of day
+    receiver: int = 0  # which of the node's sensors gave it
 
 
 Frame: TypeAlias = PointFrame | BeatFrame | RssiReading | Fix

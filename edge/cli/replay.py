@@ -1,0 +1,57 @@
+"""Play a recording on a pseudo-terminal or a real port, as its sensor would.
+
+The port's name is printed first. Playing starts when a program opens it, and a TI radar's commands and a uRAD's polls
+are answered. The port goes away at the end.
+"""
+
+import argparse
+import logging
+
+from noctule.edge.cli import decode
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.faults import FAULTS, inject
+
+log = logging.getLogger(__name__)
+
+USUAL_CHANCE = 0.02
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    decode.configure(parser)
+    parser.add_argument("--speed", type=float, default=1.0, metavar="N", help="times real time; inf for no pauses")
+    parser.add_argument("--port", metavar="PORT", help="a real serial port to play on")
+    parser.add_argument("--baud", type=int, help="of the real port; by default the sensor's usual rate")
+    parser.add_argument(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="NAME[=CHANCE]",
+        help=f"one of {', '.join(FAULTS)}, and its chance for each frame (default {USUAL_CHANCE})",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the faults")
+
+
+def run(args: argparse.Namespace) -> None:
+    from noctule.firmware_bridge.fake_device import FakeDevice
+    from noctule.firmware_bridge.protocols import named
+    from noctule.firmware_bridge.recordings import read_capture
+
+    capture = read_capture(args.file, decode.sensor_settings(args))
+    chunks = inject(capture.chunks(), dict(map(_fault, args.fault)), args.seed)
+    baud = args.baud or (capture.profile.data_baud if capture.profile else named(capture.protocol).bauds[0])
+    with FakeDevice(chunks, capture.protocol, args.speed, device=args.port, baud=baud) as device:
+        print(device.port, flush=True)
+        if device.command_port != device.port:
+            log.info("the radar's command port is %s", device.command_port)
+        if device.firmware.polled:
+            log.info("this sensor must be polled: give `noctule run` the option --protocol %s", capture.protocol)
+        device.wait()
+    log.info("played %d %s frames", capture.good_frames, capture.protocol)
+
+
+def _fault(option: str) -> tuple[str, float]:
+    name, _, chance = option.partition("=")
+    try:
+        return name, float(chance or USUAL_CHANCE)
+    except ValueError:
+        raise NoctuleError(f"--fault {option}: the chance must be a number, as in {name}=0.05") from None

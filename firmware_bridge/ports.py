@@ -1,0 +1,30 @@
+"""Opens serial ports, with errors that say what to do."""
+
+import errno
+import os
+from pathlib import Path
+
+import serial
+
+from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
+
+WRITE_TIMEOUT_S = 1.0
+_REASONS = {
+    errno.ENOENT: "no such port; plug the sensor in, or see what `noctule doctor` finds",
+    errno.EACCES: "permission denied; join the group dialout (sudo usermod -aG dialout $USER) and log in again",
+    errno.EBUSY: "in use by another program, such as ModemManager or a second node",
+    errno.EAGAIN: "in use by another program, such as a second node",
+}
+
+
+def open_port(name: str, baud: int) -> serial.Serial:
+    """Opens it for this process alone. Reads do not wait."""
+    if Path(name).is_file() or Path(name).is_dir():
+        raise NoctuleError(f"{name}: not a serial port; `noctule track` reads recordings, `noctule replay` plays them")
+    try:
+        return serial.Serial(name, baud, timeout=0, write_timeout=WRITE_TIMEOUT_S, exclusive=True)
+    except (ValueError, OverflowError):
+        raise NoctuleError(f"{name}: cannot run at {baud} baud") from None
+    except OSError as error:
+        reason = _REASONS.get(error.errno, os.strerror(error.errno)) if error.errno else "not a working serial port"
+        raise SensorLostError(f"{name}: {reason}") from None

@@ -1,0 +1,46 @@
+"""One module for each protocol, free of I/O, and the registry that names them."""
+
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.protocols import esp32_csi, ld2450, nmea, rssi_text, rylr, ti, urad, xbee
+from noctule.firmware_bridge.protocols.decoder import Decoder
+from noctule.firmware_bridge.settings import SensorSettings
+
+# In the order of recognition: a protocol that can carry another's text comes before it.
+PROTOCOLS: dict[str, type[Decoder]] = {
+    decoder.name: decoder
+    for decoder in (
+        ti.TiDecoder,
+        ld2450.Ld2450Decoder,
+        urad.UradRowsDecoder,
+        urad.UradDecoder,
+        xbee.XbeeDecoder,
+        rylr.RylrDecoder,
+        rssi_text.PatternDecoder,
+        esp32_csi.Esp32CsiDecoder,
+        nmea.NmeaDecoder,
+        rssi_text.JsonDecoder,
+        rssi_text.CsvDecoder,
+    )
+}
+# Where the search for a rate starts when the protocol is not known either.
+COMMON_BAUDS = (921600, 115200, 9600, 256000, 38400, 57600, 1250000, 4800, 460800, 230400, 19200)
+
+
+def named(protocol: str) -> type[Decoder]:
+    if protocol not in PROTOCOLS:
+        raise NoctuleError(f"unknown protocol '{protocol}'; choose from {', '.join(PROTOCOLS)}")
+    return PROTOCOLS[protocol]
+
+
+class Recogniser:
+    """Tries every protocol on the same bytes, until one has shown enough well-formed messages."""
+
+    def __init__(self, settings: SensorSettings) -> None:
+        self._candidates = [decoder(settings) for decoder in PROTOCOLS.values() if decoder.proof]
+
+    def feed(self, data: bytes) -> type[Decoder] | None:
+        for candidate in self._candidates:
+            candidate.feed(data)
+            if candidate.proof and candidate.messages >= candidate.proof:
+                return type(candidate)
+        return None

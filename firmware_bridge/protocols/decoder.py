@@ -1,0 +1,72 @@
+"""What every protocol's decoder offers: bytes go in, frames come out, and the caller owns the port and the clock."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import ClassVar, TypeAlias
+
+from noctule.firmware_bridge.frames import Frame
+from noctule.firmware_bridge.radar_profile import RadarProfile
+from noctule.firmware_bridge.settings import SensorSettings
+
+# A frame, the sensor's own time stamp in seconds if it sent one, and the offset in the stream just past the frame.
+Decoded: TypeAlias = tuple[Frame, float | None, int]
+
+MAX_LINE_BYTES = 16384
+_LINE_END = re.compile(rb"[\r\n]")
+
+
+class Decoder(ABC):
+    """Takes a stream in pieces of any size. Damage is counted and skipped; no input makes it raise."""
+
+    name: ClassVar[str]
+    bauds: ClassVar[tuple[int, ...]]  # the likeliest first
+    proof: ClassVar[int | None] = 1  # messages that identify the protocol; None if nothing can
+    periodic: ClassVar[bool] = True  # sends all the time, so that silence is a fault
+    rate_hz: ClassVar[float | None] = None  # where the sensor has only one
+
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
+        self.settings = settings
+        self.profile = profile
+        self.messages = 0  # well-formed ones, whether or not they held a frame
+        self.bad_frames = 0
+
+    @abstractmethod
+    def feed(self, data: bytes) -> list[Decoded]:
+        """The frames that `data` completes."""
+
+    def finish(self) -> list[Decoded]:
+        """What the end of the stream completes."""
+        return []
+
+
+class LineDecoder(Decoder):
+    """The base of text protocols. Lines end in CR, LF or both."""
+
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
+        super().__init__(settings, profile)
+        self._unfinished = b""
+        self._fed = 0
+
+    @abstractmethod
+    def parse(self, line: bytes, end: int) -> list[Decoded]:
+        """The frames of one line. Raises `ValueError` or `LookupError` if it is damaged."""
+
+    def feed(self, data: bytes) -> list[Decoded]:
+        *pieces, rest = _LINE_END.split(data)
+        decoded: list[Decoded] = []
+        for piece in pieces:
+            self._fed += len(piece) + 1
+            line, self._unfinished = self._unfinished + piece, b""
+            if len(line) > MAX_LINE_BYTES:
+                self.bad_frames += 1
+            elif line:
+                try:
+                    decoded += self.parse(line, self._fed)
+                except (ValueError, LookupError):
+                    self.bad_frames += 1
+        self._fed += len(rest)
+        self._unfinished = (self._unfinished + rest)[: MAX_LINE_BYTES + 1]
+        return decoded
+
+    def finish(self) -> list[Decoded]:
+        return self.feed(b"\n")

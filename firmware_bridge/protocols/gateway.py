@@ -1,0 +1,90 @@
+"""What all RSSI gateways share: who heard whom, which values are valid, and patterns for free text."""
+
+import re
+from collections.abc import Iterable, Mapping
+from math import isfinite, nan
+from typing import Any
+
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import RssiReading
+from noctule.firmware_bridge.protocols.decoder import Decoded
+from noctule.firmware_bridge.settings import GatewaySettings
+
+BAUDS = (115200, 9600, 57600, 38400, 19200, 230400, 921600)
+FIELDS = ("rssi", "id", "anchor", "tag", "t", "x", "y", "z", "lat", "lon", "alt")
+SYNONYMS = {"dbm": "rssi", "mac": "id", "address": "id", "time": "t"}
+MAX_ID_LENGTH = 64
+UNNAMED_SENDER = "sender"
+
+
+class Gateway:
+    def __init__(self, settings: GatewaySettings) -> None:
+        self._settings = settings
+        self._pattern = None if settings.pattern is None else _compile(settings.pattern)
+
+    def reading(self, fields: Mapping[str, Any], end: int, listener: str | None = None) -> Decoded:
+        """One reading from named values, where `id` is the sender. Raises `ValueError` for an invalid one."""
+        settings = self._settings
+        dbm = _number(fields["rssi"])
+        if not settings.valid_dbm[0] <= dbm <= settings.valid_dbm[1]:
+            raise ValueError("outside the valid range")
+        sender, listener = fields.get("id", UNNAMED_SENDER), listener or settings.id
+        anchor, tag = (sender, listener) if settings.role == "tag" else (listener, sender)
+        if "id" not in fields and ("anchor" in fields) != ("tag" in fields):
+            anchor = tag = listener  # the line names the other end
+        elif "id" in fields and ("anchor" in fields or "tag" in fields):
+            anchor = tag = sender
+        reading = RssiReading(_id(fields.get("anchor", anchor)), _id(fields.get("tag", tag)), dbm)
+        if "x" in fields:
+            reading.anchor_position = _position(fields, "x", "y", "z")
+        elif "lat" in fields:
+            reading.anchor_geodetic = lat, lon, _ = _position(fields, "lat", "lon", "alt")
+            if abs(lat) > 90 or abs(lon) > 180:
+                raise ValueError("not on the globe")
+        return reading, _number(fields["t"]) if "t" in fields else None, end
+
+    def matches(self, text: bytes) -> list[dict[str, str]]:
+        """The named values of each match of the settings' pattern."""
+        found = self._pattern.finditer(text.decode(errors="replace")) if self._pattern else ()
+        return [{name: value for name, value in match.groupdict().items() if value} for match in found]
+
+    def packet(self, sender: str, dbm: float | None, payload: bytes, end: int) -> list[Decoded]:
+        """A radio packet's own strength or, given a pattern, the readings that its sender reports in it."""
+        if self._pattern:
+            return [self.reading(fields, end, listener=sender) for fields in self.matches(payload)]
+        return [] if dbm is None else [self.reading({"id": sender, "rssi": dbm}, end)]
+
+
+def field_names(names: Iterable[str]) -> list[str]:
+    lowered = (name.strip().lower() for name in names)
+    return [SYNONYMS.get(name, name) for name in lowered]
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise NoctuleError(f"setting 'sensor.gateway.pattern': {error}") from None
+    if "rssi" not in compiled.groupindex or not set(compiled.groupindex) <= set(FIELDS):
+        raise NoctuleError(
+            "setting 'sensor.gateway.pattern' needs a group (?P<rssi>...), and may also name " + ", ".join(FIELDS[1:])
+        )
+    return compiled
+
+
+def _id(value: Any) -> str:
+    text = str(value).strip()
+    if not isinstance(value, str | int) or not 0 < len(text) <= MAX_ID_LENGTH or not text.isprintable():
+        raise ValueError("not an id")
+    return text
+
+
+def _number(value: Any) -> float:
+    number = float(str(value))
+    if not isfinite(number):
+        raise ValueError("not finite")
+    return number
+
+
+def _position(fields: Mapping[str, Any], first: str, second: str, height: str) -> tuple[float, float, float]:
+    return _number(fields[first]), _number(fields[second]), _number(fields[height]) if height in fields else nan

@@ -1,0 +1,109 @@
+"""Home-made RSSI gateways, which print JSON lines, CSV lines, or any text that a pattern in the settings describes."""
+
+import re
+from typing import Any, ClassVar
+
+import msgspec
+
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import RssiReading
+from noctule.firmware_bridge.protocols.decoder import Decoded, LineDecoder
+from noctule.firmware_bridge.protocols.gateway import BAUDS, Gateway, field_names
+from noctule.firmware_bridge.radar_profile import RadarProfile
+from noctule.firmware_bridge.settings import SensorSettings
+
+USUAL_COLUMNS = {2: ("id", "rssi"), 3: ("anchor", "tag", "rssi"), 4: ("t", "anchor", "tag", "rssi")}
+_FRACTION = re.compile(r"-?\d*\.\d+")
+
+
+class GatewayLineDecoder(LineDecoder):
+    """The base of gateways that print text. Lines of another kind, such as a board's log, are passed over."""
+
+    bauds: ClassVar[tuple[int, ...]] = BAUDS
+    periodic = False
+
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
+        super().__init__(settings, profile)
+        self.gateway = Gateway(settings.gateway)
+
+
+class PatternDecoder(GatewayLineDecoder):
+    name = "pattern"
+
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
+        super().__init__(settings, profile)
+        if settings.protocol == self.name and settings.gateway.pattern is None:
+            raise NoctuleError("the protocol 'pattern' needs the setting 'sensor.gateway.pattern'")
+
+    def parse(self, line: bytes, end: int) -> list[Decoded]:
+        decoded = []
+        for fields in self.gateway.matches(line):
+            self.messages += 1
+            try:
+                decoded.append(self.gateway.reading(fields, end))
+            except (ValueError, LookupError):
+                self.bad_frames += 1
+        return decoded
+
+
+class JsonDecoder(GatewayLineDecoder):
+    name = "json"
+
+    def parse(self, line: bytes, end: int) -> list[Decoded]:
+        start = line.find(b"{")
+        if start < 0:
+            return []
+        try:
+            values = msgspec.json.decode(line[start:], type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            raise ValueError("not JSON") from None
+        named = zip(field_names(values), values.values(), strict=True)
+        fields = {name: value for name, value in named if value is not None}
+        if "rssi" not in fields:
+            return []
+        self.messages += 1
+        return [self.gateway.reading(fields, end)]
+
+
+class CsvDecoder(GatewayLineDecoder):
+    """Columns are those of the settings, else of the last header line, else the usual ones for their number."""
+
+    name = "csv"
+    proof = 3
+
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
+        super().__init__(settings, profile)
+        self._columns = field_names(settings.gateway.columns or ())
+        if self._columns and "rssi" not in self._columns:
+            raise NoctuleError("setting 'sensor.gateway.columns' must include 'rssi'")
+
+    def parse(self, line: bytes, end: int) -> list[Decoded]:
+        cells = [cell.strip(' \t"') for cell in line.decode("utf-8-sig").split(",")]
+        if len(cells) < 2:
+            return []
+        if "rssi" in (names := field_names(cells)):
+            self._columns = field_names(self.settings.gateway.columns or names)
+            return []
+        columns = self._columns or _usual_columns(cells)
+        reading = self.gateway.reading({name: cell for name, cell in zip(columns, cells, strict=True) if cell}, end)
+        self.messages += 1
+        return [reading]
+
+
+def encode_json(reading: RssiReading, time_s: float | None = None) -> bytes:
+    fields = {"t": time_s, "anchor": reading.anchor, "tag": reading.tag, "rssi": reading.dbm}
+    return msgspec.json.encode(fields | reading.anchor_fields(), enc_hook=float) + b"\n"
+
+
+def encode_csv(reading: RssiReading, time_s: float | None = None) -> bytes:
+    prefix = "" if time_s is None else f"{time_s:.6f},"
+    return f"{prefix}{reading.anchor},{reading.tag},{reading.dbm:g}\n".encode()
+
+
+def _usual_columns(cells: list[str]) -> list[str]:
+    """A number with a fraction is no id: first of three it is the time, and elsewhere the line is something else."""
+    columns = ("t", "id", "rssi") if len(cells) == 3 and _FRACTION.fullmatch(cells[0]) else USUAL_COLUMNS[len(cells)]
+    for name, cell in zip(columns[:-1], cells, strict=False):
+        if name != "t" and (_FRACTION.fullmatch(cell) or cell.startswith("-")):
+            raise ValueError("not an id")
+    return list(columns)

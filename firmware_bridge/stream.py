@@ -1,0 +1,83 @@
+"""A live sensor's bytes and arrival times to dated frames. It does no I/O, so a recording decodes as it did live."""
+
+from collections import deque
+
+from noctule.firmware_bridge.clocks import LiveClock
+from noctule.firmware_bridge.frames import BeatFrame, Fix, Frame, PointFrame
+from noctule.firmware_bridge.protocols import Recogniser, named
+from noctule.firmware_bridge.protocols.decoder import Decoder
+from noctule.firmware_bridge.radar_profile import RadarProfile
+from noctule.firmware_bridge.settings import SensorSettings
+
+MAX_BACKLOG_BYTES = 1 << 19
+MAX_BACKLOG_S = 10.0
+
+
+class Stream:
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None, index: int = 0) -> None:
+        self._settings = settings
+        self._profile = profile
+        self._index = index
+        protocol = settings.protocol or ("ti" if profile else None)
+        self.decoder: Decoder | None = named(protocol)(settings, profile) if protocol else None
+        self.good_frames = 0
+        self.heard_s: float | None = None  # when the sensor last said something new
+        self.frozen = False
+        self._repeats = 0
+        self._recogniser = None if protocol else Recogniser(settings)
+        self._backlog: deque[tuple[float, bytes]] = deque()
+        self._backlog_bytes = 0
+        self._clock = LiveClock(stated_period_s(settings, profile))
+        self._last_content: tuple[int | None, bytes] | None = None
+        self._changed_s = 0.0
+
+    @property
+    def bad_frames(self) -> int:
+        return self._repeats + (self.decoder.bad_frames if self.decoder else 0)
+
+    def feed(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
+        decoder = self.decoder
+        if decoder is None:
+            return self._recognise(now_s, data)
+        old_news = decoder.messages - self._repeats
+        decoded = [each for each in decoder.feed(data) if self._is_new(each[0], now_s)]
+        if decoder.messages - self._repeats > old_news:
+            self.heard_s = now_s
+        if not decoded:
+            return []
+        self.good_frames += len(decoded)
+        for frame, _, _ in decoded:
+            if isinstance(frame, Fix):
+                frame.receiver = self._index
+        return self._clock.stamp(decoded, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
+
+    def _recognise(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
+        """Keeps the bytes until their protocol is known, so that the first frames are not lost."""
+        backlog = self._backlog
+        while backlog and (self._backlog_bytes > MAX_BACKLOG_BYTES or backlog[0][0] < now_s - MAX_BACKLOG_S):
+            self._backlog_bytes -= len(backlog.popleft()[1])
+        backlog.append((now_s, data))
+        self._backlog_bytes += len(data)
+        protocol = self._recogniser and self._recogniser.feed(data)
+        if not protocol:
+            return []
+        self.decoder, self._recogniser, self._backlog = protocol(self._settings, self._profile), None, deque()
+        return [frame for arrival_s, piece in backlog for frame in self.feed(arrival_s, piece)]
+
+    def _is_new(self, frame: Frame, now_s: float) -> bool:
+        """False for a frozen radar's repeats. Without a counter, a target may keep quite still for a moment."""
+        if not isinstance(frame, PointFrame | BeatFrame):
+            return True
+        content = frame.number, (frame.points if isinstance(frame, PointFrame) else frame.up).tobytes()
+        if content != self._last_content or content == (None, b""):
+            self._last_content, self._changed_s = content, now_s
+        counted = frame.number is not None and content[1] and self._last_content is not content
+        self.frozen = bool(counted) or now_s - self._changed_s > self._settings.silence_s
+        self._repeats += self.frozen
+        return not self.frozen
+
+
+def stated_period_s(settings: SensorSettings, profile: RadarProfile | None) -> float | None:
+    if settings.rate_hz:
+        return 1 / settings.rate_hz
+    return profile.frame_period_s if profile else None
