@@ -45,10 +45,17 @@ class Settings(Section, frozen=True):
     forecast: ForecastSettings = ForecastSettings()
     inference: InferenceSettings = InferenceSettings()
 
+    @property
+    def sensors(self) -> tuple[SensorSettings, ...]:
+        return (self.sensor, *self.more_sensors)
 
-def load_settings(files: Iterable[Path] = (), flags: Mapping[str, Any] | None = None) -> Settings:
-    """Layers the files in order, then `flags`, whose `None` values mean "not given"."""
+
+def load_settings(
+    files: Iterable[Path] = (), flags: Mapping[str, Any] | None = None, base: Mapping[str, Any] | None = None
+) -> Settings:
+    """Layers `base`, the files in order, then `flags`, whose `None` values mean "not given"."""
     merged: dict[str, Any] = {}
+    _merge(merged, base or {})
     for path in files:
         _merge(merged, _read(path))
     _merge(merged, flags or {})

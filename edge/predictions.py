@@ -23,6 +23,7 @@ class Prediction:
     forecasts: Forecasts
     world: "WorldFrame | None" = None  # known once the node has coordinates
     names: dict[int, str] = field(default_factory=dict)  # by track id, for targets that say who they are
+    smoothed: tuple[float, TrackTable] | None = None  # a single target at an earlier time, if a lag is set
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -44,11 +45,19 @@ class _Track(msgspec.Struct, gc=False):
     forecast: list[_Step]
 
 
+class _Smoothed(msgspec.Struct, gc=False):
+    t: float
+    position: Vector
+    velocity: Vector
+    covariance: Matrix
+
+
 class _Line(msgspec.Struct, gc=False, omit_defaults=True):
     t: float
     origin: tuple[Latitude, Longitude, Metres] | None
     tracks: list[_Track]
     run_id: Annotated[int, msgspec.Meta(ge=0, le=0xFFFF_FFFF)] = 0
+    smoothed: _Smoothed | None = None
 
 
 _encode = msgspec.json.Encoder().encode
@@ -74,7 +83,13 @@ def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
             *(column.tolist() for column in columns), places, paths, strict=True
         )
     ]
-    return _encode(_Line(t, world.origin if world else None, tracks, run_id)) + b"\n"
+    smoothed = _smoothed(*prediction.smoothed) if prediction.smoothed else None
+    return _encode(_Line(t, world.origin if world else None, tracks, run_id, smoothed)) + b"\n"
+
+
+def _smoothed(t: float, table: TrackTable) -> _Smoothed:
+    state = table.states[0].tolist()
+    return _Smoothed(t, state[:3], state[3:], table.covariances[0, :3, :3].tolist())
 
 
 def from_json(text: bytes) -> tuple[Prediction, int]:

@@ -54,4 +54,10 @@ def colours(noise: NoiseSettings | None) -> list[Colour]:
     if noise is None or variance == 0:
         return [WHITE, PINK, QUICK_PINK, RED]
     wander = noise.wander_m[0] ** 2 / variance, noise.wander_m[1] ** 2 / variance
-    return [WHITE, PINK, QUICK_PINK, RED, Colour(max(noise.white_m**2 / variance, LEAST_WHITE_SHARE), wander, noise.wander_s)]
+    return [
+        WHITE,
+        PINK,
+        QUICK_PINK,
+        RED,
+        Colour(max(noise.white_m**2 / variance, LEAST_WHITE_SHARE), wander, noise.wander_s),
+    ]

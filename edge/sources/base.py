@@ -1,5 +1,6 @@
 """What the pipeline asks of every kind of sensor."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
@@ -13,17 +14,34 @@ FrameT = TypeVar("FrameT")
 class Source(ABC, Generic[FrameT]):
     """Turns one kind of frame into tracks in the world frame. It is built when the first such frame comes."""
 
+    measures_from_vehicle = False  # so that its tracks share the errors of the vehicle's pose
+
     def __init__(self, settings: Settings, placement: Placement) -> None:
         self.settings = settings
         self.placement = placement
+        self.names: dict[int, str] = {}  # by track id, for targets that say who they are
+        self.due_s = math.inf  # once time has passed this, `report` is called
 
     @abstractmethod
     def step(self, t: float, frame: FrameT) -> TrackTable | None:
-        """The tracks at `t`, or None if they are not to be reported yet. A frame may come a little late."""
+        """The tracks at `t`, or None if they are left to `report`. A frame may come a little late."""
 
     @abstractmethod
     def coast(self, t: float) -> TrackTable:
-        """The tracks at `t`, when no frame has come for a while: they age and expire."""
+        """The tracks at `t`, between frames: they age and expire, but no estimate changes."""
+
+    def report(self) -> tuple[float, TrackTable]:
+        """For a source that gathers frames: the time and tracks that have fallen due. It sets the next `due_s`."""
+        due_s, self.due_s = self.due_s, math.inf
+        return due_s, self.coast(due_s)
+
+    def smoothed(self) -> tuple[float, TrackTable] | None:
+        """The tracks at an earlier time, in the light of all frames since."""
+        return None
+
+    def coverage(self) -> tuple[float, float]:
+        """The field of view in degrees and the range in metres, for the ground station to draw."""
+        return 0.0, 0.0
 
     @property
     def dropped_frames(self) -> int:

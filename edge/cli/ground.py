@@ -1,0 +1,55 @@
+"""Run the ground station: a web page and a table in the terminal, of live nodes or of a recording."""
+
+import argparse
+import contextlib
+import logging
+import signal
+import time
+from pathlib import Path
+
+from noctule.edge.cli.options import add_link_flag, add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.config import Settings
+
+log = logging.getLogger(__name__)
+
+DEFAULT_LINK = "udpin:127.0.0.1:14550"
+REDRAW_S = 0.5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a recording, or output of `noctule track`")
+    add_link_flag(parser, f"where nodes are heard (default {DEFAULT_LINK})")
+    parser.add_argument("--host", default="127.0.0.1", help="the page's address; 0.0.0.0 lets any device open it")
+    parser.add_argument("--port", type=int, help="the page's port (default 8750, or any free one)")
+    add_settings_flags(parser)
+    add_rate_flag(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = settings_from(args, links=[DEFAULT_LINK])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        (_play if args.file else _listen)(args, settings)
+
+
+def _listen(args: argparse.Namespace, settings: Settings) -> None:
+    from noctule.edge.ground.server import serve
+    from noctule.edge.ground.station import Station
+    from noctule.edge.ground.terminal import show
+
+    with Station(settings.link) as station, serve(station, args.host, args.port) as address:
+        heading = f"listening on {', '.join(settings.link.urls)}; the page is at {address}"
+        log.info("%s", heading)
+        while True:
+            show(station.view(), heading)
+            time.sleep(REDRAW_S)
+
+
+def _play(args: argparse.Namespace, settings: Settings) -> None:
+    from noctule.edge.ground.playback import Playback, read_run
+    from noctule.edge.ground.server import serve
+
+    with serve(Playback(read_run(args.file, settings)), args.host, args.port) as address:
+        log.info("the page is at %s", address)
+        while True:
+            time.sleep(3600)

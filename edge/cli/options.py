@@ -1,0 +1,35 @@
+"""The flags that commands share, and the settings that they add up to."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from noctule.edge.config import Settings, load_settings
+from noctule.edge.tracking.presets import PRESETS
+
+
+def add_settings_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, action="append", default=[], metavar="F", help="a settings file; later ones win"
+    )
+    parser.add_argument("--preset", choices=PRESETS, help="settings for a known kind of job, beneath any file")
+    parser.add_argument("--cfg", type=Path, metavar="RADAR.cfg", help="the TI radar's profile")
+    parser.add_argument("--protocol", metavar="NAME", help="the sensor's protocol, if it cannot be recognised")
+
+
+def add_rate_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rate", type=float, metavar="HZ", help="frames a second, for captures without time")
+
+
+def add_link_flag(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--link", action="append", metavar="URL", help=f"{meaning}; may be repeated")
+
+
+def settings_from(
+    args: argparse.Namespace, sensor: Mapping[str, Any] | None = None, links: Sequence[str] = (), **tables: Any
+) -> Settings:
+    """`sensor` and `tables` hold the values of the command's own flags. `links` serve if nothing names any."""
+    shared = {"cfg": args.cfg, "protocol": args.protocol, "rate_hz": getattr(args, "rate", None)}
+    flags = {"sensor": {**shared, **(sensor or {})}, "link": {"urls": getattr(args, "link", None)}, **tables}
+    return load_settings(args.config, flags, {"link": {"urls": links}, **PRESETS.get(args.preset, {})})

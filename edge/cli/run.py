@@ -1,0 +1,32 @@
+"""Run the node: sensor frames in, predictions out.
+
+Without a link, predictions are printed as JSON Lines.
+"""
+
+import argparse
+import contextlib
+import gc
+import signal
+
+from noctule.edge.cli.options import add_link_flag, add_settings_flags, settings_from
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_settings_flags(parser)
+    parser.add_argument("--sensor", metavar="PORT", help="the serial port that the frames come on")
+    parser.add_argument("--command-port", metavar="PORT", help="where a two-port TI radar takes its profile")
+    parser.add_argument("--baud", type=int, help="the sensor's baud rate, if it should not be searched for")
+    add_link_flag(parser, "where predictions go: udpout:HOST:PORT, a serial port, mqtt://HOST, - and more")
+    parser.add_argument("--wait", action="store_true", default=None, help="wait for ports that are not there yet")
+
+
+def run(args: argparse.Namespace) -> None:
+    from noctule.edge.node import Node
+
+    sensor = {"port": args.sensor, "command_port": args.command_port, "baud": args.baud}
+    settings = settings_from(args, sensor, links=["-"], node={"wait": args.wait})
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), Node(settings) as node:
+        gc.freeze()  # so that no collection in flight walks the imported modules
+        while True:
+            node.turn()

@@ -1,0 +1,21 @@
+"""Run the node's pipeline over a recording or table, at full speed, and print JSON Lines."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.inputs import read_inputs
+from noctule.edge.pipeline import Pipeline
+from noctule.edge.predictions import to_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
+    add_settings_flags(parser)
+    add_rate_flag(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = settings_from(args)
+    sys.stdout.buffer.writelines(map(to_json, Pipeline(settings).run(read_inputs(args.file, settings))))

@@ -1,0 +1,101 @@
+"""Runs a scene through a pseudo-terminal, the node, MAVLink on loopback and the ground station."""
+
+import contextlib
+import itertools
+import logging
+import socket
+import threading
+import time
+import webbrowser
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from noctule.edge.config import load_settings
+from noctule.edge.demo.scenes import Moment, Scene
+from noctule.edge.demo.scoring import summary
+from noctule.edge.dsp.isvmd import isvmd
+from noctule.edge.ground.server import serve
+from noctule.edge.ground.station import TICK_S, Station
+from noctule.edge.link import payload
+from noctule.edge.link.settings import LinkSettings
+from noctule.edge.measurements import Input
+from noctule.edge.node import Node
+from noctule.firmware_bridge.fake_device import FakeDevice
+from noctule.firmware_bridge.frames import BeatFrame, PointFrame
+
+log = logging.getLogger(__name__)
+
+MAX_MODES_SHOWN = 6
+GIVE_UP_S = 5.0  # on frames that were played and never heard
+
+
+class Demo:
+    def __init__(self, scene: Scene, seconds: float) -> None:
+        self._scene, self._seconds = scene, seconds
+        self._moments: list[Moment] = []  # those that were played
+        self._node_times: list[float] = []  # at which the node heard each
+        self._frame: Input | None = None
+        self._received: list[bytes] = []
+        self._played_all = False
+
+    def run(self, *, headless: bool) -> str:
+        """Returns the errors against truth, also when it is interrupted."""
+        address = f"127.0.0.1:{_free_port()}"
+        with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+            station = Station(LinkSettings(urls=(f"udpin:{address}",)), self._overlay, self._receive)
+            stack.enter_context(station)
+            if not headless:
+                page = stack.enter_context(serve(station))
+                log.info("the ground station is at %s; running for %g s, or until Ctrl-C", page, self._seconds)
+                _open_browser(page)
+            device = stack.enter_context(FakeDevice(self._wire(), protocol=self._scene.protocol))
+            flags = {"node": {"name": "demo"}, "sensor": {"port": device.port}, "link": {"urls": [f"udpout:{address}"]}}
+            settings = load_settings(flags=flags, base=msgspec.to_builtins(self._scene.settings))
+            node = stack.enter_context(Node(settings, self._hear))
+            while not self._finished(node.now_s()):
+                node.turn()
+            time.sleep(TICK_S)  # for the last reports to land
+        return summary(self._moments[: len(self._node_times)], self._node_times, self._received, self._scene.match_m)
+
+    def _finished(self, now_s: float) -> bool:
+        heard_s = self._node_times[-1] if self._node_times else 0.0
+        return self._played_all and (len(self._node_times) == len(self._moments) or now_s - heard_s > GIVE_UP_S)
+
+    def _wire(self) -> Iterator[tuple[float, bytes]]:
+        for moment in itertools.takewhile(lambda each: each.t < self._seconds, self._scene.moments):
+            self._moments.append(moment._replace(wire=b""))
+            yield moment.t, moment.wire
+        self._played_all = True
+
+    def _hear(self, t: float, frame: Input) -> None:
+        self._node_times.append(t)
+        self._frame = frame
+
+    def _receive(self, payload_type: int, data: bytes) -> None:
+        if payload_type == payload.TRACK:
+            self._received.append(data)
+
+    def _overlay(self) -> dict[str, Any]:
+        frame, heard = self._frame, len(self._node_times)
+        truth = self._moments[heard - 1].truth.values() if heard else ()
+        overlay = {"truth": [position.tolist() for position in truth], "anchors": self._scene.anchors_m}
+        if isinstance(frame, PointFrame):
+            return {**overlay, "points": frame.points[:, :2].round(3).tolist()}
+        if isinstance(frame, BeatFrame):
+            found = isvmd(frame.up[0], frame.sweep.sample_rate_hz, max_modes=MAX_MODES_SHOWN)
+            modes = zip(found.frequencies_hz.tolist(), found.modes.real.round(2).tolist(), strict=True)
+            return {**overlay, "modes": [{"frequency_hz": hz, "samples": samples} for hz, samples in modes]}
+        return overlay
+
+
+def _free_port() -> int:
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _open_browser(page: str) -> None:
+    """In the background, as some launchers return only when the browser closes."""
+    threading.Thread(target=webbrowser.open, args=(page,), daemon=True).start()

@@ -1,0 +1,67 @@
+"""A radar's points, beat signals or raw cubes to tracks."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from noctule.edge.config import Settings
+from noctule.edge.inference.refiner import Refiner
+from noctule.edge.pose.placement import Placement
+from noctule.edge.sources.base import Source
+from noctule.edge.tracking.tracker import Tracker
+from noctule.edge.tracks import TrackTable
+from noctule.firmware_bridge.frames import BeatFrame, PointFrame
+
+if TYPE_CHECKING:
+    from noctule.edge.dsp.ranging import Ranger
+
+FIELD_OF_VIEW_DEG = 120.0  # of the usual antenna arrays; it is only drawn
+
+
+class RadarSource(Source[PointFrame | BeatFrame]):
+    measures_from_vehicle = True
+
+    def __init__(self, settings: Settings, placement: Placement) -> None:
+        super().__init__(settings, placement)
+        self._tracker = Tracker(settings.tracker)
+        self._refiner = Refiner(settings.refiner, "points", settings.inference)
+        self._without_pose = 0
+        self._field_of_view_deg, self._reach_m = FIELD_OF_VIEW_DEG, 0.0
+        self._latest = np.empty((0, 3))  # points or ranges
+
+    def step(self, t: float, frame: PointFrame | BeatFrame) -> TrackTable:
+        pose = self.placement.pose_at(t)
+        if pose is None:
+            self._without_pose += 1
+            return self._tracker.coast(t)
+        if isinstance(frame, PointFrame):
+            self._latest = frame.points
+            return self._refiner.step(t, self._tracker.update(t, frame.points, pose), pose.position_m)
+        echoes = self._ranger.step(frame)
+        self._latest = echoes.values[:, :1]
+        if len(frame.up) == 1:
+            self._field_of_view_deg = math.degrees(self.settings.tracker.beam_rad)
+        return self._tracker.update_echoes(t, echoes, pose)
+
+    def coast(self, t: float) -> TrackTable:
+        return self._tracker.coast(t)
+
+    def coverage(self) -> tuple[float, float]:
+        self._reach_m = np.nanmax(np.linalg.norm(self._latest[:, :3], axis=1), initial=self._reach_m)
+        return self._field_of_view_deg, self.settings.tracker.max_range_m or math.ceil(self._reach_m)
+
+    @property
+    def dropped_frames(self) -> int:
+        return self._without_pose + self._tracker.counts["dropped_frames"]
+
+    @property
+    def network_yielded(self) -> bool:
+        return self._refiner.yielded
+
+    @cached_property
+    def _ranger(self) -> "Ranger":
+        from noctule.edge.dsp.ranging import Ranger
+
+        return Ranger(self.settings.ranging)

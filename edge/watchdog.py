@@ -1,0 +1,17 @@
+"""Tells systemd, if it started the node, that the processing loop still turns."""
+
+import contextlib
+import os
+import socket
+
+from noctule.edge.status import NodeStatus
+
+
+def feed_watchdog(status: NodeStatus) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    health = ", ".join(trouble.value for trouble in status.troubles) or "ok"
+    message = f"READY=1\nWATCHDOG=1\nSTATUS={health}; {status.frames} frames, {status.bad_frames} bad"
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier:
+        notifier.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
