@@ -5,12 +5,12 @@ path, the tag's power, the path-loss exponent and each anchor's passing shadow a
 estimates and need not sample them.
 """
 
-from libc.math cimport INFINITY, M_LN2, M_LN10, cos, exp, hypot, log, sin, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LN10, M_PI, M_SQRT1_2, cos, exp, hypot, log, sin, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from noctule.edge.rssi._fast cimport clip, exp2_fast, log2_fast, sqrtf
-from noctule.edge.rssi._site cimport Anchor, Field
+from noctule.edge.rssi._site cimport Anchor, Field, Sighting, add_steady_error
 
 import numpy as np
 
@@ -22,20 +22,20 @@ cdef enum:
     DENSITY_STEPS = 1024
 
 cdef double STEP_S = 0.05  # packets closer in time share one move
-cdef double VELOCITY_MEMORY_S = 20
-cdef double JUMP_S = 20  # between changes of pace and direction
-cdef double PACE_SPREAD = 1.0  # of its logarithm
-cdef double SHADOW_MEMORY_S = 5
-cdef double SHADOW_SHARE = 0.5
-cdef double TEMPER = 1
+cdef double VELOCITY_MEMORY_S = 60
+cdef double PACE_SPREAD = 0.7  # of its logarithm, about the site's typical speed
+cdef double PACE_KEPT = 0.7  # the correlation of that logarithm across a change of course
+cdef double SHADOW_SHARE = 0.6  # of the shadow's variance, which is estimated; the rest counts as noise
 cdef double POWER_MEMORY_S = 600
-cdef double WALL_RATE = 3
-cdef double WALL_DEPTH = 0.02
-cdef double BANDWIDTH = 0.2
-cdef double RESOLUTION = 0.7
-cdef double STEADY = 0.0
-cdef double LOST_PACKETS = 24
-cdef double LOST_MISFIT = 4
+cdef double POWER_DRIFT_DB = 2  # at most, in that time
+cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the area
+cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that rate is reached
+cdef double BANDWIDTH = 0.1  # of the cloud's spread: how far copies are moved apart
+cdef double COURSE_BANDWIDTH = 0.3  # likewise on a known course, whose own noise is too slight to part them
+cdef double RESOLUTION = 0.7  # of what a packet can resolve: the limit of that move
+cdef double LOST_MISFIT = 4  # the mean squared residual, in variances, at which a cloud starts afresh
+cdef double LOST_PACKETS = 24  # the memory of that mean
+cdef float MAX_PULL = 3  # standard deviations: a wilder packet moves the linear estimates no further
 cdef float DB_PER_OCTAVE = 10 * M_LN2 / M_LN10
 
 
@@ -82,7 +82,7 @@ cdef class Workshop:
         self.normals = np.empty(NORMALS + LANES, np.float32)
         cdef int i
         for i in range(NORMALS + LANES):  # Box and Muller's
-            self.normals[i] = sqrt(-2 * log(1 - uniform(&seed))) * cos(6.283185307179586 * uniform(&seed))
+            self.normals[i] = sqrt(-2 * log(1 - uniform(&seed))) * cos(2 * M_PI * uniform(&seed))
 
 
 cdef inline double uniform(uint64_t* state) noexcept nogil:
@@ -101,6 +101,7 @@ cdef class Cloud:
     cdef Block* block
     cdef int blocks, shadows_used
     cdef Shadow shadows[SHADOWS]
+    cdef Sighting sightings[SHADOWS]
     cdef uint64_t random
     cdef double t, total_weight, misfit, resolution_m
     cdef bint fresh, summed, on_course
@@ -108,7 +109,6 @@ cdef class Cloud:
     cdef double spread[4][4]
     cdef double pace2
     cdef double turn, ax, ay, density, start_vx, start_vy, start_sigma_mps
-    cdef double information[3]
 
     def __init__(self, Workshop shop not None, double t):
         self.shop, self.field, self.blocks, self.random, self.t = shop, shop.field, shop.blocks, shop.seed + 1, t
@@ -151,13 +151,12 @@ cdef class Cloud:
         if not (0 <= row < min(states.shape[0], covariances.shape[0])
                 and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6):
             raise ValueError("no such row in a track table")
-        cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / JUMP_S)
+        cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / self.field.course_s)
         cdef double kept = exp(-dt / memory_s), travel = memory_s * (1 - kept)
         cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
         cdef int i, j
         if not self.summed:
             self.sum_up()
-        cdef double det = self.information[0] * self.information[2] - self.information[1] ** 2
         for i in range(2):
             states[row, i] = self.mean[i] + travel * self.mean[i + 2]
             states[row, i + 3] = kept * self.mean[i + 2]
@@ -173,6 +172,7 @@ cdef class Cloud:
                 covariances[row, i + 3, j + 3] = (
                     kept * kept * self.spread[i + 2][j + 2] + self.pace2 * (1 - kept * kept) * (i == j)
                 )
+        add_steady_error(self.field, self.sightings, self.shadows_used, self.mean, &covariances[row, 0, 0])
 
     cdef inline const float* normals(self) noexcept nogil:
         """A block's worth of normal numbers: a random stretch of a long table costs far less than drawing them."""
@@ -202,11 +202,14 @@ cdef class Cloud:
                     self.block[b].vx[i] = self.start_vx + self.start_sigma_mps * self.normals()[0]
                     self.block[b].vy[i] = self.start_vy + self.start_sigma_mps * self.normals()[0]
                 else:
-                    self.jump(self.block + b, i)
+                    self.jump(self.block + b, i, 0)
 
-    cdef inline void jump(self, Block* p, int i) noexcept nogil:
+    cdef inline void jump(self, Block* p, int i, double kept) noexcept nogil:
+        """A new course, at a pace that has the correlation `kept` with the old."""
         cdef const float* noise = self.normals()
-        p.pace[i] = self.field.speed_mps * 0.7 * exp2_fast(PACE_SPREAD / M_LN2 * noise[0])
+        cdef double usual = self.field.speed_mps * M_SQRT1_2  # along one axis
+        cdef double octaves = kept * log2_fast(p.pace[i] / usual) + sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
+        p.pace[i] = usual * exp2_fast(octaves)
         p.vx[i], p.vy[i] = p.pace[i] * noise[1], p.pace[i] * noise[2]
 
     cdef void move(self, double dt) noexcept nogil:
@@ -239,11 +242,11 @@ cdef class Cloud:
         cdef float kept = exp(-dt / VELOCITY_MEMORY_S), kick = sqrt(1 - kept * kept)
         cdef float half = VELOCITY_MEMORY_S * (1 - kept) / (1 + kept)  # dt / 2 for a short step
         cdef float stray = sqrt(2 * VELOCITY_MEMORY_S * max(dt - 2.0 * half, 0))
-        cdef double stride = 1 / (1 - exp(-dt / JUMP_S)), chosen = stride * uniform(&self.random)
+        cdef double stride = 1 / (1 - exp(-dt / self.field.course_s)), chosen = stride * uniform(&self.random)
         cdef Block* p
         cdef int b
         while chosen < self.blocks * LANES:
-            self.jump(self.block + <int>chosen // LANES, <int>chosen % LANES)
+            self.jump(self.block + <int>chosen // LANES, <int>chosen % LANES, PACE_KEPT)
             chosen += stride
         for b in range(self.blocks):
             p = self.block + b
@@ -265,7 +268,7 @@ cdef class Cloud:
 
     cdef void forget_power(self, double dt) noexcept nogil:
         """Batteries fade and tags go into pockets."""
-        cdef float renewed = 1 - exp(-dt / POWER_MEMORY_S), variance = min(self.field.power_variance, 9.0)
+        cdef float renewed = 1 - exp(-dt / POWER_MEMORY_S), variance = min(self.field.power_variance, POWER_DRIFT_DB ** 2)
         cdef int b, i
         for b in range(self.blocks):
             for i in range(LANES):
@@ -288,10 +291,10 @@ cdef class Cloud:
     cdef void weigh(self, Anchor anchor, double dbm) noexcept nogil:
         cdef int slot = self.shadow_of(anchor), b, i
         cdef Shadow* shadow = self.shadows + slot
-        cdef float kept = exp((shadow.t - self.t) / SHADOW_MEMORY_S)
+        cdef float kept = exp((shadow.t - self.t) / self.field.shadow_s)
         cdef float shadow2 = kept * kept * shadow.variance + (1 - kept * kept) * SHADOW_SHARE * anchor.shadow2
-        cdef float noise2 = anchor.scatter2 + max(1 - SHADOW_SHARE, 0) * anchor.shadow2
-        cdef float temper = 1 / (1 + TEMPER * anchor.shadow2 / (anchor.shadow2 + anchor.scatter2))
+        cdef float noise2 = anchor.scatter2 + (1 - SHADOW_SHARE) * anchor.shadow2
+        cdef float temper = 1 / (1 + self.field.caution * anchor.shadow2 / (anchor.shadow2 + anchor.scatter2))
         cdef float x = anchor.x, y = anchor.y, rise2 = anchor.rise2, reference_db = self.field.reference_db
         cdef float excess = dbm - anchor.power_dbm, exponent = anchor.exponent
         cdef float steps_per_sigma = <float>DENSITY_STEPS / (2 * self.shop.reach)
@@ -301,7 +304,7 @@ cdef class Cloud:
         cdef float old_shadow[LANES]
         cdef float misfit[LANES]
         cdef int step[LANES]
-        cdef float dx, dy, loss_db, lever, power_gain, exponent_gain, total2, precision, z, pull, surprise = 0
+        cdef float dx, dy, loss_db, lever, power_gain, exponent_gain, total2, precision, z, pull
         cdef Block* p
         memset(misfit, 0, sizeof(misfit))
         for b in range(self.blocks):
@@ -322,7 +325,7 @@ cdef class Cloud:
                 )
                 step[i] = <int>clip(z * steps_per_sigma + <float>(DENSITY_STEPS / 2 + 0.5), 0, DENSITY_STEPS)
                 p.log_weight[i] -= <float>0.5 * temper * log2_fast(total2)
-                z = clip(z, -3, 3)
+                z = clip(z, -MAX_PULL, MAX_PULL)
                 misfit[i] += p.weight[i] * z * z
                 pull, precision = z * precision, precision * precision
                 old_shadow[i] = kept * old_shadow[i] + shadow2 * pull
@@ -334,6 +337,7 @@ cdef class Cloud:
             memcpy(p.shadow[slot], old_shadow, sizeof(old_shadow))
             for i in range(LANES):
                 p.log_weight[i] += temper * log_density[step[i]]
+        self.sightings[slot] = anchor.sighting()
         shadow.t, shadow.variance = self.t, shadow2 * noise2 / (shadow2 + noise2)
         self.misfit += (lane_sum(misfit) / self.total_weight - self.misfit) / LOST_PACKETS
         dx, dy = self.block.x[0] - x, self.block.y[0] - y
@@ -396,7 +400,8 @@ cdef class Cloud:
         The step stays below what a packet can resolve, so that a ring or two rival places keep their shape.
         """
         cdef double size_m = sqrt(self.spread[0][0] + self.spread[1][1])
-        cdef float h = min(BANDWIDTH, RESOLUTION * self.resolution_m / (size_m + 1e-9)), shrink = sqrt(1 - h * h)
+        cdef double widest = COURSE_BANDWIDTH if self.on_course else BANDWIDTH
+        cdef float h = min(widest, RESOLUTION * self.resolution_m / (size_m + 1e-9)), shrink = sqrt(1 - h * h)
         cdef double L[4][4]
         cdef float noise[4][LANES]
         cdef float* values

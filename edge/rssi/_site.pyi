@@ -17,6 +17,10 @@ class Field:
     east: float
     north: float
     speed_mps: float
+    course_s: float
+    shadow_m: float
+    shadow_s: float
+    caution: float
     power_variance: float
     exponent_variance: float
     reference_db: float

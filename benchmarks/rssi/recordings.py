@@ -1,0 +1,95 @@
+"""The public RSSI recordings, as packets with truth."""
+
+import csv
+import json
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.harness import RECORDINGS
+from noctule.calibration.rssi.survey import Survey, read_survey
+from noctule.edge.geodesy import WorldFrame
+from noctule.edge.rssi.site import read_anchors
+
+FOLDER = RECORDINGS / "rssi"
+ROBOT_ANCHORS = {"1": (0, 0), "2": (0, 1.75), "3": (2.34, 1.75), "4": (2.34, 0)}
+DRONE_BEACON = (35.72806709, -78.69730398)
+
+
+class Run(NamedTuple):
+    packets: list  # (t, anchor, dBm)
+    times: np.ndarray  # at which it is scored
+    truth_m: np.ndarray
+
+
+def ble_site():
+    tables = FOLDER / "ble-tetam/tables"
+    return read_survey([tables / "survey.csv"]), read_anchors(tables / "anchors.csv")
+
+
+def ble_walks():
+    """Each walk is scored at the last packet of every second."""
+    walks = {}
+    for path in sorted((FOLDER / "ble-tetam/trk").glob("*.mbd")):
+        rows = [row for row in csv.reader(path.read_text().splitlines()) if float(row[3]) < 0]
+        rows.sort(key=lambda row: float(row[0]))
+        t, x, y = np.array([(row[0], row[4], row[5]) for row in rows], float).T
+        last = np.flatnonzero(np.diff((t - t[0]) // 1, append=np.inf))
+        packets = [(float(row[0]), row[1], float(row[3])) for row in rows]
+        walks[path.stem.removesuffix("_all_sensors")] = Run(packets, t[last], np.column_stack([x, y])[last])
+    return walks
+
+
+def robot_runs(number):
+    """The first or second run of each experiment, scored row by row."""
+    runs = {}
+    for path in sorted((FOLDER / "wifi-robot").glob(f"*.{number}.csv")):
+        rows = np.genfromtxt(path, delimiter=",", names=True)
+        t = rows["temp_sec"] + rows["temp_nsec"] / 1e9
+        levels = [(when, name, row[f"rssi{name}"]) for when, row in zip(t, rows, strict=True) for name in ROBOT_ANCHORS]
+        truth_m = np.column_stack([rows["robot_pos_x"], rows["robot_pos_y"]])
+        runs[path.stem[-6:]] = Run([packet for packet in levels if packet[2] < 0], t, truth_m)
+    return runs
+
+
+def robot_site():
+    names = tuple(ROBOT_ANCHORS)
+    rows = [
+        (t, names.index(anchor), dbm, *run.truth_m[np.searchsorted(run.times, t)], np.nan)
+        for run in robot_runs(1).values()
+        for t, anchor, dbm in run.packets
+    ]
+    table = np.array(rows)
+    survey = Survey(names, table[:, 1].astype(np.intp), table[:, 2], table[:, 3:], table[:, 0])
+    return survey, {name: np.array([*position, np.nan]) for name, position in ROBOT_ANCHORS.items()}
+
+
+def drone_flight():
+    """(t, position, level) of each reading, about an origin at the first, and the beacon's east and north."""
+    text = next((FOLDER / "aerpaw-afar").glob("*.txt")).read_text(errors="replace")
+    lines = re.findall(r"\[(.*?)] Filtered data \(avg\): Pwr:(.*?),.*?({.*?})", text)
+    places = [[json.loads(place)[key] for key in ("lat", "lon", "alt")] for _, _, place in lines]
+    world = WorldFrame(tuple(places[0]))
+    readings = [
+        (datetime.fromisoformat(when).timestamp(), tuple(world.to_local(*place)), float(level))
+        for (when, level, _), place in zip(lines, places, strict=True)
+    ]
+    return readings, world.to_local(*DRONE_BEACON, np.nan)[:2]
+
+
+def robot_searches():
+    """The same for a robot's centre antenna, which hears one access point."""
+    for path in sorted((FOLDER / "wifi-single-ap").glob("*.datalog")):
+        rows = np.loadtxt(path, skiprows=1, usecols=(1, 2, 3, 4, 19))
+        yield path.stem, [(s + ns / 1e9, (x, y, np.nan), dbm) for s, ns, x, y, dbm in rows], np.array([9.0, 0.0])
+
+
+def lora_search():
+    """The same for a walker who hears one LoRaWAN gateway."""
+    path = next((FOLDER / "lora-ufjf").glob("*.csv"))
+    rows = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(3, 4, 5, 9))
+    world = WorldFrame(tuple(rows[0, :3]))
+    readings = [(8.0 * index, tuple(world.to_local(*row[:3])), row[3]) for index, row in enumerate(rows)]
+    return readings, world.to_local(-21.7788416, -43.3733624, 932)[:2]

@@ -1,0 +1,1 @@
+"""Fits a site to an RSSI survey."""

@@ -1,0 +1,164 @@
+"""From a survey to a site's settings and radio map."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from noctule.calibration.rssi.hearing import Hearing
+from noctule.calibration.rssi.path_loss import Law, fit_law, loss_db
+from noctule.calibration.rssi.shadows import Kernel, Residuals, Shadows, fit_kernel
+from noctule.calibration.rssi.survey import Survey, find_spots, group_means
+from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
+from noctule.edge.rssi.settings import AnchorSettings, RssiSettings
+from noctule.edge.rssi.site import area_around
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Floats
+
+LEAST_SPOTS = 3  # at which an anchor must be heard, to get a law of its own
+NEAR_CHOICES_M = (0.3, 0.6, 1.2, 2.5, 5.0, 10.0, 20.0)  # the larger ones stand in for heights that were not given
+LEAST_SCATTER_DB = 0.3  # that of rounding to whole dBm
+SCATTER_PRIOR_PACKETS = 10  # the weight of the site's scatter in an anchor's own
+WILD_SPOT = 4.0  # standard deviations from the law, past which a spot pulls the map no further
+MAP_CELLS = 64  # along the longer side
+MAP_MARGIN = 0.1  # of the area's diagonal
+SMOOTHING = 0.2  # of the noise's histogram, in standard deviations
+STRAY_DENSITY = 1e-3  # of the peak's: so one wild packet cannot rule a place out
+STRAY_WIDTH = 3.0  # standard deviations
+
+
+class TooFewPlacesError(NoctuleError):
+    """The survey supports no law."""
+
+
+@dataclass(frozen=True, slots=True)
+class AnchorFit:
+    hearing: Hearing  # without its outliers
+    outliers: int
+    law: Law
+    scatter_db: float
+    errors_db: Floats  # of each packet, from the law and a map that was drawn without its spot
+    shadows: Shadows
+
+
+@dataclass(frozen=True, slots=True)
+class SiteFit:
+    settings: RssiSettings
+    map: RadioMap
+    anchors: list[AnchorFit]
+    kernel: Kernel
+
+
+def fit_site(
+    survey: Survey, positions_m: dict[str, Floats], kernel: Kernel | None = None, map_cells: int = MAP_CELLS
+) -> SiteFit:
+    """Anchors that the survey hardly heard keep just their position."""
+    heard = _hearings(survey, positions_m)
+    heights_m = survey.position_m[np.isfinite(survey.position_m[:, 2]), 2]
+    near_m = NEAR_CHOICES_M[0]
+    if not len(heights_m) or any(math.isnan(hearing.position_m[2]) for hearing in heard):
+        near_m = min(NEAR_CHOICES_M, key=lambda choice: sum(hearing.rough_law(choice)[1] for hearing in heard))
+    area_m = area_around(np.vstack([survey.position_m, *positions_m.values()])[:, :2], margin=0.0)
+    fits, kernel = _fit_anchors(heard, near_m, math.dist(area_m[:2], area_m[2:]), kernel)
+    errors_db = np.concatenate([fit.errors_db for fit in fits])
+    scatters2 = np.concatenate([np.full(len(fit.errors_db), fit.scatter_db**2) for fit in fits])
+    shadow2 = max(float(np.mean(errors_db**2 - scatters2)), 0.0)
+    settings = RssiSettings(
+        anchors=bare_anchors(positions_m) | {fit.hearing.name: _settings_of(fit) for fit in fits},
+        area_m=(round(area_m[0], 3), round(area_m[1], 3), round(area_m[2], 3), round(area_m[3], 3)),
+        height_m=float(np.median(heights_m)) if len(heights_m) else None,
+        near_m=near_m,
+        shadow_db=round(math.sqrt(shadow2), 2),
+        shadow_m=round(kernel.nearby_m, 3) or None,
+    )
+    log_density = _log_density(errors_db / np.sqrt(scatters2 + shadow2))
+    return SiteFit(settings, _draw_map(fits, area_m, map_cells, log_density), fits, kernel)
+
+
+def bare_anchors(positions_m: dict[str, Floats]) -> dict[str, AnchorSettings]:
+    return {name: AnchorSettings(position_m=_known(position)) for name, position in positions_m.items()}
+
+
+def _hearings(survey: Survey, positions_m: dict[str, Floats]) -> list[Hearing]:
+    spots, hearings = find_spots(survey), []
+    for index, name in enumerate(survey.names):
+        own = survey.anchor == index
+        visited, spot = np.unique(spots[own], return_inverse=True)
+        if name in positions_m and len(visited) >= LEAST_SPOTS:
+            hearings.append(Hearing(name, positions_m[name], survey.position_m[own], survey.dbm[own], spot))
+    if not hearings:
+        raise TooFewPlacesError(f"no anchor was heard at {LEAST_SPOTS} or more places; survey more of the site")
+    return hearings
+
+
+def _fit_anchors(
+    heard: list[Hearing], near_m: float, diagonal_m: float, kernel: Kernel | None
+) -> tuple[list[AnchorFit], Kernel]:
+    hearings = [hearing.without_outliers(near_m) for hearing in heard]
+    rough = [hearing.rough_law(near_m)[0] for hearing in hearings]
+    usual_exponent = float(np.median([law.exponent for law in rough]))
+    scatters_db = _scatters(hearings, rough, near_m)
+    laws, fields = [], []
+    for hearing, first, scatter_db in zip(hearings, rough, scatters_db, strict=True):
+        loss = loss_db(hearing.position_m, hearing.spots_m, near_m)
+        levels_dbm = first.dbm(loss) + hearing.levels(first, near_m)
+        law = fit_law(loss, levels_dbm, usual_exponent)
+        shadows_db = np.clip(levels_dbm - law.dbm(loss), -WILD_SPOT * law.sigma_db, WILD_SPOT * law.sigma_db)
+        offsets_m = (hearing.spots_m - hearing.position_m)[:, :2]
+        laws.append(law)
+        fields.append(Residuals(offsets_m, shadows_db, scatter_db**2 / np.bincount(hearing.spot)))
+    kernel = kernel or fit_kernel(fields, diagonal_m)
+    fits = []
+    for whole, hearing, law, field, scatter_db in zip(heard, hearings, laws, fields, scatters_db, strict=True):
+        shadows = Shadows(kernel, field)
+        errors_db = hearing.residuals(law, near_m) - shadows.left_out()[hearing.spot]
+        bias_db = float(errors_db.mean())  # the levels lie above the mean packet
+        centred = law._replace(power_dbm=law.power_dbm + bias_db)
+        fits.append(AnchorFit(hearing, len(whole.dbm) - len(hearing.dbm), centred, scatter_db, errors_db - bias_db, shadows))
+    return fits, kernel
+
+
+def _scatters(hearings: list[Hearing], laws: list[Law], near_m: float) -> list[float]:
+    """Each anchor's scatter within a spot. With one packet a spot, half of the misfit is taken for it."""
+    squares = np.zeros(len(hearings))
+    for index, (hearing, law) in enumerate(zip(hearings, laws, strict=True)):
+        residuals = hearing.residuals(law, near_m)
+        squares[index] = np.sum((residuals - group_means(hearing.spot, residuals)[hearing.spot]) ** 2)
+    degrees = np.array([len(hearing.spot) - hearing.spot.max() - 1 for hearing in hearings])
+    guess = np.mean([law.sigma_db**2 for law in laws]) / 2
+    usual = (squares.sum() + SCATTER_PRIOR_PACKETS * guess) / (degrees.sum() + SCATTER_PRIOR_PACKETS)
+    own = (squares + SCATTER_PRIOR_PACKETS * usual) / (degrees + SCATTER_PRIOR_PACKETS)
+    scatters_db: list[float] = np.maximum(np.sqrt(own), LEAST_SCATTER_DB).tolist()
+    return scatters_db
+
+
+def _log_density(scaled_errors: Floats) -> Floats:
+    step = RESIDUALS[1] - RESIDUALS[0]
+    counts = np.histogram(scaled_errors, np.append(RESIDUALS, RESIDUALS[-1] + step) - step / 2)[0]
+    width = max(SMOOTHING, len(scaled_errors) ** -0.2)  # Silverman's rule, for a small survey
+    density = np.exp(-0.5 * ((RESIDUALS[:, None] - RESIDUALS) / width) ** 2) @ counts
+    log_density: Floats = np.log(density / density.max() + STRAY_DENSITY / (1 + (RESIDUALS / STRAY_WIDTH) ** 2))
+    return log_density
+
+
+def _draw_map(fits: list[AnchorFit], area_m: tuple[float, ...], map_cells: int, log_density: Floats) -> RadioMap:
+    low_m, high_m = np.reshape(area_around(np.reshape(area_m, (2, 2)), MAP_MARGIN), (2, 2))
+    cell_m = float((high_m - low_m).max() / map_cells)
+    east, north = (np.arange(low + cell_m / 2, high, cell_m) for low, high in zip(low_m, high_m, strict=True))
+    centres_m = np.stack(np.meshgrid(east, north), axis=-1).reshape(-1, 2)
+    layers = [np.column_stack(fit.shadows.at(centres_m - fit.hearing.position_m[:2])) for fit in fits]
+    cells = np.array(layers, np.float32).reshape(len(fits), len(north), len(east), 2)
+    return RadioMap(tuple(fit.hearing.name for fit in fits), low_m, cell_m, cells, log_density)
+
+
+def _settings_of(fit: AnchorFit) -> AnchorSettings:
+    return AnchorSettings(
+        position_m=_known(fit.hearing.position_m),
+        power_dbm=round(fit.law.power_dbm, 2),
+        exponent=round(fit.law.exponent, 3),
+        scatter_db=round(fit.scatter_db, 2),
+    )
+
+
+def _known(position_m: Floats) -> tuple[float, ...]:
+    return tuple(position_m[np.isfinite(position_m)].tolist())

@@ -1,0 +1,55 @@
+"""What one anchor heard in a survey."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from noctule.calibration.rssi.path_loss import Law, fit_law, loss_db
+from noctule.calibration.rssi.survey import Indices, group_means, group_quantiles, robust_sigma
+from noctule.firmware_bridge.frames import Floats
+
+STRONG_OUTLIER, WEAK_OUTLIER = 4.5, 7.0  # in standard deviations: fades are deep, peaks are not
+ROUNDING_DB = 1.0
+LEVEL_ORDER = 2  # of the mean of powers that gives a spot's level
+LEVEL_CAP = 0.9  # the quantile at which a spot's packets are capped first
+
+
+@dataclass(frozen=True, slots=True)
+class Hearing:
+    name: str
+    position_m: Floats  # the anchor's
+    places_m: Floats  # (N, 3), a row a packet
+    dbm: Floats
+    spot: Indices  # numbered without gaps
+
+    @property
+    def spots_m(self) -> Floats:
+        return np.column_stack([group_means(self.spot, axis) for axis in self.places_m.T])
+
+    def rough_law(self, near_m: float) -> tuple[Law, float]:
+        """A law through the spots' medians, and the sum of their distances from it."""
+        loss, medians = loss_db(self.position_m, self.spots_m, near_m), group_quantiles(self.spot, self.dbm, 0.5)
+        law = fit_law(loss, medians)
+        return law, float(np.abs(medians - law.dbm(loss)).sum())
+
+    def residuals(self, law: Law, near_m: float) -> Floats:
+        return self.dbm - law.dbm(loss_db(self.position_m, self.places_m, near_m))
+
+    def without_outliers(self, near_m: float) -> "Hearing":
+        residuals = self.residuals(self.rough_law(near_m)[0], near_m)
+        residuals -= np.median(residuals)
+        scaled = residuals / max(robust_sigma(residuals), ROUNDING_DB)
+        kept = (scaled < STRONG_OUTLIER) & (scaled > -WEAK_OUTLIER)
+        spot = np.unique(self.spot[kept], return_inverse=True)[1]
+        return Hearing(self.name, self.position_m, self.places_m[kept], self.dbm[kept], spot)
+
+    def levels(self, law: Law, near_m: float) -> Floats:
+        """Each spot's level above the law, by a mean that leans to its strong packets.
+
+        A fade on one channel belongs to the very point, whereas the strong packets tell of its surroundings.
+        """
+        residuals = self.residuals(law, near_m)
+        caps = group_quantiles(self.spot, residuals, LEVEL_CAP)
+        powers = 10 ** (LEVEL_ORDER * np.minimum(residuals - caps[self.spot], 0) / 10)
+        levels: Floats = caps + 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers))
+        return levels

@@ -1,0 +1,98 @@
+"""A Gaussian process for what the laws leave unexplained.
+
+Two places share a shadow if they are near each other, or if they lie in the same direction from the anchor: behind the
+same wall, or in the same lobe of its antenna.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from noctule.firmware_bridge.frames import Floats
+
+FITTED_ANCHORS = 12  # enough to learn the kernel that all share
+STEPS = (2.0, 2.0, 1.4, 1.2)  # the factors tried on each parameter, sweep by sweep
+JITTER_DB2 = 0.01
+
+
+class Kernel(NamedTuple):
+    nearby_db: float
+    nearby_m: float
+    bearing_db: float
+    bearing_rad: float
+    local_db: float  # multipath, which no neighbour shares
+
+    def covariance(self, apart_m: Floats, chord: Floats) -> Floats:
+        nearby = self.nearby_db**2 * np.exp(-apart_m / self.nearby_m)
+        return nearby + self.bearing_db**2 * np.exp(-chord / self.bearing_rad)
+
+
+@dataclass(frozen=True, slots=True)
+class Residuals:
+    """One anchor's spots."""
+
+    offsets_m: Floats  # (S, 2), from the anchor
+    db: Floats
+    noise2: Floats  # what the packets' scatter leaves in each mean
+
+    def separations(self, offsets_m: Floats) -> tuple[Floats, Floats]:
+        """The (N, S) distances from other places, and the chords between their bearings."""
+        others, spots = (np.asarray(each @ (1, 1j), np.complex64) for each in (offsets_m, self.offsets_m))
+        chords = np.abs(np.exp(1j * np.angle(others))[:, None] - np.exp(1j * np.angle(spots)))
+        return np.abs(others[:, None] - spots), chords
+
+
+class Shadows:
+    """The process, given one anchor's spots."""
+
+    def __init__(self, kernel: Kernel, spots: Residuals) -> None:
+        self._kernel, self._spots = kernel, spots
+        self._precision = np.linalg.inv(_gram(kernel, spots, spots.separations(spots.offsets_m)))
+        self._weights = self._precision @ spots.db
+
+    def at(self, offsets_m: Floats) -> tuple[Floats, Floats]:
+        """The shadow, and how much less sure it is than anywhere within the survey, as a variance."""
+        kernel = self._kernel
+        shared = kernel.covariance(*self._spots.separations(offsets_m))
+        variance = kernel.nearby_db**2 + kernel.bearing_db**2 - np.einsum("ns,ns->n", shared @ self._precision, shared)
+        within = 1 / np.diag(self._precision) - kernel.local_db**2 - self._spots.noise2
+        return shared @ self._weights, np.maximum(variance - within.max(), 0)
+
+    def left_out(self) -> Floats:
+        """Each spot's shadow as the other spots predict it."""
+        predicted: Floats = self._spots.db - self._weights / np.diag(self._precision)
+        return predicted
+
+
+def fit_kernel(anchors: list[Residuals], diagonal_m: float) -> Kernel:
+    """The likeliest kernel, by a search along one parameter at a time."""
+    chosen = sorted(anchors, key=lambda spots: -len(spots.db))[:FITTED_ANCHORS]
+    separations = [spots.separations(spots.offsets_m) for spots in chosen]
+
+    def cost(kernel: Kernel) -> float:
+        return sum(_surprise(_gram(kernel, s, apart), s.db) for s, apart in zip(chosen, separations, strict=True))
+
+    part_db = math.sqrt(np.mean(np.concatenate([spots.db for spots in chosen]) ** 2) / 3 + JITTER_DB2)
+    best = Kernel(part_db, diagonal_m / 8, part_db, 0.5, part_db)
+    least = cost(best)
+    for step in STEPS:
+        for index in range(len(best)):
+            for factor in (step, 1 / step):
+                trial = Kernel(*(value * factor if place == index else value for place, value in enumerate(best)))
+                if (found := cost(trial)) < least:
+                    best, least = trial, found
+                    break
+    return best
+
+
+def _gram(kernel: Kernel, spots: Residuals, separations: tuple[Floats, Floats]) -> Floats:
+    return kernel.covariance(*separations) + np.diag(kernel.local_db**2 + spots.noise2 + JITTER_DB2)
+
+
+def _surprise(gram: Floats, db: Floats) -> float:
+    """Minus the log likelihood. Bordered by the data, one Cholesky factor gives both of its terms."""
+    bordered = np.block([[gram, db[:, None]], [db, db @ db / JITTER_DB2 + 1]])
+    factor = np.linalg.cholesky(bordered)
+    return float(np.log(np.diag(factor)[:-1]).sum() + factor[-1, :-1] @ factor[-1, :-1] / 2)

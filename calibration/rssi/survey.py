@@ -1,0 +1,69 @@
+"""A survey's packets, cleared of outliers and pooled into spots."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.edge.tables import Table
+from noctule.firmware_bridge.frames import Floats
+
+MAX_SPOTS = 300  # a Gaussian process takes the cube of this
+PACKETS_PER_SPOT = 4  # of an anchor, on average: a walk is pooled until scatter can be told from shadow
+LEAST_SPOTS = 25  # but no further than this
+MAD_TO_SIGMA = 1.4826
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """One row a packet."""
+
+    names: tuple[str, ...]
+    anchor: Indices  # into `names`
+    dbm: Floats
+    position_m: Floats  # (N, 3), with NaN for an unknown height
+    t: Floats  # NaN if unknown
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Survey":
+        return Survey(self.names, self.anchor[chosen], self.dbm[chosen], self.position_m[chosen], self.t[chosen])
+
+
+def read_survey(paths: list[Path]) -> Survey:
+    tables = [Table(path).read("anchor", "rssi", "x", "y", optional=("z", "t")) for path in paths]
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    names, anchor = np.unique(columns["anchor"], return_inverse=True)
+    position_m = np.column_stack([columns[axis] for axis in "xyz"])
+    return Survey(tuple(names.tolist()), anchor, columns["rssi"], position_m, columns["t"])
+
+
+def find_spots(survey: Survey) -> Indices:
+    """Each packet's spot: its own point in a static survey, or a cell of the path in a walk."""
+    ground_m = survey.position_m[:, :2] - survey.position_m[:, :2].min(axis=0)
+    points, point_of = np.unique(ground_m @ (1, 1j), return_inverse=True)
+    most = np.clip(np.bincount(survey.anchor).max() // PACKETS_PER_SPOT, LEAST_SPOTS, MAX_SPOTS)
+    spot_of, cell_m = np.arange(len(points)), np.abs(points).max() / MAX_SPOTS
+    while spot_of.max() >= most:
+        spot_of = np.unique(np.round(points / cell_m), return_inverse=True)[1]
+        cell_m *= math.sqrt(math.sqrt(2))
+    spots: Indices = spot_of[point_of]
+    return spots
+
+
+def group_means(groups: Indices, values: Floats) -> Floats:
+    """For groups numbered from 0 without gaps."""
+    return np.bincount(groups, values) / np.bincount(groups)
+
+
+def group_quantiles(groups: Indices, values: Floats, share: float) -> Floats:
+    """The value of each group that has at most `share` of the others below it."""
+    counts = np.bincount(groups)
+    ranks = np.cumsum(counts) - counts + (share * (counts - 1)).astype(np.intp)
+    return values[np.lexsort((values, groups))[ranks]]
+
+
+def robust_sigma(residuals: Floats) -> float:
+    return MAD_TO_SIGMA * float(np.median(np.abs(residuals)))
