@@ -13,9 +13,11 @@ from noctule.edge.tracking._sensor cimport Point
 from noctule.edge.tracking._target cimport Target
 
 cdef double MIN_WEIGHT = 0.02, MIN_COUNT = 0.5
-cdef double LOST_EVIDENCE = 4  # a track that has gone unseen must not jump at a stray point
+# The log odds against a detection. A track that has gone unseen must not jump at a stray point.
+cdef double FOLLOWED_EVIDENCE = -4, CANDIDATE_EVIDENCE = -1, MISSED_EVIDENCE = 0, LOST_EVIDENCE = 4
+cdef double LOST_FRAMES = 3.5, LOST_S = 0.3  # after both, a track that is not sharp waits for a confirmed candidate
+cdef double FRINGE_DISTANCE2 = 20
 cdef double TRACK_BONUS = 2  # over a candidate for the same cluster
-cdef double CANDIDATE_EVIDENCE = -1
 cdef double REACH_M = 0.4, REACH_SIGMAS = 1.5, DOPPLER_REACH_MPS = 1.5
 cdef double MAX_STILL_NEIGHBOURS = 0.15
 cdef double VEHICLE_DOPPLER_MPS = 3, VEHICLE_REACH_M = 1.5
@@ -35,15 +37,38 @@ cdef void associate(Association* association, Roster* roster, Sensor* sensor, do
         sensor.points[i].tracked = sensor.points[i].owner >= 0 and roster.targets[sensor.points[i].owner].id != 0
 
 
-cdef void _share_points(Association* association, Roster* roster, Sensor* sensor, bint confirmed) noexcept nogil:
-    """Among the tracks, or among the candidates, who get only what the tracks left."""
+cdef inline bint _is_followed(const Roster* roster, const Target* target) noexcept nogil:
+    return target.id != 0 and roster.t - target.seen_s < max(LOST_FRAMES * roster.interval_s, LOST_S)
+
+
+cdef inline bint _would_steal(const Roster* roster, const Target* target, const Group* group) noexcept nogil:
+    """Whether a lost track would come back to life on the fringe of one that passes by."""
+    cdef const Target* other
+    cdef int i
+    if target.id == 0 or _is_followed(roster, target):
+        return False
+    for i in range(roster.count):
+        other = roster.targets[i]
+        if other.expected.sharp and _is_followed(roster, other) and _target.distance2(other, group.centre) < FRINGE_DISTANCE2:
+            return True
+    return False
+
+
+cdef inline double _needed_evidence(const Target* target) noexcept nogil:
+    if target.id == 0:
+        return CANDIDATE_EVIDENCE
+    return FOLLOWED_EVIDENCE if target.seen else MISSED_EVIDENCE if target.expected.sharp else LOST_EVIDENCE
+
+
+cdef void _share_points(Association* association, Roster* roster, Sensor* sensor, bint followed) noexcept nogil:
+    """Among the tracks that are being followed, or among the other targets, who get only what those left."""
     cdef Target* target
     cdef const double* centre
     cdef const double* reach_m
     cdef int i, index, gate_count = 0
     for i in range(roster.count):
         target = roster.targets[i]
-        if (target.id != 0) == confirmed and target.hits > 1 and target.expected.sharp:
+        if _is_followed(roster, target) == followed and target.hits > 1 and target.expected.sharp:
             centre, reach_m = target.expected.centre, target.expected.reach_m
             association.gates[gate_count] = Gate(centre[0] - reach_m[0], centre[0] + reach_m[0],
                                                  centre[1] - reach_m[1], centre[1] + reach_m[1], i)
@@ -60,7 +85,7 @@ cdef void _share_points(Association* association, Roster* roster, Sensor* sensor
         if target.group.count >= MIN_COUNT:
             close_group(&target.group)
             association.evidence[index] = _target.evidence(target, sensor, &target.group)
-            if association.evidence[index] > 0:
+            if association.evidence[index] > _needed_evidence(target) and not _would_steal(roster, target, &target.group):
                 association.matches[index] = &target.group
     for i in range(sensor.count):
         if sensor.points[i].owner >= 0 and association.matches[sensor.points[i].owner] == NULL:
@@ -112,7 +137,9 @@ cdef void _cluster_rest(Association* association, const Sensor* sensor) noexcept
 
 cdef inline bint _is_scenery(const Point* point) noexcept nogil:
     """Walls and ground give too many still points to follow each."""
-    return point.still and (point.mapped or point.crowding * M_PI * _reach_m(point) ** 2 > MAX_STILL_NEIGHBOURS)
+    if not point.still or point.mapped:
+        return point.still
+    return not isnan(point.doppler) and point.crowding * M_PI * _reach_m(point) ** 2 > MAX_STILL_NEIGHBOURS
 
 
 cdef inline double _reach_m(const Point* point) noexcept nogil:
@@ -130,14 +157,16 @@ cdef void _assign_clusters(Association* association, const Roster* roster, Senso
         if association.matches[i] != NULL:
             continue
         target = roster.targets[i]
-        needed = CANDIDATE_EVIDENCE if target.id == 0 else 0 if target.seen or target.expected.sharp else LOST_EVIDENCE
+        if target.id and not (_is_followed(roster, target) or target.expected.sharp):
+            continue
+        needed = _needed_evidence(target)
         for j in range(association.cluster_count):
             cluster = &association.clusters[j]
             if ((fabs(cluster.centre[0] - target.expected.centre[0]) < target.expected.reach_m[0])
                     & (fabs(cluster.centre[1] - target.expected.centre[1]) < target.expected.reach_m[1])):
                 evidence = _target.evidence(target, sensor, cluster)
-                if evidence > needed:
-                    _assignment.offer(&association.market, i, j, evidence - CANDIDATE_EVIDENCE + (TRACK_BONUS if target.id else 0))
+                if evidence > needed and not _would_steal(roster, target, cluster):
+                    _assignment.offer(&association.market, i, j, evidence - FOLLOWED_EVIDENCE + (TRACK_BONUS if target.id else 0))
         _assignment.assign(&association.market, i)
     for i in range(roster.count):
         j = association.market.rows[i].column

@@ -11,11 +11,13 @@ from noctule.edge.tracking._sensor cimport Point
 cdef double CELL_M = 0.3
 cdef double MEMORY_S = 20
 cdef double SETTLING_S = 2  # a new map counts as this old, or it would take the first targets for clutter
-cdef double MAPPED_SHARE = 0.15  # of the frames
+cdef double MAPPED_SHARE = 0.15, LEAKING_SHARE = 0.4  # of the frames
+cdef double LEAK_BINS = 2.5  # a strong still echo shows in the next Doppler bins too
 cdef double FIELD_OF_VIEW_RAD = 2
 cdef double MIN_COUNT = 0.2  # points a frame
-cdef double MIN_DEPTH_M = 5
-cdef double MIN_DOPPLER_SPAN_MPS = 3
+cdef double BURST_GAIN = 0.3  # multipath comes in bursts
+cdef double MIN_RANGE_M = 1, MIN_DEPTH_M = 5
+cdef double MIN_SPEED_MPS = 0.3
 cdef double MAX_WEIGHT = 1e20
 cdef double POINTS_TO_FILL_VIEW = 300
 
@@ -25,27 +27,28 @@ cdef void rate(const Clutter* clutter, Sensor* sensor, double interval_s) noexce
     cdef double even[2]
     cdef double depth_m[2]
     cdef double per_frame = 1 / max(clutter.frames, clutter.weight * SETTLING_S / interval_s, 1.0)
-    cdef double per_speed = 1 / max(4 * _mean(&clutter.backgrounds[0], clutter.backgrounds[0].speed_mps), MIN_DOPPLER_SPAN_MPS)
-    cdef double mapped, density
+    cdef double speed_mps = max(_mean(&clutter.backgrounds[0], clutter.backgrounds[0].speed_mps), MIN_SPEED_MPS)
+    cdef double leak_mps = LEAK_BINS * sensor.doppler_step_mps if sensor.gives_zeros else 0
+    cdef double mapped, beside, density
     cdef const Background* background
-    cdef const Cell* cell
     cdef Point* point
-    cdef uint32_t key
     cdef int i
     for i in range(2):
         background = &clutter.backgrounds[i]
         depth_m[i] = max(2 * _mean(background, background.range_m), MIN_DEPTH_M)
-        even[i] = max(background.count / max(clutter.frames, 1.0), MIN_COUNT) / FIELD_OF_VIEW_RAD
+        even[i] = max(background.count / max(clutter.frames, 1.0), background.lately, MIN_COUNT) / FIELD_OF_VIEW_RAD
     for i in range(sensor.count):
         point = &sensor.points[i]
-        key = _key(point)
-        cell = &clutter.cells[key >> (32 - CELL_BITS)]
-        mapped = cell.weight * per_frame if cell.key == key else 0
-        density = even[point.still] / (max(point.range_m, CELL_M) * max(depth_m[point.still], point.range_m))
+        mapped = _weight_at(clutter, point.position[0], point.position[1], point.still) * per_frame
+        if not point.still and fabs(point.doppler) < leak_mps and point.still_mps > 0:
+            beside = _still_weight_around(clutter, point) * per_frame
+            if beside > LEAKING_SHARE:
+                point.still, mapped = True, beside
+        density = even[point.still] / (max(point.range_m, MIN_RANGE_M) * max(depth_m[point.still], point.range_m))
         density += mapped * (1 / CELL_M**2)
         point.crowding = density
         if not isnan(point.doppler):
-            density *= 0.5 / point.still_mps if point.still else per_speed
+            density *= 0.5 / point.still_mps if point.still else 0.5 * speed_mps / (speed_mps + fabs(point.doppler)) ** 2
         point.clutter, point.mapped = density, mapped > MAPPED_SHARE
 
 
@@ -57,13 +60,17 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
     if clutter.weight > MAX_WEIGHT:
         _rescale(clutter)
     clutter.frames += clutter.weight
+    for i in range(2):
+        clutter.backgrounds[i].lately *= 1 - BURST_GAIN
     for i in range(sensor.count):
         point = &sensor.points[i]
         if point.tracked:
             continue
-        _mark(clutter, _key(point))
+        if point.still or point.owner < 0:  # or a target that moves on the spot would bury itself
+            _mark(clutter, _key(point.position[0], point.position[1], point.still))
         if not point.mapped:
             background = &clutter.backgrounds[point.still]
+            background.lately += BURST_GAIN
             background.count += clutter.weight
             background.range_m += clutter.weight * point.range_m
             background.speed_mps += 0 if isnan(point.doppler) else clutter.weight * fabs(point.doppler)
@@ -78,11 +85,26 @@ cdef inline double _mean(const Background* background, double total) noexcept no
     return total / background.count if background.count > 0 else 0
 
 
-cdef inline uint32_t _key(const Point* point) noexcept nogil:
+cdef inline uint32_t _key(double east_m, double north_m, bint still) noexcept nogil:
     """Knuth's multiplicative hash of the cell. The offset makes truncation round down."""
-    cdef uint64_t east = <int64_t> (point.position[0] * (1 / CELL_M) + 1e10)
-    cdef uint64_t north = <int64_t> (point.position[1] * (1 / CELL_M) + 1e10)
-    return (((east * 1000003 + north) * 2 + point.still) * 0x9E3779B97F4A7C15ULL) >> 32
+    cdef uint64_t east = <int64_t> (east_m * (1 / CELL_M) + 1e10)
+    cdef uint64_t north = <int64_t> (north_m * (1 / CELL_M) + 1e10)
+    return (((east * 1000003 + north) * 2 + still) * 0x9E3779B97F4A7C15ULL) >> 32
+
+
+cdef inline double _weight_at(const Clutter* clutter, double east_m, double north_m, bint still) noexcept nogil:
+    cdef uint32_t key = _key(east_m, north_m, still)
+    return clutter.cells[key >> (32 - CELL_BITS)].weight if clutter.cells[key >> (32 - CELL_BITS)].key == key else 0
+
+
+cdef inline double _still_weight_around(const Clutter* clutter, const Point* point) noexcept nogil:
+    """The heaviest of the four nearest cells."""
+    cdef double weight = 0
+    cdef int i
+    for i in range(4):
+        weight = max(weight, _weight_at(clutter, point.position[0] + (i % 2 - 0.5) * CELL_M,
+                                        point.position[1] + (i // 2 - 0.5) * CELL_M, True))
+    return weight
 
 
 cdef inline void _mark(Clutter* clutter, uint32_t key) noexcept nogil:

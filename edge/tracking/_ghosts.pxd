@@ -4,7 +4,7 @@ from libc.math cimport log10, sqrt
 
 from noctule.edge.tracking._sensor cimport Sensor
 from noctule.edge.tracking._space cimport dot, subtract
-from noctule.edge.tracking._target cimport Target
+from noctule.edge.tracking._target cimport Target, could_move_at
 
 
 cdef inline bint could_be_ghost(const Sensor* sensor, const Target* ghost, const Target* source) noexcept nogil:
@@ -15,6 +15,15 @@ cdef inline bint could_be_ghost(const Sensor* sensor, const Target* ghost, const
     if not dot(far, far) > dot(near, near) or not _is_fainter(ghost, source, sqrt(dot(far, far) / dot(near, near))):
         return False
     return _is_mirror_image(ghost, source) or _is_second_bounce(ghost, source, far, near)
+
+
+cdef inline bint outshines(const Sensor* sensor, const Target* source, const Target* other) noexcept nogil:
+    """In a room, a strong target also throws brief ghosts that follow no simple geometry."""
+    cdef double far[3]
+    cdef double near[3]
+    subtract(other.motion.x, sensor.position, far)
+    subtract(source.motion.x, sensor.position, near)
+    return source.seen and dot(far, far) > dot(near, near) and 2 * other.shape.count + 1 < source.shape.count
 
 
 cdef inline bint _is_fainter(const Target* ghost, const Target* source, double range_ratio) noexcept nogil:
@@ -48,9 +57,5 @@ cdef inline bint _is_second_bounce(const Target* ghost, const Target* source, co
 
 
 cdef inline bint _moves_at(const Target* ghost, const double* velocity) noexcept nogil:
-    cdef double tolerance_mps = 0.25, tolerance_share = 0.25, gate2 = 6
-    cdef double slack = tolerance_mps**2 + tolerance_share**2 * dot(velocity, velocity)
-    cdef const double* P = &ghost.motion.P[21]
-    cdef double east = ghost.motion.x[3] - velocity[0], north = ghost.motion.x[4] - velocity[1]
-    cdef double a = P[0] + slack, b = P[1], c = P[7] + slack
-    return c * east * east - 2 * b * east * north + a * north * north < gate2 * (a * c - b * b)
+    cdef double tolerance_mps = 0.25, tolerance_share = 0.25
+    return could_move_at(ghost, velocity[0], velocity[1], sqrt(tolerance_mps**2 + tolerance_share**2 * dot(velocity, velocity)))

@@ -1,6 +1,6 @@
 """The weighted moments of the points that one target gave in one frame."""
 
-from libc.math cimport isnan, log
+from libc.math cimport fabs, isnan, log
 from libc.string cimport memcpy, memset
 
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
@@ -12,6 +12,7 @@ cdef struct Group:
     double count
     double certain_count  # the sum of squared weights: shared points tell less
     double moving_count
+    double still_mps
     double centre[3]
     double scatter[9]
     double log_clutter
@@ -41,7 +42,7 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
     group.moving_count += 0 if point.still else weight
     group.log_clutter += weight * log(point.clutter)
     group.snr_db += weight * point.snr_db
-    group.noise = point.noise
+    group.noise, group.still_mps = point.noise, point.still_mps
     add_outer(group.scatter, offset, weight)
     for i in range(3):
         group.centre[i] += weight * offset[i]
@@ -53,6 +54,11 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
         group.doppler_variance += weight * point.doppler_variance
         for i in range(3):
             group.direction[i] += weight * point.direction[i]
+
+
+cdef inline bint is_moving(const Group* group) noexcept nogil:
+    """For a closed group. A strong still echo leaks into the Doppler bins on both sides, so their mean must move too."""
+    return 2 * group.moving_count >= group.count and not fabs(group.doppler) < group.still_mps
 
 
 cdef inline void close_group(Group* group) noexcept nogil:

@@ -1,24 +1,27 @@
 """The life of a track: birth as a candidate, confirmation, coasting, re-acquisition and expiry."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, hypot
 from libc.string cimport memcpy, memmove, memset
 
 from noctule.edge.tracking cimport _ekf, _imm, _target
-from noctule.edge.tracking._ghosts cimport could_be_ghost
+from noctule.edge.tracking._ghosts cimport could_be_ghost, outshines
+from noctule.edge.tracking._group cimport is_moving
 from noctule.edge.tracking._space cimport add_block, dot, subtract
 
 cdef double FIRST_INTERVAL_S = 0.05, INTERVAL_GAIN = 0.2
 # A candidate's score is a log-likelihood ratio. A frame's share is capped, as real clutter comes in bursts.
 cdef double MAX_EVIDENCE = 4, MISS_EVIDENCE = -1.5, DROP_SCORE = -2.5
 cdef int MIN_HITS = 3
-cdef double MIN_AGE_S = 0.15
-cdef double TRAVEL_M = 0.6, TRAVEL_SIGMAS = 4
+cdef double MIN_AGE_S = 0.15, OUTSHONE_AGE_S = 1
+cdef double TRAVEL_M = 0.5, TRAVEL_SIGMAS = 3
+cdef double ERRATIC_MPS = 1  # Doppler that strays so far from a target's motion is no sign of any
 cdef double UNMOVED_S = 3  # a candidate that has not moved by then is left to the clutter map
 # A track earns time to coast by being seen, so one that lives on stray points soon ends.
-cdef double CREDIT_RATE = 3, FIRST_CREDIT_S = 0.5, MIN_COAST_FRAMES = 3.5
-cdef double STANDING_MPS = 0.3, STANDING_AFTER_S = 0.2, WALKING_MPS = 1
-cdef double TWIN_DISTANCE2 = 4, PART_DISTANCE2 = 9, TWIN_MPS = 0.5, TWIN_S = 1
-cdef double RETURN_DISTANCE2 = 14
+cdef double CREDIT_RATE = 2, FIRST_CREDIT_S = 0.3, MIN_COAST_FRAMES = 3.5
+cdef double STANDING_MPS = 0.12, MAX_STANDING_MPS = 0.7, STANDING_AFTER_S = 0.2, WALKING_MPS = 1
+cdef double TWIN_DISTANCE2 = 1.5, PART_DISTANCE2 = 9, TWIN_MPS = 0.5, TWIN_S = 1
+cdef double RETURN_DISTANCE2 = 14, JUST_LOST_S = 1
+cdef double PLAIN_SHARE = 0.3  # of its usual points; fewer may be strays
 cdef double GHOST_GAIN = 0.2, GHOST_LIMIT = 0.2
 
 
@@ -80,17 +83,24 @@ cdef void hit(Roster* roster, const Sensor* sensor, Target* target, const Group*
 
 
 cdef inline void _note_sighting(const Roster* roster, Target* target, const Group* group, double evidence) noexcept nogil:
+    target.doppler = group.doppler
     target.seen, target.held, target.seen_s = True, False, roster.t
+    if group.count >= PLAIN_SHARE * target.shape.count:
+        target.plainly_seen_s = roster.t
+        target.standing = (hypot(target.motion.x[3], target.motion.x[4]) < MAX_STANDING_MPS
+                           and _target.could_move_at(target, 0, 0, STANDING_MPS))
     target.hits = min(target.hits + 1, 1 << 20)
     target.score = min(target.score + min(evidence, MAX_EVIDENCE), roster.confirm_score + MAX_EVIDENCE)
     memcpy(target.measured, group.centre, sizeof(group.centre))
-    if 2 * group.moving_count >= group.count:
+    if is_moving(group) and (target.shape.doppler_scatter + target.shape.doppler_bias2 < ERRATIC_MPS**2 or group.still_mps == 0):
         target.moving_hits = min(target.moving_hits + 1, MIN_HITS)
         target.moved_s = roster.t
     elif _has_travelled(target):
         target.moving_hits = MIN_HITS
         target.moved_s = roster.t
         memcpy(target.birthplace, target.motion.x, sizeof(target.birthplace))
+    elif target.moving_hits < MIN_HITS:
+        target.moving_hits = max(target.moving_hits - 1, 0)
 
 
 cdef inline bint _has_travelled(const Target* target) noexcept nogil:
@@ -104,7 +114,7 @@ cdef inline bint _has_travelled(const Target* target) noexcept nogil:
 cdef void review(Roster* roster, const Sensor* sensor, double dt) noexcept nogil:
     """After a frame's hits and births: who ends, and who is confirmed."""
     cdef Target* target
-    cdef int i
+    cdef int i, lost
     for i in range(roster.count - 1, -1, -1):
         target = roster.targets[i]
         if not (_keeps_track(roster, sensor, i, dt) if target.id else _keeps_candidate(roster, target)):
@@ -114,8 +124,10 @@ cdef void review(Roster* roster, const Sensor* sensor, double dt) noexcept nogil
         target = roster.targets[i]
         if target.id == 0 and target.seen and target.hits > 1:
             _judge_ghost(roster, sensor, target)
-            if _is_proven(roster, target) and not _is_part(roster, target):
-                i -= _confirm(roster, target)
+            if _is_proven(roster, target):
+                lost = _find_lost(roster, target)
+                if _was_just_lost(roster, lost, target) or not _is_suspect(roster, sensor, target):
+                    i -= _confirm(roster, target, lost)
         i += 1
 
 
@@ -137,9 +149,8 @@ cdef inline bint _keeps_track(Roster* roster, const Sensor* sensor, int index, d
 
 cdef inline void _hold_if_standing(const Roster* roster, Target* target) noexcept nogil:
     """Many radars report only what moves, so a target that fades out while nearly still is most likely still there."""
-    cdef double* velocity = &target.motion.x[3]
-    if velocity[0] ** 2 + velocity[1] ** 2 < STANDING_MPS**2:
-        memset(velocity, 0, 3 * sizeof(double))
+    if target.standing:
+        memset(&target.motion.x[3], 0, 3 * sizeof(double))
         _imm.start(&roster.track_bank, &target.mixture, &target.motion, _target.agility(target))
         target.held = True
 
@@ -164,8 +175,7 @@ cdef bint _is_part(const Roster* roster, const Target* candidate) noexcept nogil
 cdef inline bint _coincides(const Target* whole, const Target* part, double limit2) noexcept nogil:
     cdef double apart[3]
     cdef const double* P = &part.motion.P[21]
-    subtract(part.motion.x, whole.motion.x, apart)
-    if not (whole.expected.sharp and _ekf.mahalanobis2(3, whole.expected.root, apart) < limit2):
+    if not (whole.expected.sharp and _target.distance2(whole, part.motion.x) < limit2):
         return False
     subtract(&part.motion.x[3], &whole.motion.x[3], apart)
     return apart[0] ** 2 + apart[1] ** 2 < TWIN_MPS**2 * _target.agility(whole) + 2 * (P[0] + P[7])
@@ -183,12 +193,30 @@ cdef inline void _judge_ghost(const Roster* roster, const Sensor* sensor, Target
 
 cdef inline bint _is_proven(const Roster* roster, const Target* candidate) noexcept nogil:
     return (candidate.score >= roster.confirm_score and candidate.moving_hits == MIN_HITS
-            and roster.t - candidate.born_s >= MIN_AGE_S - 1e-6 and candidate.ghostliness < GHOST_LIMIT)
+            and roster.t - candidate.born_s >= MIN_AGE_S - 1e-6)
 
 
-cdef int _confirm(Roster* roster, Target* candidate) noexcept nogil:
+cdef inline bint _is_suspect(const Roster* roster, const Sensor* sensor, const Target* candidate) noexcept nogil:
+    return (candidate.ghostliness > GHOST_LIMIT or _is_part(roster, candidate)
+            or (roster.t - candidate.born_s < OUTSHONE_AGE_S and _is_outshone(roster, sensor, candidate)))
+
+
+cdef inline bint _was_just_lost(const Roster* roster, int index, const Target* candidate) noexcept nogil:
+    return (index >= 0 and roster.t - roster.targets[index].plainly_seen_s < JUST_LOST_S
+            and _target.distance2(roster.targets[index], candidate.motion.x) < PART_DISTANCE2)
+
+
+cdef inline bint _is_outshone(const Roster* roster, const Sensor* sensor, const Target* candidate) noexcept nogil:
+    cdef int i
+    for i in range(roster.count):
+        if roster.targets[i].id and outshines(sensor, roster.targets[i], candidate):
+            return True
+    return False
+
+
+cdef int _confirm(Roster* roster, Target* candidate, int lost) noexcept nogil:
     """Gives it the id of the lost track that it continues, or a new one. Returns how many targets were removed."""
-    cdef int i, tracks = 0, lost = _find_lost(roster, candidate)
+    cdef int i, tracks = 0
     if lost >= 0:
         candidate.id, candidate.credit_s = roster.targets[lost].id, roster.targets[lost].credit_s
         _remove(roster, lost)
@@ -214,7 +242,7 @@ cdef int _find_lost(const Roster* roster, const Target* candidate) noexcept nogi
     cdef int i, best = -1
     for i in range(roster.count):
         track = roster.targets[i]
-        if track.id == 0 or track.seen or track.seen_s > candidate.born_s + MIN_AGE_S:
+        if track.id == 0 or track.plainly_seen_s >= min(candidate.born_s + MIN_AGE_S, roster.t):
             continue
         memcpy(covariance, track.expected.spread, sizeof(covariance))
         add_block(covariance, track.motion.P, 6, 1)

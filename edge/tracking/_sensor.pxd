@@ -52,7 +52,7 @@ cdef struct Sensor:
     int corner_count
     # Learned from the frames
     double doppler_step_mps  # the least Doppler above zero; infinite while there has been none
-    bint has_azimuth, has_elevation
+    bint gives_zeros, has_azimuth, has_elevation
     double farthest_m, widest, highest, lowest  # the edges of the view; the last three in direction cosines
     Slot slots[MAX_SLOTS]
     # The present frame

@@ -14,6 +14,7 @@ cdef double MAX_VALUE = 1e8  # beyond any real range, speed or variance; keeps a
 cdef double MIN_RANGE_M = 1e-6
 cdef double STILL_MPS = 0.1
 cdef double STILL_SIGMAS = 3
+cdef double MIN_DOPPLER_STEP_MPS = 0.03  # a smaller least Doppler means that there are no bins
 cdef double MAX_DOPPLER_STEP_MPS = 0.5  # a larger least Doppler is more likely a target's than a bin's
 cdef double EDGE_OUTWARD_GAIN = 0.2, EDGE_INWARD_GAIN = 1e-4
 cdef double STALE_S = 0.3
@@ -77,6 +78,7 @@ cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t c
     sensor.count, sensor.gives_echoes, sensor.has_azimuth = 0, False, True
     sensor.excess_points += count - kept
     for i in range(count):
+        sensor.gives_zeros |= rows[5 * i + 3] == 0
         if 0 < fabs(rows[5 * i + 3]) < sensor.doppler_step_mps:
             sensor.doppler_step_mps = fabs(rows[5 * i + 3])
     if sensor.doppler_step_mps < MAX_DOPPLER_STEP_MPS:
@@ -154,6 +156,8 @@ cdef inline void _stretch(double* edge, double value) noexcept nogil:
 cdef inline void _set_doppler(const Sensor* sensor, Point* point, double doppler, double variance) noexcept nogil:
     cdef double own_variance = 0, along, across2
     point.still_mps = STILL_MPS
+    if not sensor.gives_zeros and MIN_DOPPLER_STEP_MPS < sensor.doppler_step_mps:  # it reports only what moves
+        point.still_mps = min(STILL_MPS, sensor.doppler_step_mps / 2)
     if sensor.flying:
         along = dot(point.direction, sensor.velocity)
         across2 = max(dot(sensor.velocity, sensor.velocity) - along * along, 0.0)
@@ -162,10 +166,11 @@ cdef inline void _set_doppler(const Sensor* sensor, Point* point, double doppler
         doppler += along
         point.still_mps = max(STILL_MPS, STILL_SIGMAS * sqrt(own_variance + variance))
     point.doppler, point.doppler_variance = unwrap(sensor, doppler), variance + own_variance
-    point.still = fabs(point.doppler) <= point.still_mps
+    point.still = not fabs(point.doppler) > point.still_mps
     if sensor.doppler_step_mps == INFINITY and not sensor.gives_echoes:  # some firmware writes zero for "unknown"
-        point.still, point.doppler = not isnan(doppler), NAN
-    point.still &= not (sensor.still_targets or sensor.gives_echoes)
+        point.still, point.doppler = True, NAN
+    if sensor.still_targets or sensor.gives_echoes:
+        point.still, point.still_mps = False, 0
 
 
 cdef inline bint _is_ignored(const Sensor* sensor, const double* position) noexcept nogil:

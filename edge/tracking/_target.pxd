@@ -17,6 +17,7 @@ cdef struct Shape:
     double scatter[9]
     double doppler_scatter
     double weight  # of the two scatters, in points
+    double wander  # the share of the spread that a frame's points have in common
     bint vehicle
     double heading[3]  # the xx, xy and yy moments of its direction of travel
     double slip_m  # how far its range has lately run from the integral of its Doppler
@@ -43,12 +44,14 @@ cdef struct Target:
     int64_t id  # 0 while it is a candidate
     int hits
     bint seen  # in the present frame
-    bint held  # lost while standing still
+    bint standing  # when it was last seen
+    bint held  # in place, as it faded while standing
     double score, credit_s
-    double born_s, seen_s, moved_s
+    double born_s, seen_s, plainly_seen_s, moved_s
     int moving_hits
     double birthplace[3]
     double measured[3]
+    double doppler  # as last measured, like the position above
     double overlap_s, ghostliness
     Group group
     Estimate motion
@@ -61,17 +64,29 @@ cdef inline double doppler_density(double residual, double precision, double roo
     return 0.36 * root / (base * base) + 0.004
 
 
+cdef inline double distance2(const Target* target, const double* position) noexcept nogil:
+    """The squared Mahalanobis distance of a point from where the target's points should lie."""
+    cdef double offset[3]
+    subtract(position, target.expected.centre, offset)
+    return _ekf.mahalanobis2(3, target.expected.root, offset)
+
+
 cdef inline double intensity(const Target* target, const Sensor* sensor, const Point* point) noexcept nogil:
     """How dense the target's points should be at this one, in the units of its clutter density."""
     cdef const Expectation* expected = &target.expected
-    cdef double offset[3]
-    cdef double density
-    subtract(point.position, expected.centre, offset)
-    density = expected.peak * exp(-0.5 * _ekf.mahalanobis2(3, expected.root, offset))
+    cdef double density = expected.peak * exp(-0.5 * distance2(target, point.position))
     if isnan(point.doppler):
         return density
     return density * doppler_density(unwrap(sensor, point.doppler - dot(point.direction, &target.motion.x[3])),
                                      expected.doppler_precision, expected.doppler_root)
+
+
+cdef inline bint could_move_at(const Target* target, double east_mps, double north_mps, double slack_mps) noexcept nogil:
+    """Whether that velocity lies in the 95% region of the target's own, widened by the slack."""
+    cdef const double* P = &target.motion.P[21]
+    cdef double east = target.motion.x[3] - east_mps, north = target.motion.x[4] - north_mps
+    cdef double a = P[0] + slack_mps**2, b = P[1], c = P[7] + slack_mps**2
+    return c * east * east - 2 * b * east * north + a * north * north < 6 * (a * c - b * b)
 
 
 cdef double agility(const Target* target) noexcept nogil

@@ -19,11 +19,11 @@ cdef double LIMBS_MPS = 0.3
 cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
 cdef double VEHICLE_AGILITY = 4
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
-cdef double MAX_GROWTH = 2.5  # of the learned spread over the prior, in variance; more means two targets
-cdef double WANDER = 0.2  # the share of the spread that a frame's points have in common
+cdef double MAX_GROWTH = 1.5  # of the learned spread over the prior, in variance; more means two targets
+cdef double FIRST_WANDER = 0.2, MIN_WANDER = 0.03, MAX_WANDER = 1, WANDER_GAIN = 0.05
 cdef double COUNT_GAIN = 0.15, MIN_COUNT = 1.2
 cdef double GATE_SIGMAS = 4
-cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5
+cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5, SWERVE_MPS2 = 0.5
 # The unknown speed across the beam of a new target: farther and faster things are more likely vehicles.
 cdef double CROSSING_MPS = 1, CROSSING_PER_S = 0.2, MAX_CROSSING_MPS = 30, CLIMBING_SHARE = 0.1
 
@@ -44,6 +44,7 @@ cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Gr
     memset(&target.shape, 0, sizeof(Shape))
     target.shape.count, target.shape.snr_db, target.shape.noise = group.count, group.snr_db, group.noise
     target.shape.vehicle = fabs(group.doppler) > VEHICLE_MPS
+    target.shape.wander = FIRST_WANDER
     target.shape.heading[0] = target.shape.heading[2] = 0.5
     memset(motion, 0, sizeof(Estimate))
     memcpy(motion.x, group.centre, sizeof(group.centre))
@@ -110,14 +111,14 @@ cdef inline void _set_prior_spread(Target* target, const Sensor* sensor) noexcep
 cdef inline void _centre_noise(const Target* target, const Group* group, double* covariance) noexcept nogil:
     cdef int i
     for i in range(9):
-        covariance[i] = target.expected.spread[i] * (1 / group.certain_count + WANDER) + target.expected.shake[i]
+        covariance[i] = target.expected.spread[i] * (1 / group.certain_count + target.shape.wander) + target.expected.shake[i]
 
 
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
     """The log-likelihood ratio, target to clutter, of so many points lying together, wherever that is."""
     cdef double n = max(group.count, 1.0), mean = max(target.shape.count, MIN_COUNT)
     cdef double density = target.expected.level_density * exp(-1.5)  # at a typical point
-    cdef double variance = target.expected.doppler_variance
+    cdef double variance = LIMBS_MPS**2 + group.doppler_variance
     if n == 1:
         return -log(mean)
     if group.doppler_count > 0:
@@ -128,18 +129,15 @@ cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
 
 cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil:
     """The log-likelihood ratio that the group came from the target and not from clutter; -inf outside its gate."""
-    cdef double offset[3]
-    cdef double distance2, density
-    subtract(group.centre, target.expected.centre, offset)
     # A cluster may be a mere part of the target, so its centre is granted the spread of a single point.
-    distance2 = _ekf.mahalanobis2(3, target.expected.root, offset)
-    if not distance2 < GATE_SIGMAS**2:
+    cdef double density, off_centre2 = distance2(target, group.centre)
+    if not off_centre2 < GATE_SIGMAS**2:
         return -INFINITY
     density = target.expected.peak / target.shape.count
     if group.doppler_count > 0:
         density *= doppler_density(_doppler_residual(target, sensor, group), target.expected.doppler_precision,
                                    target.expected.doppler_root)
-    return log(density) - 0.5 * distance2 - group.log_clutter + cohesion(target, group)
+    return log(density) - 0.5 * off_centre2 - group.log_clutter + cohesion(target, group)
 
 
 cdef inline double _doppler_residual(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil:
@@ -170,7 +168,7 @@ cdef bint _add_doppler(Measurement* measurement, const Target* target, const Sen
     cdef int row = measurement.size
     if group.doppler_count == 0 or 4 * uncertainty > sensor.max_doppler_mps**2:
         return False
-    variance = variance * (1 / group.certain_count + WANDER) + target.shape.doppler_bias2
+    variance = variance * (1 / group.certain_count + target.shape.wander) + target.shape.doppler_bias2
     measurement.z[row] = expected + residual
     measurement.R[row][row] = max(variance, residual * residual / GATE_SIGMAS**2 - uncertainty)
     memcpy(&measurement.H[row][3], group.direction, sizeof(group.direction))
@@ -186,12 +184,15 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
     cdef double scatter[9]
     cdef double points = min(group.count, MAX_POINTS_A_FRAME), gain = max(COUNT_GAIN, 1.0 / (target.hits + 1))
     cdef int i
+    cdef double alone = (group.certain_count / group.count) ** 8  # shared points say little about either target
+    gain, points = gain * alone, points * alone
     shape.count += gain * (group.count - shape.count)
     shape.snr_db = group.snr_db if isnan(shape.snr_db) else shape.snr_db + gain * (group.snr_db - shape.snr_db)
     shape.noise = group.noise
     _learn_heading(target)
+    _learn_wander(target, group, gap_s)
     shape.weight = min(shape.weight + points, MAX_POINTS_REMEMBERED)
-    gain = points / shape.weight
+    gain = points / max(shape.weight, 1e-9)
     subtract(group.centre, target.motion.x, offset)
     memcpy(scatter, group.scatter, sizeof(scatter))
     add_outer(scatter, offset, 1)
@@ -216,14 +217,25 @@ cdef inline void _learn_heading(Target* target) noexcept nogil:
         shape.heading[2] = 1 - shape.heading[0]
 
 
+cdef inline void _learn_wander(Target* target, const Group* group, double gap_s) noexcept nogil:
+    """From how much more the centre jumps than independent points would make it."""
+    cdef const double* spread = &target.expected.spread[0]
+    cdef double jump2 = 0, wander
+    cdef int i
+    for i in range(2):
+        jump2 += (group.centre[i] - target.measured[i] - gap_s * target.motion.x[3 + i]) ** 2
+    wander = min(jump2 / (spread[0] + spread[4]) - 2 / group.count, 2 * MAX_WANDER)
+    target.shape.wander = min(max(target.shape.wander + WANDER_GAIN * (wander - target.shape.wander), MIN_WANDER), MAX_WANDER)
+
+
 cdef inline void _learn_slip(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil:
     """Doppler that is aliased, of the wrong sign or mere zeros loses its weight, as the positions contradict it."""
     cdef Shape* shape = &target.shape
     cdef double moved[3]
     cdef double kept = exp(-gap_s / SLIP_MEMORY_S)
     cdef double doppler = dot(group.direction, &target.motion.x[3]) + _doppler_residual(target, sensor, group)
-    cdef double noise2 = variance_along(target.expected.spread, 3, group.direction) * (1 / group.count + WANDER)
+    cdef double noise2 = variance_along(target.expected.spread, 3, group.direction) * (1 / group.count + target.shape.wander)
     subtract(group.centre, target.measured, moved)
-    shape.slip_m = kept * shape.slip_m + dot(moved, group.direction) - doppler * gap_s
-    cdef double excess_m = max(fabs(shape.slip_m) - SLIP_SIGMAS * sqrt(noise2), 0.0)
+    shape.slip_m = kept * shape.slip_m + dot(moved, group.direction) - (doppler - unwrap(sensor, doppler - target.doppler) / 2) * gap_s
+    cdef double excess_m = max(fabs(shape.slip_m) - SLIP_SIGMAS * sqrt(noise2) - SWERVE_MPS2 * gap_s**2, 0.0)
     shape.doppler_bias2 = max(kept * shape.doppler_bias2, (SLIP_GAIN * excess_m / max(SLIP_MEMORY_S, gap_s)) ** 2)
