@@ -1,6 +1,5 @@
 """A run is the folder of one training: its job, its latest checkpoint, and in the end its weights."""
 
-import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,12 @@ import msgspec
 import torch
 from torch import nn
 
-from noctule.edge.inference.bundle import open_bundle
+from noctule.edge.inference.bundle import MANIFEST, open_bundle
 from noctule.edge.schema import convert
 from noctule.export.formats.onnx import read_weights
 from noctule.export.models import RECIPES, make_recipe
 from noctule.export.recipe import Job, Recipe
-from noctule.export.training import save
+from noctule.export.training import load, save
 from noctule.firmware_bridge.errors import NoctuleError
 
 RUN_VERSION = 1
@@ -61,13 +60,10 @@ def load_trained(source: str) -> Trained:
         job = read_job(folder)
         if not (folder / WEIGHTS).is_file():
             raise NoctuleError(f"{folder} has not finished training; go on with `noctule train --resume`")
-        try:
-            saved = torch.load(folder / WEIGHTS)
-        except (pickle.UnpicklingError, RuntimeError, EOFError):
-            raise NoctuleError(f"{folder / WEIGHTS} is damaged; `noctule train --resume` writes it again") from None
+        saved = load(folder / WEIGHTS)
         weights, figures = saved["network"], saved["figures"]
     else:
-        bundle = open_bundle(source)
+        bundle = open_bundle(folder if (folder / MANIFEST).is_file() else source)
         origin = bundle.manifest.origin
         exact = [each.file for each in bundle.manifest.variants if (each.format, each.precision) == ("onnx", "float32")]
         weights = read_weights(bundle.read(exact[0])) if exact else None

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -63,7 +64,7 @@ def train(
     network.to(device)
     optimizer = torch.optim.Adam(network.parameters(), fused=True)
     if checkpoint and checkpoint.exists():
-        state = torch.load(checkpoint, map_location=device)
+        state = load(checkpoint)
         network.load_state_dict(state["network"])
         optimizer.load_state_dict(state["optimizer"])
     else:  # the starting weights compete too, so fine-tuning never ends worse than it began
@@ -101,6 +102,15 @@ def save(state: dict[str, Any], path: Path) -> None:
     draft = path.with_name(f".{path.name}.part")
     torch.save(state, draft)
     draft.replace(path)
+
+
+def load(path: Path) -> dict[str, Any]:
+    """Reads what `save` wrote: tensors and plain data, never code."""
+    try:
+        state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError):
+        raise NoctuleError(f"{path} is damaged; train again with --force") from None
+    return state
 
 
 def _descend(

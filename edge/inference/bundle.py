@@ -21,6 +21,7 @@ SHIPPED = Path(__file__).parents[1] / "models"
 MAX_MANIFEST_BYTES = 4 << 20
 MAX_FILE_BYTES = 256 << 20
 
+NOT_EMPTY = msgspec.Meta(min_length=1)
 Format = Literal["onnx", "tflite"]
 Arrays = dict[str, NDArray[np.float32]]
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
@@ -47,13 +48,13 @@ class Variant(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    version: int = BUNDLE_VERSION
+    version: Annotated[int, msgspec.Meta(ge=1)] = BUNDLE_VERSION
     name: str
     role: str
-    inputs: dict[str, Tensor]
-    outputs: dict[str, Tensor]
+    inputs: Annotated[dict[str, Tensor], NOT_EMPTY]
+    outputs: Annotated[dict[str, Tensor], NOT_EMPTY]
     properties: dict[str, Any] = {}  # scaling, and whatever else the role's stage must know
-    variants: tuple[Variant, ...] = ()
+    variants: Annotated[tuple[Variant, ...], NOT_EMPTY] = ()
     origin: dict[str, Any] = {}  # how the model was made
     crc32: dict[FileName, int] = {}  # of each file; the manifest's own is `manifest_crc32`
 
@@ -75,12 +76,10 @@ class Bundle:
         inputs, outputs = self.manifest.inputs, self.manifest.outputs
         shapes = [tensor.shape for tensor in (*inputs.values(), *outputs.values())]
         sizes = [math.prod(shape) for shape in shapes]
-        try:
-            table = np.frombuffer(self.read(REFERENCE), "<f4").reshape(-1, sum(sizes))
-        except NoctuleError:
-            raise
-        except ValueError:
-            raise _damaged(self.folder / REFERENCE, "it does not fit the manifest's tensors") from None
+        content, row_bytes = self.read(REFERENCE), 4 * sum(sizes)
+        if not content or len(content) % row_bytes:
+            raise _damaged(self.folder / REFERENCE, "it does not fit the manifest's tensors")
+        table = np.frombuffer(content, "<f4").reshape(-1, sum(sizes))
         columns = np.split(table, np.cumsum(sizes)[:-1], axis=1)
         arrays = (column.reshape(-1, *shape) for column, shape in zip(columns, shapes, strict=True))
         return {name: next(arrays) for name in inputs}, {name: next(arrays) for name in outputs}

@@ -9,7 +9,7 @@ from noctule.export.commands.options import (
     add_export_options,
     add_job_options,
     export_as_asked,
-    job_files,
+    with_job_options,
 )
 from noctule.export.models import ROLES, is_user_code
 from noctule.firmware_bridge.errors import NoctuleError
@@ -29,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from msgspec.structs import replace
     from torch import nn
 
     from noctule.export.models import load_user_code, make_recipe
@@ -52,5 +51,5 @@ def run(args: argparse.Namespace) -> None:
         if args.role not in (None, trained.recipe.role):
             raise NoctuleError(f"{source} is a {trained.recipe.role}, not a {args.role}")
         job, network, figures, name = trained.recipe.job, trained.network, trained.figures, path.resolve().name
-    recipe = make_recipe(replace(job, options=job.options | dict(args.set), **job_files(args)))
+    recipe = make_recipe(with_job_options(job, args))
     export_as_asked(args, recipe, network, figures, args.out or BUNDLES / name)

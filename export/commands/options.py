@@ -14,7 +14,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 if TYPE_CHECKING:
     from torch import nn
 
-    from noctule.export.recipe import Recipe
+    from noctule.export.recipe import Job, Recipe
 
 RUNS, BUNDLES = Path("runs"), Path("bundles")
 
@@ -28,10 +28,10 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def job_files(args: argparse.Namespace) -> dict[str, tuple[Path, ...]]:
-    """The files that were named, by their field of a job."""
+def with_job_options(job: "Job", args: argparse.Namespace) -> "Job":
     named = {"recordings": args.recordings, "truth": args.truth, "config": args.config}
-    return {field: tuple(path.resolve(strict=True) for path in paths) for field, paths in named.items() if paths}
+    files = {field: tuple(path.resolve(strict=True) for path in paths) for field, paths in named.items() if paths}
+    return msgspec.structs.replace(job, options=job.options | dict(args.set), **files)
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:

@@ -4,14 +4,17 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from noctule.export.commands.options import RUNS, add_export_options, add_job_options, export_as_asked, job_files
-from noctule.export.models import RECIPES, is_user_code
+from msgspec.structs import replace
+
+from noctule.export.commands.options import RUNS, add_export_options, add_job_options, export_as_asked, with_job_options
+from noctule.export.models import RECIPES, is_user_code, make_recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
     from noctule.export.recipe import Job
 
 FINE_TUNING_RATE = 0.1  # of the first training's learning rate, unless one is set
+RESUMABLE = ("epochs", "patience_epochs", "min_gain", "learning_rate", "decay", "decay_epochs")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +32,6 @@ def run(args: argparse.Namespace) -> None:
     from noctule.export import runs
     from noctule.export.bundling import check_destination
     from noctule.export.exporting import log, original_model
-    from noctule.export.models import make_recipe
 
     folder = args.out or RUNS / args.model.rpartition(":")[2]
     recipe = make_recipe(_job(args, folder))
@@ -57,27 +59,38 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _job(args: argparse.Namespace, folder: Path) -> "Job":
-    from msgspec.structs import replace
-
     from noctule.export.recipe import Job
-    from noctule.export.runs import load_trained, read_job
+    from noctule.export.runs import JOB, read_job
 
     model = args.model
     if is_user_code(model):
         path, _, name = model.rpartition(":")
         model = f"{Path(path).resolve()}:{name}"
-    job = Job(model=model)
-    if args.resume:
-        job = read_job(folder)
-        if job.model != model:
-            raise NoctuleError(f"{folder} is a run of {job.model}, not of {model}")
-    elif args.start_from:
-        options = load_trained(args.start_from).recipe.record()["options"]
-        if "learning_rate" in options:
-            options["learning_rate"] *= FINE_TUNING_RATE
-        start = Path(args.start_from)
-        job = replace(job, options=options, start_from=str(start.resolve()) if start.is_dir() else args.start_from)
     if args.seed is not None and args.seed < 0:
         raise NoctuleError("--seed must be 0 or more")
-    seed = job.seed if args.seed is None else args.seed
-    return replace(job, options=job.options | dict(args.set), seed=seed, **job_files(args))
+    if not args.resume:
+        return _as_asked(_fine_tuning(model, args.start_from) if args.start_from else Job(model), args)
+    if not (folder / JOB).is_file():
+        raise NoctuleError(f"{folder} holds no run to resume")
+    earlier = read_job(folder)
+    job = _as_asked(replace(earlier, model=model), args)
+    if replace(job, options=job.options | {k: v for k, v in earlier.options.items() if k in RESUMABLE}) != earlier:
+        raise NoctuleError(f"this would change the run in {folder}; --resume can set only {', '.join(RESUMABLE)}")
+    return job
+
+
+def _fine_tuning(model: str, start_from: str) -> "Job":
+    from noctule.export.recipe import Job
+    from noctule.export.runs import load_trained
+
+    start = load_trained(start_from).recipe
+    if start.role != (role := make_recipe(Job(model)).role):
+        raise NoctuleError(f"{start_from} is a {start.role}, and {model} a {role}")
+    options = start.record()["options"]
+    if "learning_rate" in options:
+        options["learning_rate"] *= FINE_TUNING_RATE
+    return Job(model, options, start_from=str(Path(start_from).resolve()) if Path(start_from).is_dir() else start_from)
+
+
+def _as_asked(job: "Job", args: argparse.Namespace) -> "Job":
+    return with_job_options(job if args.seed is None else replace(job, seed=args.seed), args)

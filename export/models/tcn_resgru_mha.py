@@ -103,7 +103,23 @@ class FilterRecipe(Recipe[PlotOptions]):
     def tracks(self) -> list[list[Floats]]:
         if not self.job.recordings and not self.job.truth:
             return self.simulated()
-        raise NoctuleError("this model cannot learn from recordings yet")
+        if len(self.job.recordings) != len(self.job.truth):
+            raise NoctuleError("give one --truth table for each recording, in the same order")
+        tracks = [
+            track for files in zip(self.job.recordings, self.job.truth, strict=True) for track in self._read(*files)
+        ]
+        return [[tracks[index] for index in part] for part in split_tracks(len(tracks), self.job.seed)]
+
+    def _read(self, recording: Path, truth: Path) -> list[Floats]:
+        window, same_target_m = self.options.window, self.options.same_target_m
+        tracks = scenes.follow(scenes.recorded(recording, truth, self.settings), same_target_m)
+        tracks = [track for track in tracks if len(track) >= window]
+        if not tracks:
+            raise NoctuleError(
+                f"no track of {recording} has {window} measurements within {same_target_m:g} m of {truth}; "
+                "check that they share a clock and a frame"
+            )
+        return tracks
 
     @cached_property
     def _training(self) -> Samples:

@@ -2,11 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from noctule.edge.inference.settings import FilterProperties
+from noctule.calibration.truth import TruthTable
+from noctule.edge.config import Settings
+from noctule.edge.inference.settings import FilterProperties, RefinerSettings
+from noctule.edge.inputs import read_inputs
+from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim import points, surveillance
 from noctule.edge.tracking.settings import TrackerSettings
 from noctule.edge.tracking.tracker import Tracker
@@ -50,14 +56,24 @@ def hall(seed: int, settings: TrackerSettings) -> Iterator[Sighting]:
         yield Sighting(t, tracker.update(t, frame.points), np.zeros(3), np.array(list(truth.values()))[:, :2])
 
 
+def recorded(recording: Path, truth_table: Path, settings: Settings) -> Iterator[Sighting]:
+    """A recording through the node's own pipeline, without any learned filter."""
+    settings = replace(settings, refiner=RefinerSettings(enabled=False))
+    pipeline, truth = Pipeline(settings), None
+    for prediction in pipeline.run(read_inputs(recording, settings)):
+        truth = truth or TruthTable(truth_table, pipeline.placement)  # by now a flying node has its origin
+        t = prediction.t
+        yield Sighting(t, prediction.tracks, pipeline.placement.latest.position_m, truth(t)[:, :2])
+
+
 def follow(sightings: Iterable[Sighting], same_target_m: float) -> list[Floats]:
     """Each track's measurements, beside the nearest truth. Those with none near are left out."""
     tracks: defaultdict[int, list[list[float]]] = defaultdict(list)
     for t, table, sensor_m, truth_m in sightings:
         if not len(truth_m):
             continue
-        gaps_m = np.linalg.norm(table.states[:, None, :2] - truth_m, axis=2)
-        for row in np.flatnonzero((gaps_m.min(axis=1) <= same_target_m) & np.isfinite(table.measured_m[:, 0])):
+        gaps_m = np.linalg.norm(table.measured_m[:, None, :2] - truth_m, axis=2)
+        for row in np.flatnonzero(gaps_m.min(axis=1) <= same_target_m):
             track, state = tracks[table.ids[row]], table.states[row].tolist()
             if not track or t > track[-1][TIME]:
                 seen = [t, *table.measured_m[row, :2], *sensor_m[:2], *state[:2], *state[3:5]]
