@@ -12,6 +12,7 @@ from noctule.edge.config import Settings
 from noctule.edge.measurements import Input, Plot, Position
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
 from noctule.firmware_bridge.frames import Fix, RssiReading
+from noctule.firmware_bridge.raw.capture import open_raw
 from noctule.firmware_bridge.recordings import read_capture
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ UNNAMED_TAG = "tag"
 
 
 def read_inputs(path: Path, settings: Settings) -> Iterable[tuple[float, Input]]:
+    if cubes := open_raw(path, settings.cube, settings.sensor):
+        from noctule.edge.dsp.cubes import CubeProcessor
+
+        return CubeProcessor(settings.cube, settings.ranging).run(cubes)
     if settings.sensor.protocol is None and _is_text_file(path):
         from noctule.edge.tables import NotATableError, Table
 

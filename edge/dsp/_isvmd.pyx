@@ -4,10 +4,10 @@ A mode's update only ever scales a spectrum's bins by real factors, so everythin
 Frequencies are in bins; `step` is a bin's width in cycles a sample.
 """
 
-from libc.math cimport M_PI, ceil, fabs, floor, sqrt
+from libc.math cimport ceil, fabs, floor, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge.dsp._order cimport median
+from noctule.edge.dsp._spectra cimport SKIRT_MARGIN, hann_skirt, median
 
 import numpy as np
 
@@ -15,7 +15,6 @@ cdef int MAX_ITERATIONS = 100
 cdef int JOINT_SWEEPS = 3  # each one shrinks a mode's share of its neighbours some twentyfold
 cdef double REACH_WIDTHS = 4.0  # beyond this, a bin's weight in the centre is under 0.4%
 cdef double MAIN_LOBE_BINS = 2.0  # of the Hann taper
-cdef double SKIRT_MARGIN = 2.0  # for a peak between two bins, and for a mode that is no pure tone
 cdef double DYNAMIC_RANGE = 1e-4  # a mode is no weaker than this beside the strongest
 cdef double TREND_RANGE = 1e-2  # a fitted line takes up to this much from the sidelobes of other modes
 cdef double ROUNDING = 1e-12
@@ -74,18 +73,13 @@ cdef double settle(const Band* band, const double* residual, Py_ssize_t start, d
     return centre - band.bins * floor(centre / band.bins)
 
 
-cdef inline double skirt(double peak, double distance) noexcept nogil:
-    """A bound on what the taper spreads `distance` bins from a peak."""
-    return SKIRT_MARGIN * peak / max(M_PI * distance * (distance * distance - 1), 1.0)
-
-
 cdef void withdraw(const Band* band, double* residual, double* bar, double centre, double peak) noexcept nogil:
     """Takes a mode out of the residual. Later modes keep off its band, and must clear its skirt."""
     cdef double claimed = max(band.width, MAIN_LOBE_BINS), distance, spread, left
     cdef int index
     for index in range(<int>band.bins):
         distance = distance_to(band, centre, index)
-        spread = skirt(peak, distance)
+        spread = SKIRT_MARGIN * peak * hann_skirt(distance)
         left = residual[index] - shrink(band, residual[index], distance, peak)
         residual[index] = left if (distance > claimed) & (left > spread) else 0.0
         bar[index] += spread
@@ -125,7 +119,7 @@ cdef Py_ssize_t extract(
     level = max(threshold * median(residual, band.bins), DYNAMIC_RANGE * peak, ROUNDING * band.bins)
     for index in range(band.bins):
         residual[index] = magnitude[index]
-        bar[index] = level + skirt(min(trend, TREND_RANGE * peak), distance_to(band, 0, index))
+        bar[index] = level + SKIRT_MARGIN * min(trend, TREND_RANGE * peak) * hann_skirt(distance_to(band, 0, index))
     if trend > max(level, TREND_RANGE * peak, peak_near(band, magnitude, 0)):
         withdraw(band, residual, bar, 0, peak_near(band, magnitude, 0))
         centres[0], count = 0, 1

@@ -3,7 +3,7 @@
 from libc.math cimport pow
 from libc.string cimport memset
 
-from noctule.edge.dsp._order cimport median
+from noctule.edge.dsp._spectra cimport median
 
 import numpy as np
 

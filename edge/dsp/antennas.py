@@ -1,6 +1,7 @@
 """The direction of an echo, from its amplitudes at several antennas."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +12,19 @@ from noctule.firmware_bridge.frames import Floats
 
 BEAMS_PER_WIDTH = 3  # of the coarse search
 NEWTON_STEPS = 2
+BORESIGHT_PREFERENCE = 0.01  # enough to win a tie with a grating lobe
 MAX_BEAM_WEIGHTS = 1 << 24
 
 
 class AntennaArray:
     """Directions are cosines: the x (right) and z (up) parts of the unit vector to the target."""
 
-    def __init__(self, settings: RangingSettings, count: int, usual_layout: Floats | None = None) -> None:
+    def __init__(self, settings: RangingSettings, count: int, usual_layout: Sequence[tuple[float, float]] = ()) -> None:
         """Without a layout in the settings or a usual one, the antennas lie in a row, numbered from the right."""
         for name, values in (("antennas", settings.antennas), ("antenna_phases_deg", settings.antenna_phases_deg)):
             if values and len(values) != count:
                 raise NoctuleError(f"setting 'ranging.{name}' has {len(values)} entries, but the data has {count}")
-        row = np.stack((-np.arange(count), np.zeros(count)), axis=1)
-        layout = np.array(settings.antennas or (row if usual_layout is None else usual_layout), np.float64)
+        layout = np.array(settings.antennas or usual_layout or [(-index, 0) for index in range(count)], np.float64)
         # A nearer antenna sees a shorter delay, and so a smaller phase.
         self._phase_slopes = -np.pi * (layout - layout.mean(axis=0))
         self._correction = np.exp(-1j * np.radians(settings.antenna_phases_deg or np.zeros(count)))
@@ -33,10 +34,9 @@ class AntennaArray:
         if math.prod(sizes) * count > MAX_BEAM_WEIGHTS:
             raise NoctuleError("setting 'ranging.antennas' spans too much; its unit is half a wavelength")
         beams = np.stack(np.meshgrid(*((2 * np.arange(n) + 1) / n - 1 for n in sizes)), axis=-1).reshape(-1, 2)
-        # Nearest the boresight first, so that it wins a tie with a grating lobe.
-        self._beams = beams[np.argsort((beams**2).sum(axis=1))]
+        self._beams = beams
         self._weights = self.steering(self._beams).conj().T.astype(np.complex64)
-        self._weights *= 1 - 1e-2 * (self._beams**2).sum(axis=1)
+        self._weights *= 1 - BORESIGHT_PREFERENCE * (self._beams**2).sum(axis=1)
 
     def steering(self, cosines: Floats) -> NDArray[np.complex128]:
         """What ideal antennas receive from each direction: (K, antennas)."""
@@ -50,7 +50,9 @@ class AntennaArray:
         for _ in range(NEWTON_STEPS):
             aligned = amplitudes * self.steering(-cosines)
             total = aligned.sum(axis=1, keepdims=True)
-            errors = (aligned * total.conj()).imag * (len(self._correction) / (np.abs(total) ** 2 + 1e-300))
+            errors = (aligned * total.conj()).imag * (
+                len(self._correction) / (np.abs(total) ** 2 + np.finfo(float).tiny * len(self._correction))
+            )
             cosines = cosines + errors @ self._phase_slopes @ self._inverse_aperture
         cosines /= np.maximum(np.hypot(*cosines.T), 1)[:, None]
         return cosines

@@ -1,14 +1,14 @@
 """Beat signals to range, speed and azimuth."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.settings import RangingSettings
-from noctule.edge.dsp.signals import LIGHT_MPS, Signal, as_signal, require_positive
+from noctule.edge.dsp.signals import Signal, as_signal, range_cell_m, require_positive
 from noctule.edge.dsp.tones import Tones, find_tones
 from noctule.edge.measurements import Echoes
 from noctule.edge.schema import convert
@@ -20,6 +20,7 @@ LEVEL_VARIANCE_DB2 = 37.7  # what noise adds to that in one ramp, times the SNR
 COSINE_DEVIATION = 0.03  # likewise, of its direction
 SPEED_DEVIATIONS = 3.0  # in `max_speed_mps`: slower pairings are preferred
 PAIR_GATE = 12.0  # on the squared deviations in level, direction and speed
+FAINTEST_MARGIN = 0.4  # of the detection threshold, for the weaker tone of a pair
 MIN_BORESIGHT = 0.01  # squared cosine; keeps the azimuth's variance finite at ±90°
 _DEFAULTS = RangingSettings()
 
@@ -36,10 +37,19 @@ def beat_ranges(
         convert({"min_range_m": min_range_m, **settings}, RangingSettings) if min_range_m or settings else _DEFAULTS
     )
     rows = np.atleast_2d(as_signal(signal, (1, 2)))
-    cell_m = _cell_m(sample_rate_hz, abs(slope_hz_per_s), rows.shape[1])
+    cell_m = range_cell_m(sample_rate_hz, abs(slope_hz_per_s), rows.shape[1])
     tones = _ramp_tones(rows, slope_hz_per_s < 0, chosen, chosen.false_alarm)
     ranges_m = chosen.true_range_m(tones.cells * cell_m)
-    return ranges_m[tones.is_echo & chosen.covers(ranges_m)]
+    return ranges_m[(tones.margins > 1) & chosen.covers(ranges_m)]
+
+
+class _Readings(NamedTuple):
+    values: Floats  # as in `Echoes`, but uncalibrated, and with the azimuth's sine
+    variances: Floats
+    levels_db: Floats
+    snrs: Floats
+    amplitudes: NDArray[np.complex128]
+    margins: Floats
 
 
 class Ranger:
@@ -50,75 +60,67 @@ class Ranger:
         self._arrays: dict[int, AntennaArray] = {}
 
     def step(self, frame: BeatFrame) -> Echoes:
+        return self.measure(frame)[0]
+
+    def measure(self, frame: BeatFrame) -> tuple[Echoes, NDArray[np.complex128]]:
+        """The echoes, and the amplitude of each at each antenna in the rising ramp."""
         settings, sweep = self._settings, frame.sweep
         up = as_signal(frame.up, (2,))
-        cell_m = _cell_m(sweep.sample_rate_hz, sweep.slope_hz_per_s, up.shape[1])
+        cell_m = range_cell_m(sweep.sample_rate_hz, sweep.slope_hz_per_s, up.shape[1])
         if frame.down is None:
-            tones = _ramp_tones(up, False, settings, settings.false_alarm)
-            values, variances = self._measure(tones, cell_m, len(up))
-            snrs, is_echo = tones.snrs, tones.is_echo
+            found = self._read_ramp(up, False, cell_m, settings.false_alarm)
         else:
             down = as_signal(frame.down, (2,))
             if down.shape != up.shape:
                 raise NoctuleError(f"the ramps differ in shape: {up.shape} and {down.shape}")
-            values, variances, snrs, is_echo = self._measure_both(up, down, sweep, cell_m)
+            # Noise has to strike both ramps to make a target, so each may be read more keenly.
+            false_alarm = math.sqrt(settings.false_alarm)
+            rising = self._read_ramp(up, False, cell_m, false_alarm)
+            found = _join(rising, self._read_ramp(down, True, cell_m, false_alarm), sweep, settings.max_speed_mps)
+        values, variances = found.values, found.variances
         values[:, 0] = settings.true_range_m(values[:, 0])
         variances[:, 0] /= settings.range_scale**2
         variances[:, 1] /= np.maximum(1 - values[:, 1] ** 2, MIN_BORESIGHT)
         values[:, 1] = np.arcsin(values[:, 1])
-        kept = is_echo & settings.covers(values[:, 0])
-        return Echoes(values[kept], variances[kept], 10 * np.log10(snrs[kept]))
+        kept = (found.margins > 1) & settings.covers(values[:, 0])
+        return Echoes(values[kept], variances[kept], 10 * np.log10(found.snrs[kept])), found.amplitudes[kept]
 
-    def _measure(self, tones: Tones, cell_m: float, antennas: int) -> tuple[Floats, Floats]:
-        """One ramp's apparent ranges and x cosines, laid out as in `Echoes`."""
+    def array(self, antennas: int) -> AntennaArray:
+        if antennas not in self._arrays:
+            self._arrays[antennas] = AntennaArray(self._settings, antennas)
+        return self._arrays[antennas]
+
+    def _read_ramp(self, rows: Signal, falling: bool, cell_m: float, false_alarm: float) -> _Readings:
+        tones = _ramp_tones(rows, falling, self._settings, false_alarm)
         values, variances = np.full((2, len(tones.cells), 3), np.nan)
         values[:, 0], variances[:, 0] = tones.cells * cell_m, tones.variances * cell_m**2
-        if antennas > 1:
-            if antennas not in self._arrays:
-                self._arrays[antennas] = AntennaArray(self._settings, antennas)
-            array = self._arrays[antennas]
-            if array.measures[0]:
-                values[:, 1] = array.directions(tones.amplitudes)[:, 0]
-                variances[:, 1] = array.cosine_variance(tones.snrs)
-        return values, variances
-
-    def _measure_both(
-        self, up: Signal, down: Signal, sweep: Sweep, cell_m: float
-    ) -> tuple[Floats, Floats, Floats, NDArray[np.bool_]]:
-        require_positive(sweep.start_hz, "start_hz")
-        # Noise has to strike both ramps to make a target, so each may be read more keenly.
-        false_alarm = math.sqrt(self._settings.false_alarm)
-        rising = _ramp_tones(up, False, self._settings, false_alarm)
-        falling = _ramp_tones(down, True, self._settings, false_alarm)
-        ahead, ahead_variances = self._measure(rising, cell_m, len(up))
-        behind, behind_variances = self._measure(falling, cell_m, len(up))
-        # Doppler lengthens one ramp's apparent range and shortens the other's. The start frequency, in place of the
-        # middle one, allows for the target's own travel between the ramps.
-        mps_per_m = sweep.slope_hz_per_s / (2 * sweep.start_hz)
-        speeds = (ahead[:, None, 0] - behind[:, 0]) * mps_per_m
-        mismatch = (rising.levels_db[:, None] - falling.levels_db) ** 2 / (
-            GAIN_DEVIATION_DB**2 + LEVEL_VARIANCE_DB2 * (1 / rising.snrs[:, None] + 1 / falling.snrs)
-        )
-        mismatch += np.fmax(
-            (ahead[:, None, 1] - behind[:, 1]) ** 2
-            / (COSINE_DEVIATION**2 + ahead_variances[:, None, 1] + behind_variances[:, 1]),
-            0,
-        )
-        fractions = np.abs(speeds) / self._settings.max_speed_mps
-        mismatch += (SPEED_DEVIATIONS * fractions) ** 2
-        first, second = _pair(mismatch, (mismatch < PAIR_GATE) & (fractions <= 1))
-        values = (ahead[first] + behind[second]) / 2
-        variances = (ahead_variances[first] + behind_variances[second]) / 4
-        values[:, 2], variances[:, 2] = speeds[first, second], 4 * mps_per_m**2 * variances[:, 0]
-        # Doubtful tones take part in the pairing, or their clearer twins would pair with other targets.
-        is_echo = rising.is_echo[first] & falling.is_echo[second]
-        return values, variances, (rising.snrs[first] + falling.snrs[second]) / 2, is_echo
+        if len(rows) > 1 and (array := self.array(len(rows))).measures[0]:
+            values[:, 1], variances[:, 1] = array.directions(tones.amplitudes)[:, 0], array.cosine_variance(tones.snrs)
+        return _Readings(values, variances, tones.levels_db, tones.snrs, tones.amplitudes, tones.margins)
 
 
-def _cell_m(sample_rate_hz: float, slope_hz_per_s: float, samples: int) -> float:
-    require_positive(sample_rate_hz, "sample_rate_hz")
-    require_positive(slope_hz_per_s, "the size of slope_hz_per_s")
-    return LIGHT_MPS * sample_rate_hz / (2 * slope_hz_per_s * max(samples, 1))
+def _join(up: _Readings, down: _Readings, sweep: Sweep, max_speed_mps: float) -> _Readings:
+    """Pairs the ramps' tones. Doubtful ones take part, or their clearer twins would pair with other targets."""
+    require_positive(sweep.start_hz, "start_hz")
+    # Doppler lengthens one ramp's apparent range and shortens the other's. The start frequency, in place of the
+    # middle one, allows for the target's own travel between the ramps.
+    mps_per_m = sweep.slope_hz_per_s / (2 * sweep.start_hz)
+    gaps = up.values[:, None] - down.values
+    speeds_mps = gaps[..., 0] * mps_per_m
+    level_variances = GAIN_DEVIATION_DB**2 + LEVEL_VARIANCE_DB2 * (1 / up.snrs[:, None] + 1 / down.snrs)
+    cosine_variances = COSINE_DEVIATION**2 + up.variances[:, None, 1] + down.variances[:, 1]
+    costs = (up.levels_db[:, None] - down.levels_db) ** 2 / level_variances
+    costs += np.fmax(gaps[..., 1] ** 2 / cosine_variances, 0) + (SPEED_DEVIATIONS * speeds_mps / max_speed_mps) ** 2
+    first, second = _pair(costs, (costs < PAIR_GATE) & (np.abs(speeds_mps) <= max_speed_mps))
+
+    values = (up.values[first] + down.values[second]) / 2
+    variances = (up.variances[first] + down.variances[second]) / 4
+    values[:, 2], variances[:, 2] = speeds_mps[first, second], 4 * mps_per_m**2 * variances[:, 0]
+    snrs = (up.snrs[first] + down.snrs[second]) / 2
+    # A target fades differently in each ramp, so a clear tone may make up for a fainter one.
+    both = np.array((up.margins[first], down.margins[second]))
+    margins = both.sum(axis=0) / 2 * (both.min(axis=0) > FAINTEST_MARGIN)
+    return _Readings(values, variances, up.levels_db[first], snrs, up.amplitudes[first], margins)
 
 
 def _ramp_tones(rows: Signal, falling: bool, settings: RangingSettings, false_alarm: float) -> Tones:
@@ -130,11 +132,13 @@ def _ramp_tones(rows: Signal, falling: bool, settings: RangingSettings, false_al
     return find_tones(np.ascontiguousarray(rows[:, ::-1]), settings, false_alarm)
 
 
-def _pair(costs: Floats, allowed: NDArray[np.bool_]) -> tuple[list[int], list[int]]:
+def _pair(costs: Floats, allowed: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The cheapest pair first, then the cheapest of the rest; in the order of the rows."""
     pairs: dict[int, int] = {}
     rows, columns = np.nonzero(allowed)
     order = np.argsort(costs[rows, columns])
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
         if row not in pairs and column not in pairs.values():
             pairs[row] = column
-    return sorted(pairs), [pairs[row] for row in sorted(pairs)]
+    first, second = np.array(sorted(pairs.items()), np.intp).reshape(-1, 2).T
+    return first, second

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
+from noctule.firmware_bridge.raw.settings import RawSettings
 from noctule.firmware_bridge.settings import Finite, NonNegative, Positive, Section
 
 if TYPE_CHECKING:
@@ -47,5 +48,8 @@ class RangingSettings(Section, frozen=True):
         return (ranges_m >= self.min_range_m) & (ranges_m <= self.max_range_m)
 
 
-class CubeSettings(Section, frozen=True):
-    pass
+class CubeSettings(RawSettings, frozen=True):
+    false_alarm: Probability = 1e-3  # the chance that a cube of white noise gives a point
+    max_points: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 512
+    remove_static: bool = False
+    refined_rows: Annotated[int, msgspec.Meta(ge=0)] = 1  # Doppler rows with overlapping peaks that ISVMD resolves

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
+from noctule.firmware_bridge.radar_profile import LIGHT_MPS
 
-LIGHT_MPS = 299_792_458.0
 MIN_SAMPLES = 8
 MAX_SAMPLES = 1 << 22
 
@@ -32,6 +32,13 @@ def as_signal(values: ArrayLike, dimensions: tuple[int, ...]) -> Signal:
 def require_positive(value: float, name: str) -> None:
     if not 0 < value < math.inf:
         raise NoctuleError(f"{name} must be positive and finite, not {value}")
+
+
+def range_cell_m(sample_rate_hz: float, slope_hz_per_s: float, samples: int) -> float:
+    """The range of one FFT bin, which is the range resolution."""
+    require_positive(sample_rate_hz, "sample_rate_hz")
+    require_positive(slope_hz_per_s, "the size of slope_hz_per_s")
+    return LIGHT_MPS * sample_rate_hz / (2 * slope_hz_per_s * max(samples, 1))
 
 
 def peak_scale(rows: Signal) -> Floats:

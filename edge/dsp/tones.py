@@ -28,6 +28,7 @@ NEAR_PROBABILITY = 2e-3  # for a noise cell beside another tone
 FAR_PROBABILITY = 0.02  # for a whole ramp
 OFF_GRID_LOOKS = 3  # a peak that may lie between cells has this many more chances to be noise
 ROUGH = 5.0  # the fit has failed where it leaves this many times the white noise's power
+STALLED = 0.5  # and is given up once a round leaves more than this share of what the round before did
 MODE_VARIANCE = 0.4  # of a mode's centre in cells squared, times its SNR
 SMEAR_CELLS = 0.1  # the deviation of a mode's centre, however strong it is
 PROMINENCE = 3.0  # an echo's amplitude over the lowest point between it and the leakage
@@ -51,16 +52,16 @@ class Tones:
     levels_db: Floats  # (K,) of the amplitude in the signal's own unit, summed over antennas
     snrs: Floats  # (K,) power over noise after integration, at one antenna
     amplitudes: NDArray[np.complex128]  # (K, antennas); only the ratios within a row have a meaning
-    is_echo: NDArray[np.bool_]  # (K,); the others are leakage, images and sidebands, or may be noise
+    margins: Floats  # (K,) SNR over the detection threshold; 0 for leakage, images and sidebands
 
 
 def find_tones(rows: Signal, settings: RangingSettings, false_alarm: float) -> Tones:
-    """The tones in `rows` (antennas, samples), strongest first. `false_alarm` is the chance of an echo in noise."""
+    """The tones in `rows` (antennas, samples), strongest first. Noise has `false_alarm` odds of a margin over 1."""
     antennas, samples = rows.shape
     scale = peak_scale(rows.reshape(1, -1))[0, 0]
     if samples < MIN_SAMPLES or not antennas:
         none = np.empty(0)
-        return Tones(none, none, none, none, np.empty((0, antennas), np.complex128), none > 0)
+        return Tones(none, none, none, none, np.empty((0, antennas), np.complex128), none)
     rows = rows / scale
     rows -= rows.sum(axis=1, keepdims=True) / samples
     fit = ToneFit(rows, settings.max_tones)
@@ -73,14 +74,14 @@ def find_tones(rows: Signal, settings: RangingSettings, false_alarm: float) -> T
     if fit.kept < samples:
         modes = _Modes(fit.bridged)
 
-    is_rough = len(modes.cells) and (fit.count == settings.max_tones or noise.max() > ROUGH * noise.min())
+    is_rough = len(modes.cells) and (fit.count == settings.max_tones or _is_rough(noise))
     figures, amplitudes = modes.replace_rough(fit, noise) if is_rough else fit.tones(noise)
     order = np.argsort(-figures[2])[: np.count_nonzero(figures[2])]
     cells, variances, powers, snrs = figures[:, order]
     bins = len(modes.magnitude)
-    is_echo = snrs > _threshold(false_alarm / (OFF_GRID_LOOKS * bins), antennas, bins)
-    is_echo &= _are_echoes(cells, powers, modes.magnitude, noise, samples, settings)
-    return Tones(cells, variances, 10 * np.log10(powers) + 20 * np.log10(scale), snrs, amplitudes[order], is_echo)
+    margins = snrs / _threshold(false_alarm / (OFF_GRID_LOOKS * bins), antennas, bins)
+    margins *= _are_echoes(cells, powers, modes.magnitude, noise, samples, settings)
+    return Tones(cells, variances, 10 * np.log10(powers) + 20 * np.log10(scale), snrs, amplitudes[order], margins)
 
 
 class _Modes:
@@ -124,16 +125,22 @@ class _Modes:
 def _complete(fit: ToneFit, antennas: int, samples: int, cells: int, max_tones: int) -> Floats:
     """Refines the fit and adds what it missed, until it leaves only noise. Returns that noise's spectrum."""
     near, far = _threshold(NEAR_PROBABILITY, antennas, cells), _threshold(FAR_PROBABILITY / cells, antennas, cells)
+    unexplained = np.inf
     for rounds_left in reversed(range(MAX_ROUNDS)):
         fit.refine()
         periodogram = total_power(spectrum(fit.residual, 2 * samples), 1 / fit.kept)
         noise = noise_floor(periodogram, median_to_mean(antennas) / fit.noise_left)
-        if fit.count == max_tones or not rounds_left:
+        before, unexplained = unexplained, periodogram.sum()
+        if fit.count == max_tones or not rounds_left or (unexplained > STALLED * before and _is_rough(noise)):
             break
         revised = fit.revise(periodogram, noise, near, far)
         if not fit.blank(find_bursts(fit.residual.view(np.float64), samples)) and not revised:
             break
     return noise
+
+
+def _is_rough(noise: Floats) -> bool:
+    return bool(noise.max() > ROUGH * noise.min())
 
 
 def _threshold(probability: float, antennas: int, cells: int) -> float:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.firmware_bridge.frames import BeatFrame, Floats, Samples, Sweep
-
-LIGHT_MPS = 299_792_458.0
+from noctule.firmware_bridge.radar_profile import LIGHT_MPS
+from noctule.firmware_bridge.raw.cube import CubeFrame, Waveform
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,7 @@ class Reflector:
     speed_mps: float = 0.0  # positive away
     azimuth_rad: float = 0.0  # positive to the right
     amplitude: float = 1.0
+    elevation_rad: float = 0.0  # only cubes have antennas that see it
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,23 @@ class BeatRadar:
         up = self._ramp(reflectors, elapsed_s - self.samples / self.sweep.sample_rate_hz, rng)
         return BeatFrame(number, self.sweep, up, self._ramp(reflectors, elapsed_s, rng) if self.triangular else None)
 
+    def cube(self, targets: Iterable[Reflector], waveform: Waveform, loops: int, rng: np.random.Generator) -> CubeFrame:
+        """A frame of rising chirps, for a board whose transmitters take turns. Ranges hold at the frame's middle."""
+        layout = np.array(waveform.antennas or [(-index, 0) for index in range(self.antennas)], np.float64)
+        turns = np.arange(len(layout)) * waveform.transmitters // len(layout)
+        ramp_s = (np.arange(self.samples) + 0.5) / self.sweep.sample_rate_hz
+        times_s = np.arange(loops)[:, None, None] * waveform.loop_s + turns[:, None] * waveform.chirp_s + ramp_s
+        sent_hz = self.sweep.start_hz + self.sweep.slope_hz_per_s * ramp_s
+        signal = np.zeros(times_s.shape, np.complex128)
+        for target in (Reflector(self.leakage_range_m, amplitude=self.leakage), *targets):
+            delays_s = 2 * (target.range_m + target.speed_mps * (times_s - times_s.mean())) / LIGHT_MPS
+            direction = np.sin(target.azimuth_rad) * np.cos(target.elevation_rad), np.sin(target.elevation_rad)
+            signal += target.amplitude * np.exp(1j * np.pi * (2 * sent_hz * delays_s - (layout @ direction)[:, None]))
+        signal[:, waveform.inverted] *= -1
+        return CubeFrame(
+            None, waveform, self._sample(signal, rng).astype(np.complex64 if self.is_complex else np.float32)
+        )
+
     def _echo(self, target: Reflector, rng: np.random.Generator) -> Reflector:
         range_m = target.range_m + rng.uniform(*self.echo_delays_m)
         return Reflector(
@@ -73,9 +91,12 @@ class BeatRadar:
             signal[:, start : start + length] += self.interference * np.outer(
                 self._arrival(rng.uniform(-1, 1)), crossing
             )
+        return self._sample(signal, rng)
+
+    def _sample(self, signal: NDArray[np.complex128], rng: np.random.Generator) -> Samples:
         if not self.is_complex:
-            return signal.real + rng.normal(0, self.noise, shape)
-        return signal + rng.normal(0, self.noise / np.sqrt(2), (*shape, 2)).view(np.complex128)[..., 0]
+            return signal.real + rng.normal(0, self.noise, signal.shape)
+        return signal + rng.normal(0, self.noise / np.sqrt(2), (*signal.shape, 2)).view(np.complex128)[..., 0]
 
     def _arrival(self, azimuth_rad: float) -> NDArray[np.complex128]:
         phases: NDArray[np.complex128] = np.exp(1j * np.pi * np.arange(self.antennas) * np.sin(azimuth_rad))

@@ -1,4 +1,4 @@
-"""A radar's points, beat signals or raw cubes to tracks."""
+"""A radar's points or beat signals to tracks."""
 
 import math
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from noctule.edge.config import Settings
+from noctule.edge.dsp.correction import correct_points
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
@@ -37,8 +38,8 @@ class RadarSource(Source[PointFrame | BeatFrame]):
             self._without_pose += 1
             return self._tracker.coast(t)
         if isinstance(frame, PointFrame):
-            self._latest = frame.points
-            return self._refiner.step(t, self._tracker.update(t, frame.points, pose), pose.position_m)
+            self._latest = points = correct_points(frame.points, self.settings.ranging)
+            return self._refiner.step(t, self._tracker.update(t, points, pose), pose.position_m)
         echoes = self._ranger.step(frame)
         self._latest = echoes.values[:, :1]
         if len(frame.up) == 1:

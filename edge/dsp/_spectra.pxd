@@ -1,4 +1,14 @@
-"""Order statistics, for noise floors."""
+"""What the detectors share: noise floors, and the reach of a peak's sidelobes."""
+
+from libc.math cimport M_PI
+
+cdef enum:
+    SKIRT_MARGIN = 2  # for a peak between two bins, and for one that is no pure tone
+
+
+cdef inline double hann_skirt(double distance) noexcept nogil:
+    """The envelope of the Hann taper's sidelobes, `distance` bins from a peak of 1."""
+    return 1 / max(M_PI * distance * (distance * distance - 1), 1.0)
 
 
 cdef inline double median(double* values, Py_ssize_t count) noexcept nogil:

@@ -1,0 +1,68 @@
+"""What a TI radar's .cfg file says about its raw samples."""
+
+from typing import Any
+
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.radar_profile import RadarProfile
+
+# On TI's three-transmitter boards (xWR1443, xWR1843, xWR6843ISK), by enable mask: the second one sits higher.
+RAISED_TRANSMITTERS = {1: (0, 0), 2: (-2, 1), 4: (-4, 0)}
+THIRD_TRANSMITTER = 4
+
+
+def describe_profile(profile: RadarProfile) -> dict[str, Any]:
+    """Values for a `Description`."""
+    if len(profile.subframes) > 1:
+        raise NoctuleError("raw captures with subframes are not supported")
+    chirps = profile.subframes[0]
+    receiver_mask = int(_last(profile, "channelCfg")[0])
+    receivers = [index for index in range(receiver_mask.bit_length()) if receiver_mask >> index & 1]
+    transmitters = chirps.antennas // len(receivers)
+    # adcbufCfg ends with: samples swapped, receivers apart, chirp threshold. Without it, the demos' values hold.
+    swapped, apart = [1, 1, 1, *_last(profile, "adcbufCfg")][-3:-1]
+    values = {
+        "start_hz": chirps.sweep.start_hz,
+        "slope_hz_per_s": chirps.sweep.slope_hz_per_s,
+        "sample_rate_hz": chirps.sweep.sample_rate_hz,
+        "chirp_s": chirps.loop_s / transmitters,
+        "samples": chirps.samples,
+        "loops": chirps.loops,
+        "transmitters": transmitters,
+        "receivers": len(receivers),
+        "sample_order": "real" if chirps.real else "qi" if swapped else "iq",
+        "lanes": 2 if apart else 4,
+    }
+    if not profile.low_power:
+        return values | _board(profile, receivers)
+    # The transmitters take their turns within a burst, however far apart the bursts are.
+    chirp_s = (_last(profile, "chirpTimingCfg")[0] + _last(profile, "chirpComnCfg")[5]) * 1e-6
+    return values | {"chirp_s": chirp_s, "loop_s": chirps.loop_s}
+
+
+def _board(profile: RadarProfile, receivers: list[int]) -> dict[str, Any]:
+    across, up = _last(profile, "antGeometry0"), _last(profile, "antGeometry1")
+    if across and len(across) == len(up):
+        inverted = tuple(index for index, sign in enumerate(_last(profile, "antPhaseRot")[: len(up)]) if sign < 0)
+        return {"antennas": tuple(zip(across, up, strict=True)), "inverted": inverted}
+    frame = _last(profile, "frameCfg")
+    turns = [
+        line for line in sorted(_all(profile, "chirpCfg")) if frame and frame[0] <= line[1] and line[0] <= frame[1]
+    ]
+    masks = list(dict.fromkeys(int(line[7]) for line in turns if len(line) > 7))
+    if THIRD_TRANSMITTER in masks and set(masks) <= set(RAISED_TRANSMITTERS):
+        origins = [RAISED_TRANSMITTERS[mask] for mask in masks]
+    else:
+        origins = [(-4 * sorted(masks).index(mask), 0) for mask in masks]
+    return {"antennas": tuple((x - receiver, z) for x, z in origins for receiver in receivers)}
+
+
+def _all(profile: RadarProfile, name: str) -> list[list[float]]:
+    lines = [words for words in map(str.split, profile.commands) if words[0] == name]
+    try:
+        return [[float(word) for word in words[1:]] for words in lines]
+    except ValueError:
+        raise NoctuleError(f"the arguments of the profile's {name} line must be numbers") from None
+
+
+def _last(profile: RadarProfile, name: str) -> list[float]:
+    return (_all(profile, name) or [[]])[-1]
