@@ -1,0 +1,143 @@
+"""Predictions through MAVProxy and Mosquitto, which the tests start on loopback."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import time
+import tty
+
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+from support.predictions import ZURICH, eventually, free_port, prediction
+from support.processes import StockClient, running
+
+from noctule.edge.ground.station import Station
+from noctule.edge.link import payload
+from noctule.edge.link.base import LinkContext
+from noctule.edge.link.registry import open_link
+from noctule.edge.link.settings import LinkSettings, MqttSettings, TlsSettings
+from noctule.edge.sim.points import walkers
+from noctule.edge.status import NodeStatus
+from noctule.firmware_bridge.fake_device import FakeDevice
+from noctule.firmware_bridge.frames import RssiReading
+from noctule.firmware_bridge.protocols import ti
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"{name} is not on the PATH")
+
+
+def radar():
+    return FakeDevice((moment.t, ti.encode(moment.frame)) for moment in walkers(count=2))
+
+
+def test_predictions_pass_through_mavproxy(tmp_path):
+    mavproxy, master = program("mavproxy.py"), f"127.0.0.1:{free_port()}"
+    with contextlib.closing(StockClient()) as client, radar() as sensor:
+        flags = [
+            "--master",
+            f"udpin:{master}",
+            "--out",
+            f"udp:127.0.0.1:{client.port}",
+            "--non-interactive",
+            "--nowait",
+        ]
+        options = {"program": mavproxy, "cwd": tmp_path, "env": {**os.environ, "HOME": str(tmp_path)}}
+        with (
+            running(*flags, "--no-state", "--default-modules=", stdin=subprocess.DEVNULL, **options) as proxy,
+            running("run", "--sensor", sensor.port, "--link", f"udpout:{master}", "--link", "-") as node,
+        ):
+            _, track_id, t, position = payload.track_head(proxy.until(lambda: client.payloads(payload.TRACK))[0])
+            line = node.until(lambda: next((line for line in node.lines() if line["t"] == t), None))
+    assert position == pytest.approx(next(track["position"] for track in line["tracks"] if track["id"] == track_id))
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    """Starts a broker on one port, as often as asked."""
+    broker, port = program("mosquitto"), free_port(socket.SOCK_STREAM)
+
+    @contextlib.contextmanager
+    def start(*options):
+        config = tmp_path / "mosquitto.conf"
+        config.write_text(
+            "\n".join(["user root", f"listener {port} 127.0.0.1", *(options or ["allow_anonymous true"])])
+        )
+        with running("-c", config, program=broker) as process:
+            process.until(lambda: "running" in process.log)
+            yield
+
+    start.port = port
+    return start
+
+
+def test_tracks_reach_the_ground_across_a_broker_restart_and_a_dead_node_leaves_its_will(mosquitto, tmp_path):
+    url, config, online = f"mqtt://127.0.0.1:{mosquitto.port}/farm", tmp_path / "node.toml", []
+    config.write_text('[node]\nname = "gate/#1"')
+    with (
+        Station(LinkSettings(urls=(url,))) as ground,
+        radar() as sensor,
+        running("run", "--config", config, "--sensor", sensor.port, "--link", url) as node,
+    ):
+        with mosquitto():
+            assert node.until(lambda: ground.view().tracks)[0].nodes == ["gate/#1"]
+        node.until(lambda: ground.view().links[0]["down"])
+        frames = ground.view().nodes[0].status.frames
+        with mosquitto():
+            node.until(lambda: ground.view().nodes[0].status.frames > frames and not ground.view().nodes[0].stale)
+            watcher = Client(CallbackAPIVersion.VERSION2)
+            watcher.on_message = lambda _client, _data, message: online.append((message.topic, message.payload))
+            watcher.connect("127.0.0.1", mosquitto.port)
+            watcher.subscribe("farm/+/online")
+            eventually(lambda: watcher.loop(0.05) or online)
+            node.process.kill()
+            eventually(lambda: watcher.loop(0.05) or len(online) > 1)
+    assert online == [("farm/gate%2F%231/online", b"true"), ("farm/gate%2F%231/online", b"false")]
+
+
+def test_readings_cross_a_broker_with_tls_and_a_password_and_strangers_do_not(mosquitto, tmp_path):
+    key, certificate, users, secret = (tmp_path / name for name in ("key.pem", "cert.pem", "users", "secret"))
+    request = "req -x509 -nodes -newkey ed25519 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
+    subprocess.run([program("mosquitto_passwd"), "-b", "-c", users, "farmer", "open sesame"], check=True)
+    secret.write_text("open sesame\n")
+    reading = RssiReading("007", "cow", -71.0)
+
+    def link(name, ca_file=certificate, password_file=secret):
+        mqtt = MqttSettings(username="farmer", password_file=password_file, send_rssi=True, receive_rssi=True)
+        settings = LinkSettings(tls=TlsSettings(ca_file=ca_file), mqtt=mqtt)
+        return contextlib.closing(open_link(f"mqtts://127.0.0.1:{mosquitto.port}", LinkContext(settings, name, 1)))
+
+    with (
+        mosquitto(f"certfile {certificate}", f"keyfile {key}", f"password_file {users}"),
+        link("hub") as hub,
+        link("anchor") as anchor,
+        link("wrong password", password_file=users) as refused,
+        link("unknown authority", ca_file=None) as distrustful,
+    ):
+        assert eventually(lambda: anchor.forward(reading) or hub.service(2.0))[0] == (2.0, reading)
+        assert anchor.service(2.0) == []
+        for stranger in (refused, distrustful):
+            assert eventually(lambda: stranger.announce(NodeStatus("x", 1, 0), 0) or stranger.down)  # noqa: B023
+
+
+def test_a_signed_serial_radio_link_reaches_the_ground(tmp_path):
+    (tmp_path / "key").write_text("correct horse")
+    (air, node_end), (earth, ground_end) = os.openpty(), os.openpty()
+    tty.setraw(node_end)
+    settings = LinkSettings(urls=(os.ttyname(ground_end),), signing_key_file=tmp_path / "key")
+    with (
+        Station(settings) as ground,
+        contextlib.closing(open_link(os.ttyname(node_end), LinkContext(settings, "drone", 1))) as link,
+    ):
+
+        def relay():
+            link.announce(NodeStatus("drone", 1, 0, True, ZURICH), time.monotonic())
+            link.publish(prediction(0, [3, 4, 0], origin=ZURICH), time.monotonic())
+            os.write(earth, os.read(air, 4096))
+            return ground.view().tracks
+
+        assert eventually(relay)[0].position == [3, 4, 0]
+        assert ground.view().links[0]["bad_frames"] == 0

@@ -1,0 +1,122 @@
+"""The installed commands, with recorded or simulated frames on a pseudo-terminal."""
+
+import math
+import os
+import re
+import socket
+from contextlib import closing
+
+import numpy as np
+import pytest
+from support.predictions import ZURICH, free_port
+from support.processes import StockClient, running
+from support.track_scores import firmware_agreement
+
+from noctule.edge.link import payload
+from noctule.edge.sim.points import walkers
+from noctule.edge.status import Trouble
+from noctule.firmware_bridge.fake_device import FakeDevice
+from noctule.firmware_bridge.protocols import ti
+from noctule.firmware_bridge.recordings import read_capture
+from noctule.firmware_bridge.settings import SensorSettings
+
+
+@pytest.fixture
+def client():
+    with closing(StockClient()) as client:
+        yield client
+
+
+def statuses(client):
+    return [payload.unpack_status(each) for each in client.payloads(payload.STATUS)]
+
+
+def wire(seconds, **scene):
+    return ((moment.t, ti.encode(moment.frame)) for moment in walkers(seconds, count=2, **scene))
+
+
+def test_real_people_are_tracked_from_the_points_and_reach_a_stock_client(recordings, tmp_path, client):
+    folder, path = recordings / "radar/iwr6843-people-tracking", tmp_path / "people.bin"
+    path.write_bytes(b"".join((folder / f"pHistBytes_{number}.bin").read_bytes() for number in range(113, 119)))
+    capture = read_capture(path, SensorSettings(cfg=folder / "AOP_3x4.cfg"))
+    frames = [frame for _, frame in capture]
+    with FakeDevice(capture.chunks(), speed=5) as radar:
+        flags = ["--sensor", radar.port, "--command-port", radar.command_port, "--cfg", folder / "AOP_3x4.cfg"]
+        with running("run", *flags, "--link", client.url, "--link", "-") as node:
+            node.until(lambda: any(status.frames == len(frames) for status in statuses(client)))
+            times = [line["t"] for line in node.lines()][: len(frames)]
+
+    assert {(each.get_type(), each.get_srcComponent()) for each in client.poll()} == {
+        ("HEARTBEAT", 191),
+        ("TUNNEL", 191),
+    }
+    tracks = {t: {} for t in times}
+    for _, track_id, t, position in map(payload.track_head, client.payloads(payload.TRACK)):
+        tracks.get(t, {})[track_id] = np.array(position)
+    agreement = firmware_agreement(frames, list(tracks.values()))
+    assert agreement.firmware_matched >= 0.95
+    assert len(agreement.followers[17]) == 1
+    assert statuses(client)[-1].bad_frames == capture.bad_frames > 0
+
+
+def test_real_urad_sweeps_reach_the_ground_station(recordings):
+    sweeps = read_capture(recordings / "radar/urad-24ghz-triangular/IQ_0_1024_sweeps.txt")
+    address = f"127.0.0.1:{free_port()}"
+    with running("ground", "--link", f"udpin:{address}", "--port", 0) as ground:
+        ground.until(lambda: "waiting for a node" in ground.output)
+        with (
+            FakeDevice(sweeps.chunks(), protocol="urad") as radar,
+            running("run", "--sensor", radar.port, "--protocol", "urad", "--link", f"udpout:{address}"),
+        ):
+            # Id, state, east, north, sigma and speed of a car that comes down the road.
+            car = r"(?m)^\d+ +live +-?0\.00 +\d+\.\d+ +[\d.]+ +[6-9]\.\d\d  .* in "
+            ground.until(lambda: re.search(car, ground.output))
+        assert set(re.findall(r"frames, (\d+) bad", ground.output)) == {"0"}
+
+
+def test_a_node_waits_for_its_sensor_outlives_it_and_lets_tracks_expire(tmp_path, client):
+    port = tmp_path / "radar"
+    with running("run", "--sensor", port, "--wait", "--link", client.url, "--link", "-") as node:
+        node.until(lambda: any(Trouble.NO_DATA in status.troubles for status in statuses(client)))
+        for _ in range(2):
+            seen = len(node.lines())
+            with FakeDevice(wire(1.5)) as radar:
+                port.symlink_to(radar.port)
+                node.until(lambda: any(line["tracks"] for line in node.lines()[seen:]))  # noqa: B023
+                port.unlink()
+            node.until(lambda: not node.lines()[-1]["tracks"])
+        assert any(track["coasting_s"] > 1 for line in node.lines() for track in line["tracks"])
+    assert client.payloads(payload.ENDED)
+
+
+def test_a_node_on_an_autopilot_gives_coordinates_and_flags_a_lost_pose(client):
+    codec = client.codec
+
+    def fly(lat):
+        boot_ms = round(os.times().elapsed * 1e3) % 2**31
+        client.send(codec.heartbeat_encode(2, 3, 0, 0, 4))
+        client.send(codec.attitude_encode(boot_ms, 0, 0, math.pi / 2, 0, 0, 0))
+        client.send(codec.global_position_int_encode(boot_ms, round(lat * 1e7), 85_455_940, 488_000, 0, 0, 0, 0, 0))
+
+    with (
+        FakeDevice(wire(None)) as radar,
+        running("run", "--sensor", radar.port, "--link", client.url, "--link", "-") as node,
+    ):
+        node.until(client.poll)
+        line = node.until(
+            lambda: fly(ZURICH[0]) or next((x for x in node.lines() if x["origin"] and x["tracks"]), None)
+        )
+        node.until(lambda: fly(0) or Trouble.NO_POSE in statuses(client)[-1].troubles)
+    track = line["tracks"][0]
+    assert line["origin"] == pytest.approx(ZURICH)
+    assert 0.5 < track["position"][0] == pytest.approx((track["lon"] - ZURICH[1]) * 75_495, abs=0.02)
+    assert track["covariance"][0][0] > 1.5**2
+    assert client.poll()[-1].get_srcSystem() == 7
+
+
+def test_the_loop_feeds_the_watchdog(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, FakeDevice(wire(None)) as radar:
+        systemd.bind(str(tmp_path / "notify"))
+        systemd.settimeout(60)
+        with running("run", "--sensor", radar.port, env={**os.environ, "NOTIFY_SOCKET": str(tmp_path / "notify")}):
+            assert all(b"WATCHDOG=1" in systemd.recv(1000).split(b"\n") for _ in range(2))

@@ -1,0 +1,87 @@
+import heapq
+import math
+
+import numpy as np
+import pytest
+
+from noctule.edge import Pipeline, load_settings, read_inputs
+from noctule.edge.config import Settings
+from noctule.edge.predictions import to_json
+from noctule.edge.sim import gnss, points, rssi
+
+
+def frames_of(kind, seconds=8):
+    if kind == "radar":
+        return [(moment.t, moment.frame) for moment in points.walkers(seconds, count=2)]
+    if kind == "rssi":
+        return [(t, reading) for t, reading, _ in rssi.Hall().packets(seconds, tags=2)]
+    if kind == "gnss":
+        return [(t, fix) for t, fix, _ in gnss.drive(seconds)]
+    return list(heapq.merge(*map(frames_of, ("radar", "rssi", "gnss")), key=lambda each: each[0]))
+
+
+def pipeline():
+    return Pipeline(Settings(rssi=rssi.Hall().settings()))
+
+
+@pytest.mark.parametrize("kind", ["radar", "rssi", "gnss", "all"])
+def test_a_line_depends_only_on_input_up_to_its_time(kind):
+    frames = frames_of(kind)
+    whole = [to_json(each) for each in pipeline().run(frames) if each.t <= 4]
+    cut = [to_json(each) for each in pipeline().run(each for each in frames if each[0] <= 5) if each.t <= 4]
+    assert whole == cut
+    assert len(whole) >= (5 if kind == "gnss" else 8)
+
+
+@pytest.mark.parametrize("kind", ["radar", "rssi", "gnss"])
+def test_coasting_between_frames_changes_no_later_line(kind):
+    live, lines = pipeline(), []
+    for t, frame in frames_of(kind):
+        lines += map(to_json, live.step(t, frame))
+        live.coast(t + 0.01)
+    assert lines == [to_json(each) for each in pipeline().run(frames_of(kind))][: len(lines)]
+
+
+def test_radar_rssi_and_gps_share_one_frame_and_one_list_of_tracks():
+    predictions = list(pipeline().run(frames_of("all")))
+    last = predictions[-1]
+    assert len(set(last.tracks.ids.tolist())) == len(last.forecasts.positions) == 5
+    assert sorted(last.names.values()) == ["tag1", "tag2"]
+    assert last.world.origin[:2] == pytest.approx(gnss.ORIGIN[:2], abs=1e-3)
+    assert np.diff([each.t for each in predictions]).min() >= 0
+
+
+def test_tracks_coast_with_growing_uncertainty_and_then_expire():
+    node = pipeline()
+    *_, last = node.run(frames_of("radar"))
+    coasting = node.coast(last.t + 1)
+    assert coasting.tracks.ids.tolist() == last.tracks.ids.tolist()
+    assert coasting.tracks.coasting_s.min() >= 1
+    assert (coasting.forecasts.covariances[..., 0, 0] > last.forecasts.covariances[..., 0, 0]).all()
+    assert len(node.coast(last.t + 60).tracks.ids) == 0
+
+
+def test_a_fixed_pose_turns_tracks_into_coordinates():
+    frames = frames_of("radar")
+    *_, plain = Pipeline().run(frames)
+    *_, placed = Pipeline(load_settings(flags={"pose": {"origin": [47, 8, 400], "heading_deg": 90}})).run(frames)
+    right, forward, _ = plain.tracks.states[0, :3]
+    lat, lon, _ = placed.world.to_geodetic(placed.tracks.states[:1, :3])[0]
+    assert ((lon - 8) * 76_060, (lat - 47) * 111_180) == pytest.approx((forward, -right), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "position"),
+    [
+        ("t,x,y", lambda t: (2 * t, 100), (20, 100, 0)),
+        ("t,x,y,z", lambda t: (2 * t, 100, t), (20, 100, 10)),
+        ("t,lat,lon", lambda t: (47 + 2 * t / 111_170, 8), (0, 20, 0)),
+        ("t,range_m,azimuth_deg", lambda t: (math.hypot(t, 30), math.degrees(math.atan2(t, 30))), (10, 30, 0)),
+    ],
+)
+def test_each_kind_of_table_gives_a_line_a_row(tmp_path, header, row, position):
+    path, times = tmp_path / "table.csv", np.arange(21) / 2
+    path.write_text(header + "\n" + "".join(",".join(map(str, (t, *row(t)))) + "\n" for t in times))
+    predictions = list(Pipeline().run(read_inputs(path, Settings())))
+    assert [each.t for each in predictions] == times.tolist()
+    assert predictions[-1].tracks.states[0, :3] == pytest.approx(position, abs=0.3)
