@@ -3,14 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FOLDERS := firmware_bridge edge calibration export
 KERNELS := $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd')
+# tflite-runtime needs an old NumPy, and has wheels only for Python 3.10 and 3.11 on Linux.
+HAS_OLD_TFLITE := $(shell $(PYTHON) -c 'import sys; print("yes" * (sys.version_info < (3, 12) and sys.platform == "linux"))')
+OLD_TFLITE := $(if $(HAS_OLD_TFLITE),$(VENV)-tflite/bin/python)
 
 .PHONY: demo test lint benchmarks kernels clean
 
 demo: $(VENV)/has-node kernels
 	$(BIN)/noctule demo $(ARGS)
 
-test: $(VENV)/has-dev kernels
-	$(BIN)/pytest -n 2 $(ARGS)
+test: $(VENV)/has-dev kernels $(OLD_TFLITE)
+	NOCTULE_TFLITE_PYTHON=$(OLD_TFLITE) $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/has-dev build/links
 	$(BIN)/ruff check .
@@ -24,7 +27,7 @@ benchmarks: $(VENV)/has-benchmarks kernels
 kernels: $(VENV)/has-kernels
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) $(VENV)-* build dist *.egg-info
 	find $(FOLDERS) -name '*.so' -delete
 
 $(BIN)/python:
@@ -38,6 +41,10 @@ $(VENV)/has-node $(VENV)/has-dev $(VENV)/has-benchmarks: $(VENV)/has-%: pyprojec
 $(VENV)/has-kernels: $(KERNELS) | $(BIN)/python
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
+
+$(VENV)-tflite/bin/python:
+	$(PYTHON) -m venv $(VENV)-tflite
+	$@ -m pip install --quiet tflite-runtime==2.14.0 'numpy<2' msgspec || { rm -r $(VENV)-tflite; false; }
 
 # mypy and import-linter need the folders under their installed names.
 build/links:

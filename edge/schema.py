@@ -47,8 +47,9 @@ def _suggestion(key: str, kind: type[Section]) -> str:
     table, _, name = key.rpartition(".")
     siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == table]
     elsewhere = [other for other in known if other.rpartition(".")[2] == name]
-    # A key typed without its unit is the commonest slip, and too short to count as close.
-    near = [other for other in siblings if other.startswith(f"{name}_")] or get_close_matches(name, siblings)
+    # difflib ranks the commonest slips poorly: a missing unit, and swapped letters.
+    near = [other for other in siblings if other.startswith(f"{name}_") or sorted(other) == sorted(name)]
+    near += get_close_matches(name, siblings)
     matches = elsewhere or [f"{table}.{other}".lstrip(".") for other in near]
     return f"; did you mean '{matches[0]}'?" if matches else f"; choose from {', '.join(siblings)}"
 

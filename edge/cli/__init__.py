@@ -22,6 +22,7 @@ EXTRAS = {
     "paho": "mqtt",
     "tqdm": "export",
     "onnx": "export",
+    "onnxscript": "export",
     "litert_torch": "export-tflite",
     "ai_edge_quantizer": "export-tflite",
 }

@@ -56,7 +56,7 @@ def test_tracks_coast_with_growing_uncertainty_and_then_expire():
     *_, last = node.run(frames_of("radar"))
     coasting = node.coast(last.t + 1)
     assert coasting.tracks.ids.tolist() == last.tracks.ids.tolist()
-    assert coasting.tracks.coasting_s.min() >= 1
+    assert coasting.tracks.coasting_s.min() == pytest.approx(1)
     assert (coasting.forecasts.covariances[..., 0, 0] > last.forecasts.covariances[..., 0, 0]).all()
     assert len(node.coast(last.t + 60).tracks.ids) == 0
 
@@ -65,8 +65,8 @@ def test_a_fixed_pose_turns_tracks_into_coordinates():
     frames = frames_of("radar")
     *_, plain = Pipeline().run(frames)
     *_, placed = Pipeline(load_settings(flags={"pose": {"origin": [47, 8, 400], "heading_deg": 90}})).run(frames)
-    right, forward, _ = plain.tracks.states[0, :3]
-    lat, lon, _ = placed.world.to_geodetic(placed.tracks.states[:1, :3])[0]
+    right, forward, _ = max(plain.tracks.states[:, :3], key=np.linalg.norm)
+    lat, lon, _ = placed.world.to_geodetic(max(placed.tracks.states[:, None, :3], key=np.linalg.norm))[0]
     assert ((lon - 8) * 76_060, (lat - 47) * 111_180) == pytest.approx((forward, -right), abs=0.05)
 
 

@@ -1,0 +1,32 @@
+"""Find the radar's mounting angles and delay from a recorded flight over still ground.
+
+Fly for about a minute: forward, back and to both sides, with brisk starts and stops.
+"""
+
+import argparse
+import math
+from pathlib import Path
+
+from noctule.edge.cli.options import add_settings_flags, settings_from
+from noctule.edge.config import write_settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recording", type=Path, metavar="FLIGHT.mcap", help="from `noctule run --record`")
+    parser.add_argument("--out", type=Path, required=True, metavar="MOUNT.toml", help="the settings file to write")
+    add_settings_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from noctule.calibration.mount import fit_mount
+    from noctule.edge.inputs import read_inputs
+    from noctule.firmware_bridge.radar_profile import read_profile
+
+    settings = settings_from(args)
+    profile_limit_mps = read_profile(settings.sensor.cfg).max_speed_mps if settings.sensor.cfg else None
+    max_speed_mps = settings.tracker.max_doppler_mps or profile_limit_mps or math.inf
+    fit = fit_mount(read_inputs(args.recording, settings), settings, max_speed_mps)
+    mount = fit.mount
+    write_settings(args.out, {"mount": mount})
+    print(f"yaw {mount.yaw_deg}°, pitch {mount.pitch_deg}°, roll {mount.roll_deg}° (± {fit.angle_sigma_deg:.2f}°)")
+    print(f"delay {mount.delay_s * 1e3:.1f} ms (± {fit.delay_sigma_s * 1e3:.1f} ms), from {fit.frames} frames")

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
+
+from noctule.calibration.mount import fit_mount
+from noctule.edge import NoctuleError, load_settings
+
+CHI2_95 = 7.81
+
+
+@pytest.mark.parametrize("log", ["dronekit-copter/flight.tlog", "arduleader-plane/test.tlog"])
+def test_a_still_target_stays_still_along_a_real_flight(recordings, log):
+    rows, frames = still_target_errors(real_flight(recordings / "mavlink" / log, 60), 60, np.random.default_rng(0))
+    error_m, distance, speed_mps, ids = rows.T
+    print(len(rows), frames, np.percentile(rows, [50, 95], axis=0), np.mean(distance < CHI2_95), len(set(ids)))
+    assert 0.8 * frames < len(rows) < 1.2 * frames
+    assert np.mean(distance < CHI2_95) >= 0.95
+    assert np.median(speed_mps) < 0.5
+
+
+def test_a_still_target_stays_put_with_a_fast_attitude_stream():
+    random = np.random.default_rng(1)
+    rows, frames = still_target_errors(simulated_flight(random, 20), 20, random)
+    assert set(rows[:, 3]) == {1}
+    assert len(rows) > 0.95 * frames
+    assert (rows[:, [0, 2]].mean(axis=0) < [0.1, 0.15]).all()
+
+
+@pytest.mark.parametrize(
+    ("mount_deg", "delay_s", "max_speed_mps"), [((3, -35, -2), 0.085, None), ((170, -88, 10), 0.03, 3.0)]
+)
+def test_mount_calibration_recovers_angles_and_delay(mount_deg, delay_s, max_speed_mps):
+    random, lever_m = np.random.default_rng(2), (0.0, 0.2, -0.1)
+    flight = simulated_flight(random, 40)
+    inputs = flight.inputs(ground_frames(flight, random, 40, mount_deg, delay_s, lever_m, max_speed_mps))
+    found = fit_mount(inputs, load_settings(flags={"mount": {"offset_m": lever_m}}), max_speed_mps or np.inf).mount
+    true, fitted = Rotation.from_euler(
+        "ZYX", [mount_deg, (found.yaw_deg, found.pitch_deg, found.roll_deg)], degrees=True
+    )
+    print(found, np.degrees((true.inv() * fitted).magnitude()))
+    assert np.degrees((true.inv() * fitted).magnitude()) < 1
+    assert (found.delay_s, found.offset_m) == (pytest.approx(delay_s, abs=0.01), lever_m)
+
+
+def test_a_hover_is_refused_rather_than_fitted():
+    random = np.random.default_rng(3)
+    flight = simulated_flight(random, 15, reach_m=(0.05, 0, 0))
+    with pytest.raises(NoctuleError, match="fly forward, back and to both sides"):
+        fit_mount(flight.inputs(ground_frames(flight, random, 15, (0, -30, 0), 0.05)), load_settings())
