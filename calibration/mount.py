@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
@@ -25,7 +26,8 @@ from noctule.firmware_bridge.frames import Floats, PointFrame
 
 MIN_FRAMES = 50
 MIN_RANGE_M = 0.5  # nearer points are the airframe
-MAX_DELAY_S = 0.4
+MAX_DELAY_S = 0.6
+SMOOTHING_S = 0.08
 DELAY_GRID_S = 0.02
 DOPPLER_SIGMA_MPS = 0.1  # sets where a point starts to count as a moving one
 MAX_MEDIAN_RESIDUAL_MPS = 0.5
@@ -71,8 +73,9 @@ def fit_mount(inputs: Iterable[tuple[float, Input]], settings: Settings, max_spe
     stride = max(1, len(flight.dopplers_mps) // 500)
     starts = [np.append(turn, 0.0) for turn in Rotation.random(STARTS, random_state=0).as_rotvec()]
     rough = [least_squares(flight.residuals, start, loss="soft_l1", args=(stride,), max_nfev=30) for start in starts]
-    best = min(rough, key=lambda each: each.cost)
-    fit = least_squares(flight.residuals, best.x, loss="cauchy", f_scale=DOPPLER_SIGMA_MPS, x_scale=[1, 1, 1, 0.1])
+    best = min(rough, key=lambda each: each.cost).x
+    best[:3] = Rotation.from_rotvec(best[:3]).as_rotvec()  # near a full turn, the vector is ill-conditioned
+    fit = least_squares(flight.residuals, best, loss="cauchy", f_scale=DOPPLER_SIGMA_MPS, x_scale=[1, 1, 1, 0.1])
     if np.median(np.abs(fit.fun)) > min(MAX_MEDIAN_RESIDUAL_MPS, max_speed_mps / 4):
         raise NoctuleError("the points' Doppler does not follow the flight; fly over still ground, and give --cfg")
 
@@ -129,6 +132,7 @@ def _gather(inputs: Iterable[tuple[float, Input]], settings: Settings, max_speed
         joined[:, :3] / np.linalg.norm(joined[:, :3], axis=1, keepdims=True),
         joined[:, 3],
         delays_s,
-        np.swapaxes(velocities_mps, 0, 1),
+        # Between its samples the autopilot's noise averages out, which would draw the delay there; so smooth it all.
+        gaussian_filter1d(np.swapaxes(velocities_mps, 0, 1), SMOOTHING_S / DELAY_GRID_S, axis=0, mode="nearest"),
         max_speed_mps,
     )

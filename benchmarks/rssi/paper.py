@@ -116,7 +116,9 @@ def trilateration(trial):
             offsets_m = position - trial.anchors_m[heard]
             distances_m = np.linalg.norm(offsets_m, axis=1)
             units = offsets_m / distances_m[:, None]
-            position = position + np.linalg.solve(units.T @ units + 0.05 * np.eye(2), units.T @ (ranges_m - distances_m))
+            position = position + np.linalg.solve(
+                units.T @ units + 0.05 * np.eye(2), units.T @ (ranges_m - distances_m)
+            )
         positions.append(position)
     return trial.rmse(np.array(positions))
 

@@ -114,7 +114,9 @@ def _fit_anchors(
         errors_db = hearing.residuals(law, near_m) - shadows.left_out()[hearing.spot]
         bias_db = float(errors_db.mean())  # the levels lie above the mean packet
         centred = law._replace(power_dbm=law.power_dbm + bias_db)
-        fits.append(AnchorFit(hearing, len(whole.dbm) - len(hearing.dbm), centred, scatter_db, errors_db - bias_db, shadows))
+        fits.append(
+            AnchorFit(hearing, len(whole.dbm) - len(hearing.dbm), centred, scatter_db, errors_db - bias_db, shadows)
+        )
     return fits, kernel
 
 

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-VELOCITY_SIGMA_MPS = 0.1  # of an autopilot's own estimate
-
 
 class Placement:
     def __init__(self, pose: PoseSettings, mount: MountSettings, kept_s: float = KEPT_S) -> None:
@@ -73,7 +71,7 @@ class Placement:
             return None
         motion, attitude = vehicle.motion, vehicle.attitude
         swing_mps = _cross_matrix(attitude.rates_rad_per_s) @ self._lever_m
-        sigmas = [vehicle.position_sigma_m, vehicle.attitude_sigma_rad, vehicle.velocity_sigma_mps + VELOCITY_SIGMA_MPS]
+        sigmas = [vehicle.position_sigma_m, vehicle.attitude_sigma_rad, vehicle.velocity_sigma_mps]
         self.latest = SensorPose(
             motion.position_m + attitude.rotation @ self._lever_m,
             attitude.rotation @ self._mounting,

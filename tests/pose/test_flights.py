@@ -12,17 +12,17 @@ CHI2_95 = 7.81
 @pytest.mark.parametrize("log", ["dronekit-copter/flight.tlog", "arduleader-plane/test.tlog"])
 def test_a_still_target_stays_still_along_a_real_flight(recordings, log):
     rows, frames = still_target_errors(real_flight(recordings / "mavlink" / log, 60), 60, np.random.default_rng(0))
-    error_m, distance, speed_mps, ids = rows.T
-    print(len(rows), frames, np.percentile(rows, [50, 95], axis=0), np.mean(distance < CHI2_95), len(set(ids)))
+    error_m, distance, _, speed_distance, _ = rows.T
+    assert np.median(error_m) < 1.5
     assert 0.8 * frames < len(rows) < 1.2 * frames
     assert np.mean(distance < CHI2_95) >= 0.95
-    assert np.median(speed_mps) < 0.5
+    assert np.mean(speed_distance < CHI2_95) >= 0.9
 
 
 def test_a_still_target_stays_put_with_a_fast_attitude_stream():
     random = np.random.default_rng(1)
     rows, frames = still_target_errors(simulated_flight(random, 20), 20, random)
-    assert set(rows[:, 3]) == {1}
+    assert set(rows[:, 4]) == {1}
     assert len(rows) > 0.95 * frames
     assert (rows[:, [0, 2]].mean(axis=0) < [0.1, 0.15]).all()
 
@@ -38,7 +38,6 @@ def test_mount_calibration_recovers_angles_and_delay(mount_deg, delay_s, max_spe
     true, fitted = Rotation.from_euler(
         "ZYX", [mount_deg, (found.yaw_deg, found.pitch_deg, found.roll_deg)], degrees=True
     )
-    print(found, np.degrees((true.inv() * fitted).magnitude()))
     assert np.degrees((true.inv() * fitted).magnitude()) < 1
     assert (found.delay_s, found.offset_m) == (pytest.approx(delay_s, abs=0.01), lever_m)
 

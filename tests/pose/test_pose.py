@@ -65,7 +65,7 @@ def test_pose_is_carried_on_briefly_with_growing_uncertainty_and_then_withheld()
     near, far = flight.placement.pose_at(0.1), flight.placement.pose_at(0.4)
     assert (far.position_m[1], rotations.to_angles(far.rotation)[0]) == pytest.approx((1.2, 0.2), abs=1e-6)
     assert (far.covariance.diagonal() > near.covariance.diagonal()).all()
-    assert flight.placement.pose_at(0.6) is None
+    assert flight.placement.pose_at(0.8) is None
 
 
 def test_a_backlog_of_messages_is_known_to_be_old():

@@ -114,7 +114,8 @@ def ground_frames(flight, random, seconds, mount_deg, delay_s, lever_m=(0, 0, 0)
 
 
 def still_target_errors(flight, seconds, random):
-    """Tracks a reflector from the flight. Returns each report's error, squared Mahalanobis distance, speed and id."""
+    """Tracks a reflector from the flight. A row a report: error and speed, each with its squared Mahalanobis
+    distance, and the id."""
     from noctule.edge import Pipeline, load_settings
 
     mount_deg, lever_m, delay_s = (20, -40, 3), (0.1, 0.2, -0.1), 0.04
@@ -135,5 +136,6 @@ def still_target_errors(flight, seconds, random):
         for track_id, state, covariance in zip(table.ids, table.states, table.covariances, strict=True):
             error = state[:3] - target[0]
             distance = error @ np.linalg.solve(covariance[:3, :3], error)
-            rows.append((np.linalg.norm(error), distance, np.linalg.norm(state[3:]), track_id))
-    return np.reshape(rows, (-1, 4)), len(frames)
+            speed_distance = state[3:] @ np.linalg.solve(covariance[3:, 3:], state[3:])
+            rows.append((np.linalg.norm(error), distance, np.linalg.norm(state[3:]), speed_distance, track_id))
+    return np.reshape(rows, (-1, 5)), len(frames)
