@@ -4,7 +4,7 @@ import argparse
 
 from noctule.edge.cli import add_commands
 
-KINDS = ("radar",)
+KINDS = ("radar", "mount")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
