@@ -10,6 +10,7 @@ class Bank:
     cross_covariance: float
     velocity_variance: float
     noise_variance: float
+    white_variance: float
     def __init__(
         self, axes: int, colours: Sequence[tuple[float, tuple[float, float], tuple[float, float]]]
     ) -> None: ...

@@ -16,6 +16,7 @@ cdef enum:
     N = 5
     MOTIONS = 6
     STILL = 0
+    CRUISING = 1
     LEVELS = 15  # of the noise's size, each twice the last
     MAX_COLOURS = 5
     WAKING_STRIDE = 7  # shares no factor with the number of hypotheses, so that each has its turn
@@ -36,6 +37,7 @@ cdef double[MOTIONS] HABIT_PULL = [1.3, 2, 2.3, 2.7, 5.6, 160]  # how much faste
 cdef double HABIT_S = 45
 cdef double[MOTIONS] FIRST_ODDS = [0.15, 0.2, 0.1, 0.34, 0.14, 0.07]
 cdef double[MOTIONS] FIRST_SPEED_MPS = [0.01, 100, 100, 30, 100, 300]
+cdef double FAST_MPS = 30  # above this speed, manoeuvres grow with it
 cdef double LEAST_ODDS = 1e-12
 cdef double TURNING_MPS = 1  # below this speed an acceleration does not turn with the heading
 
@@ -164,12 +166,15 @@ cdef void mix(Hypothesis* hypothesis, const Step* step, int axes) noexcept nogil
         from_moments(&total, &about, axes, &hypothesis.filters[j])
 
 
+cdef inline double squared_speed(const Filter* one) noexcept nogil:
+    return one.x[0][VELOCITY] * one.x[0][VELOCITY] + one.x[1][VELOCITY] * one.x[1][VELOCITY]
+
+
 cdef inline double half_turn(const Filter* one, double dt) noexcept nogil:
     """About the tangent of a quarter of the angle through which the heading turns in `dt`."""
-    cdef double east = one.x[0][VELOCITY], north = one.x[1][VELOCITY]
     cdef double doubt = TURNING_MPS * TURNING_MPS + 4 * fabs(one.P[VELOCITY * N + VELOCITY])
-    cdef double across = east * one.x[1][ACCELERATION] - north * one.x[0][ACCELERATION]
-    return across / (east * east + north * north + doubt) * dt / 4
+    cdef double across = one.x[0][VELOCITY] * one.x[1][ACCELERATION] - one.x[1][VELOCITY] * one.x[0][ACCELERATION]
+    return across / (squared_speed(one) + doubt) * dt / 4
 
 
 cdef inline void turn(Filter* one, double tangent) noexcept nogil:
@@ -184,7 +189,7 @@ cdef void advance(Hypothesis* hypothesis, const Step* step, double scale) noexce
     cdef double F[N * N]
     cdef double Q[N * N]
     cdef double before[2][N]
-    cdef double tangent, kept
+    cdef double tangent, kept, agility
     cdef int motion, i, j
     cdef Filter* one
     memset(F, 0, sizeof(F))
@@ -194,9 +199,10 @@ cdef void advance(Hypothesis* hypothesis, const Step* step, double scale) noexce
         Q[(WANDER + i) * (N + 1)] = scale * hypothesis.variance * hypothesis.colour.wander[i] * (1 - kept * kept)
     for motion in range(MOTIONS):
         one = &hypothesis.filters[motion]
+        agility = max(1.0, squared_speed(one) / (FAST_MPS * FAST_MPS)) if motion > CRUISING else 1
         for i in range(3):
             for j in range(3):
-                F[i * N + j], Q[i * N + j] = step.F[motion][i * 3 + j], step.Q[motion][i * 3 + j]
+                F[i * N + j], Q[i * N + j] = step.F[motion][i * 3 + j], agility * step.Q[motion][i * 3 + j]
         tangent = half_turn(one, min(step.dt, MEMORY_S[motion]))
         turn(one, tangent)
         before = one.x
@@ -270,14 +276,14 @@ cdef class Bank:
     """After `start`, `predict` or `update`, the attributes hold the mean over all hypotheses; variances are an axis's."""
 
     cdef readonly double complex position, velocity, acceleration, wander, slow_wander
-    cdef readonly double position_variance, cross_covariance, velocity_variance, noise_variance
+    cdef readonly double position_variance, cross_covariance, velocity_variance, noise_variance, white_variance
     cdef Colour colours[MAX_COLOURS]
     cdef Hypothesis hypotheses[MAX_COLOURS * LEVELS]
     cdef Step step
     cdef int axes, count, best, next_woken
     cdef double scale  # the square of the HDOP
 
-    def __init__(self, int axes, colours):
+    def __cinit__(self, int axes, colours):
         """`colours` holds (white share, wander shares, wander times in s); the shares are of the variance."""
         if axes not in (1, 2) or not 0 < len(colours) <= MAX_COLOURS:
             raise ValueError(f"a bank has 1 or 2 axes, and 1 to {MAX_COLOURS} colours")
@@ -287,9 +293,6 @@ cdef class Bank:
         for index in range(self.count):
             self.hypotheses[index].colour = &self.colours[index // LEVELS]
             self.hypotheses[index].variance = LEAST_NOISE_M * LEAST_NOISE_M * pow(4, index % LEVELS)
-
-    def __cinit__(self):
-        self.axes = 2
 
     def start(self, double complex fix, double hdop):
         """Forgets all that came before this fix."""
@@ -320,11 +323,12 @@ cdef class Bank:
         """How well the prediction explains a fix, under the hypothesis that does so best for its odds."""
         cdef double[2] z = [fix.real, fix.imag]
         cdef double odds[MOTIONS]
-        cdef double found = -INFINITY
+        cdef double density, found = -INFINITY
         cdef int i
         for i in range(self.count):
             if self.hypotheses[i].awake:
-                found = max(found, self.hypotheses[i].log_odds + weigh(&self.hypotheses[i], z, self.scale, self.axes, odds))
+                density = weigh(&self.hypotheses[i], z, self.scale, self.axes, odds)
+                found = max(found, self.hypotheses[i].log_odds + density)
         return found
 
     def update(self, double complex fix, double error_m):
@@ -359,8 +363,6 @@ cdef class Bank:
         """Gives the next hypothesis in turn the best one's motion."""
         cdef Hypothesis* woken = &self.hypotheses[self.next_woken]
         cdef int motion
-        if not self.count:
-            return
         self.next_woken = (self.next_woken + WAKING_STRIDE) % self.count
         if not woken.awake:
             woken.awake, woken.log_odds = True, WAKING_LOG_ODDS
@@ -393,12 +395,13 @@ cdef class Bank:
         cdef Hypothesis* each
         cdef int i, motion
         memset(&total, 0, sizeof(Moments))
-        self.noise_variance = 0
+        self.noise_variance = self.white_variance = 0
         for i in range(self.count):
             each = &self.hypotheses[i]
             if each.awake:
                 weight = exp(each.log_odds) / total_odds
                 self.noise_variance += weight * self.scale * each.variance
+                self.white_variance += weight * self.scale * each.variance * each.colour.white
                 for motion in range(MOTIONS):
                     to_moments(&each.filters[motion], about, self.axes, &part)
                     add_moments(&total, &part, weight * each.odds[motion])

@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from noctule.edge.gnss import noise
 from noctule.edge.gnss.filter import Estimate, FixFilter
+from noctule.edge.gnss.refiner import INTERVAL_S, ROLE, Refiner
 from noctule.edge.gnss.settings import GnssSettings
+from noctule.edge.inference.settings import InferenceSettings
+
+if TYPE_CHECKING:
+    from noctule.edge.inference.model import Model
 
 SHARED_ERROR = 0.3  # the correlation of two receivers' errors: they see one sky, and miss the same manoeuvres
-UNKNOWN_HEIGHT = Estimate(0j, 0j, 100.0**2, 0.0, 1.0)
+UNKNOWN = Estimate(0j, 0j, 100.0**2, 0.0, 1.0)
 
 
 class Receiver:
@@ -22,9 +30,16 @@ class Receiver:
 class FixTracker:
     """Each receiver has its own filter, and so its own noise, rate and jumps. Their estimates are averaged."""
 
-    def __init__(self, settings: GnssSettings) -> None:
+    def __init__(self, settings: GnssSettings, inference: InferenceSettings | None = None) -> None:
         self.settings = settings
         self.receivers: dict[int, Receiver] = {}
+        self.refiner = Refiner(partial(_load, settings.model or "slstm", inference)) if settings.network else None
+        if self.refiner and settings.model:
+            self.refiner.prepare()  # a user's bundle fails at once
+
+    @property
+    def second(self) -> FixFilter | None:
+        return next((one.level for number, one in self.receivers.items() if number), None)
 
     def add(
         self, t: float, position_m: Sequence[float], quality: int = 1, hdop: float = math.nan, receiver: int = 0
@@ -38,17 +53,32 @@ class FixTracker:
         one.level.step(t, complex(east_m, north_m), hdop, error_m)
         if not math.isnan(up_m):
             one.height.step(t, complex(up_m), hdop, noise.VERTICAL_FACTOR * error_m)
+        if self.refiner and receiver == 0:
+            self.refiner.step(one.level, self.second, self._level_at(t))
         return one
 
     def level_at(self, t: float) -> Estimate:
+        level = self._level_at(t)
+        if self.refiner and self.refiner.correction and t - self.receivers[0].level.t < INTERVAL_S[1]:
+            return replace(level, position=level.position + self.refiner.correction)
+        return level
+
+    def _level_at(self, t: float) -> Estimate:
         return self._fused([one.level for one in self.receivers.values()], t)
 
     def height_at(self, t: float) -> Estimate:
-        filters = [one.height for one in self.receivers.values() if one.height.fixes]
-        return self._fused(filters, t) if filters else UNKNOWN_HEIGHT
+        return self._fused([one.height for one in self.receivers.values()], t)
 
     def _fused(self, filters: list[FixFilter], t: float) -> Estimate:
-        return reduce(_fuse, [each.at(min(t, each.t + self.settings.max_coast_s)) for each in filters])
+        if estimates := [each.at(t) for each in filters if t - each.t <= self.settings.max_coast_s]:
+            return reduce(_fuse, estimates)
+        return replace(UNKNOWN, position=max(filters, key=lambda each: each.t).bank.position)
+
+
+def _load(bundle: Path | str, inference: InferenceSettings | None) -> "Model":
+    from noctule.edge.inference.model import load_model
+
+    return load_model(bundle, ROLE, inference, max_rows=1)
 
 
 def _fuse(a: Estimate, b: Estimate) -> Estimate:

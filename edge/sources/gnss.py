@@ -1,4 +1,4 @@
-"""A satellite receiver's fixes to the track of whatever carries it."""
+"""Satellite receivers' fixes to the track of whatever carries them."""
 
 import math
 
@@ -12,44 +12,69 @@ from noctule.edge.sources.base import Source
 from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.frames import Fix
 
+DAY_S = 86400.0
+MAX_LATE_S = 2.0  # a receiver's clock that goes back further has been reset
+MAX_EARLY_S = 10.0  # and so has one that gains this much on the node's between two fixes
 LEAST_INTERVAL_S = 1e-3
 MAX_ALTITUDE_M = 1e6
 _NOWHERE = (math.nan, math.nan, math.nan)
 
 
 class GnssSource(Source[Fix]):
+    """Spaces the fixes by the receivers' own clock, since the times at which they arrive jitter."""
+
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
-        self._tracker = FixTracker(settings.gnss)
-        self._fixed_at = -math.inf
+        self._tracker = FixTracker(settings.gnss, settings.inference)
+        # The newest fix: when it came, its time on the tracker's clock, and its time of day.
+        self._came_s = self._epoch_s = -math.inf
+        self._utc_s = math.nan
         self._alt = math.nan
         self._dropped = 0
 
     def step(self, t: float, frame: Fix) -> TrackTable | None:
-        if not (abs(frame.lat) <= 90 and abs(frame.lon) <= 360 and t >= self._fixed_at + LEAST_INTERVAL_S):
+        epoch_s, known = self._epoch_of(t, frame.utc_s), self._tracker.receivers.get(frame.receiver)
+        is_new = math.isfinite(epoch_s) and (known is None or epoch_s >= known.level.t + LEAST_INTERVAL_S)
+        if not (is_new and abs(frame.lat) <= 90 and abs(frame.lon) <= 360):
             self._dropped += 1
             return None
+        if epoch_s > self._epoch_s:
+            self._came_s, self._epoch_s, self._utc_s = t, epoch_s, frame.utc_s
         has_alt = abs(frame.alt) <= MAX_ALTITUDE_M
         self._alt = frame.alt if has_alt else self._alt
         east_m, north_m, up_m = self.placement.to_local(frame.lat, frame.lon, self._alt).tolist()
-        receiver = self._tracker.add(t, (east_m, north_m, up_m if has_alt else math.nan), frame.quality, frame.hdop)
-        self._fixed_at = t
-        level, height = self._tracker.level_at(t), self._tracker.height_at(t)
+        position_m = east_m, north_m, up_m if has_alt else math.nan
+        receiver = self._tracker.add(epoch_s, position_m, frame.quality, frame.hdop, frame.receiver)
+        level, height = self._tracker.level_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
         fix, up = receiver.level.measured, receiver.height.measured if has_alt else None
-        measured = _NOWHERE if fix is None else (fix.real, fix.imag, (height.position if up is None else up).real)
-        return _table(level, height, measured, 0.0)
+        if fix is None or len(self._tracker.receivers) > 1:  # two receivers' fixes in turn would look like motion
+            return _table(level, height, _NOWHERE, 0.0)
+        return _table(level, height, (fix.real, fix.imag, (height.position if up is None else up).real), 0.0)
 
     def coast(self, t: float) -> TrackTable:
-        coasting_s = max(t - self._fixed_at, 0.0)
+        coasting_s = max(t - self._came_s, 0.0)
         if coasting_s > self.settings.gnss.max_coast_s:
             return TrackTable(
                 np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros((0, 6, 6)), np.zeros((0, 3)), np.zeros(0)
             )
-        return _table(self._tracker.level_at(t), self._tracker.height_at(t), _NOWHERE, coasting_s)
+        epoch_s = self._epoch_s + coasting_s
+        return _table(self._tracker.level_at(epoch_s), self._tracker.height_at(epoch_s), _NOWHERE, coasting_s)
 
     @property
     def dropped_frames(self) -> int:
         return self._dropped
+
+    @property
+    def network_yielded(self) -> bool:
+        return self._tracker.refiner is not None and self._tracker.refiner.yielded
+
+    def _epoch_of(self, t: float, utc_s: float) -> float:
+        elapsed_s = t - self._came_s
+        if not math.isfinite(elapsed_s):
+            return t
+        gained_s = math.remainder(utc_s - self._utc_s - elapsed_s, DAY_S)  # NaN without a time of day
+        keeps_time = -MAX_LATE_S - elapsed_s <= gained_s <= MAX_EARLY_S
+        return self._epoch_s + elapsed_s + (gained_s if keeps_time else 0.0)
 
 
 def _table(level: Estimate, height: Estimate, measured_m: tuple[float, float, float], coasting_s: float) -> TrackTable:

@@ -14,6 +14,7 @@ RECIPES = {
     "elm": "noctule.export.models.elm:ElmRecipe",
     "tcn-resgru-mha": "noctule.export.models.tcn_resgru_mha:PlotFilterRecipe",
     "tcn-resgru-mha-mmwave": "noctule.export.models.tcn_resgru_mha:PointFilterRecipe",
+    "slstm": "noctule.export.models.slstm:SlstmRecipe",
 }
 # The recipe whose inputs and task a user's own model takes on.
 ROLES = {"filter": "tcn-resgru-mha", "locator": "conv-bilstm", "forecaster": "elm"}

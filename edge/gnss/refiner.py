@@ -1,0 +1,118 @@
+"""The stacked LSTM as a stage of the node: a correction to the filter's position, where the fixes suit it.
+
+The network sees offsets from the filter's estimate, turned into the direction of travel, so it works anywhere.
+"""
+
+import cmath
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from noctule.edge.gnss.filter import Estimate, FixFilter
+
+if TYPE_CHECKING:
+    from noctule.edge.inference.model import Model
+
+ROLE = "fix-refiner"
+PAST_FEATURES, PRESENT_FEATURES = 8, 11
+UNIT_M = 2.0
+INTERVAL_S = (0.9, 1.1)  # between fixes, as in training
+LEAST_JITTER_M = 0.25  # smoother fixes leave nothing to remove
+STEADYING_MPS = 3.0  # below this speed the direction of travel changes slowly
+RANGE_MARGIN = 0.05  # as a share of each feature's range in training
+JUDGED_FIXES = 40
+WORSE_RATIO = 1.05  # of squared errors in predicting the next fix, beyond which the network yields
+
+
+class Features:
+    """Describes each fix of the first receiver, for training and for the node alike."""
+
+    def __init__(self) -> None:
+        self.heading = 1 + 0j
+        self._t = -math.inf
+        self._before = (0j, 0j, 0j, 0.0)
+
+    def read(self, first: FixFilter, second: FixFilter | None, fused: Estimate) -> list[float] | None:
+        """The past features, then the present ones. None, if the network must rest and later start afresh."""
+        bank, fix, dt = first.bank, first.measured, first.t - self._t
+        residual, velocity, acceleration, variance = self._before
+        self._t = first.t
+        self._before = (
+            (fix or fused.position) - fused.position,
+            bank.velocity,
+            bank.acceleration,
+            bank.position_variance,
+        )
+        if fix is None or first.jump or bank.white_variance < LEAST_JITTER_M**2:
+            return None
+        if not INTERVAL_S[0] <= dt <= INTERVAL_S[1]:
+            return None
+        earlier, self.heading = self.heading, cmath.rect(1, cmath.phase(velocity + STEADYING_MPS * self.heading))
+        other, age_s = 0j, -1.0
+        if second is not None and second.measured is not None and 0 <= first.t - second.t <= INTERVAL_S[1]:
+            age_s = first.t - second.t
+            other = second.measured + age_s * fused.velocity - fused.position
+
+        def turned(*vectors: complex) -> list[float]:
+            return [part for each in vectors for part in _parts(each / (UNIT_M * self.heading))]
+
+        return [
+            *turned(residual, UNIT_M * acceleration),
+            math.log1p(abs(velocity)) / 2,
+            4 * cmath.phase(self.heading / earlier),
+            math.log1p(variance / UNIT_M**2),
+            math.log1p(bank.white_variance),
+            *turned(fix - first.expected_fix, first.predicted - fix, fix - fused.position, bank.slow_wander, other),
+            age_s + 1,
+        ]
+
+
+class Refiner:
+    """Runs the network a step for each fix, and judges it by how well it predicts them."""
+
+    def __init__(self, load: Callable[[], "Model"]) -> None:
+        self.correction = 0j
+        self.yielded = True
+        self._features = Features()
+        self._load = load
+        self._model: Model | None = None  # most receivers never need it
+        self._ranges: list[tuple[float, float]] = []
+        self._resting = True
+        self._network_m2 = self._filter_m2 = 0.0
+
+    def step(self, first: FixFilter, second: FixFilter | None, fused: Estimate) -> None:
+        self.correction, self.yielded = 0j, True
+        row = self._features.read(first, second, fused)
+        resting, self._resting = self._resting, row is None
+        if row is None or first.measured is None:
+            return
+        model = self._model or self.prepare()
+        model.inputs["features"][0] = row
+        model.inputs["state"][0] = 0 if resting else model.outputs["next_state"][0]
+        model.run(1)
+        fix_ahead, fix_left, _, _, ahead, left = model.outputs["offsets"][0].tolist()
+        to_world = UNIT_M * self._features.heading
+        miss, kept = first.measured - first.expected_fix, 1 - 1 / JUDGED_FIXES
+        self._filter_m2 = kept * self._filter_m2 + abs(miss) ** 2
+        self._network_m2 = kept * self._network_m2 + abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2
+        familiar = all(low <= value <= high for value, (low, high) in zip(row, self._ranges, strict=True))
+        if familiar and self._network_m2 <= WORSE_RATIO * self._filter_m2:
+            self.correction, self.yielded = complex(ahead, left) * to_world, False
+
+    def prepare(self) -> "Model":
+        """Loads and checks the model."""
+        model = self._load()
+        state = model.inputs["state"].shape[1:] if "state" in model.inputs else (None,)
+        model.require(
+            inputs={"features": (PAST_FEATURES + PRESENT_FEATURES,), "state": state},
+            outputs={"offsets": (6,), "next_state": state},
+        )
+        low, high = model.input_range("features")
+        margin = RANGE_MARGIN * (high - low)
+        self._ranges = list(zip((low - margin).tolist(), (high + margin).tolist(), strict=True))
+        self._model = model
+        return model
+
+
+def _parts(vector: complex) -> tuple[float, float]:
+    return vector.real, vector.imag
