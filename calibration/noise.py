@@ -23,8 +23,9 @@ from noctule.firmware_bridge.frames import Fix, Floats
 log = logging.getLogger(__name__)
 
 LEAST_FIXES, LEAST_DURATION_S = 50, 30.0
-LAGS, TIMES = 40, 20  # on logarithmic grids
+LAGS, TIMES = 40, 16  # on logarithmic grids
 LONGEST_LAG_SHARE = 0.25  # of the log's duration
+REWEIGHTINGS, LEAST_SCALE = 5, 1e-6
 LAG_TOLERANCE = 0.2
 LEAST_PAIRS = 10
 WILD_SPREADS = 10.0  # a fix is left out if it is this many times further from the median than nine tenths of them
@@ -96,7 +97,7 @@ def _static_log(frames: Iterable[tuple[float, Input]]) -> tuple[Floats, Floats, 
 
 def _check_still(times_s: Floats, positions_m: Floats, step_s: float) -> None:
     repeats = np.mean(~np.diff(positions_m, axis=0).any(1))
-    if repeats == 1:
+    if not np.quantile(np.abs(positions_m), 0.99):
         raise NoctuleError("the position never changes; switch off the receiver's static hold, and record again")
     lags_s, halves = _variogram(times_s, positions_m, step_s * np.array(MOTION_LAGS))
     travels = (
@@ -126,8 +127,16 @@ def _variogram(times_s: Floats, positions_m: Floats, lags_s: Floats) -> tuple[Fl
 
 def _fit(lags_s: Floats, observed: Floats) -> tuple[Floats, tuple[float, float], Floats]:
     """The white and the two wandering variances, the two correlation times, and the variogram that they give."""
-    # Relative errors count, and those at long lags less, since the log holds fewer of them.
-    weights = lags_s**-0.25 / np.maximum(observed, 1e-6 * observed.max())
+    # Errors count relative to the fit: relative to the observations, they would favour a fit that is too low.
+    # Long lags count less, since the log holds fewer of them.
+    scale = np.maximum(observed, LEAST_SCALE * observed.max())
+    for _ in range(REWEIGHTINGS):
+        variances, times_s, fitted = _weighted_fit(lags_s, observed, lags_s**-0.25 / scale)
+        scale = np.sqrt(scale * fitted)
+    return variances, times_s, fitted
+
+
+def _weighted_fit(lags_s: Floats, observed: Floats, weights: Floats) -> tuple[Floats, tuple[float, float], Floats]:
     trials = []
     for times_s in itertools.combinations(np.geomspace(lags_s[0], lags_s[-1], TIMES).tolist(), 2):
         shapes = np.column_stack([np.ones(len(lags_s)), *(-np.expm1(-lags_s / time_s) for time_s in times_s)])

@@ -4,7 +4,7 @@ import argparse
 
 from noctule.edge.cli import add_commands
 
-KINDS = ("radar", "mount")
+KINDS = ("radar", "mount", "noise")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

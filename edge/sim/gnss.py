@@ -63,7 +63,7 @@ def manoeuvring_track(
     rng: np.random.Generator, count: int, step_s: float = 1.0, leg_s: tuple[float, float] = LEG_S
 ) -> Floats:
     legs = draw_legs(rng, count * step_s, leg_s)
-    return follow_legs(legs, rng.uniform(*SPEEDS_MPS), rng.uniform(0, 2 * np.pi), step_s * np.arange(count))
+    return follow_legs(legs, rng.uniform(*SPEEDS_MPS), rng.uniform(0, 2 * np.pi), _times_s(count, step_s))
 
 
 def pink_tracks(count: int = 4200, fixes: int = 100, noise_m: float = 2.0, seed: int = 0) -> tuple[Floats, Floats]:
@@ -79,8 +79,8 @@ def track_of(kind: str, rng: np.random.Generator, count: int, step_s: float = 1.
     if kind == "still":
         return np.zeros((count, 2))
     if kind == "legs":
-        return manoeuvring_track(rng, count, step_s) * np.exp(rng.uniform(-1.5, 1.5))
-    return random_motion(kind, count * step_s, rng).at(step_s * np.arange(count))[:, :2]
+        return manoeuvring_track(rng, count, step_s) * math.exp(rng.uniform(-1.5, 1.5))
+    return random_motion(kind, count * step_s, rng).at(_times_s(count, step_s))[:, :2]
 
 
 def varied_tracks(count: int, fixes: int = 100, seed: int = 0) -> tuple[Floats, Floats]:
@@ -113,3 +113,7 @@ def drive(
             if seconds is not None and t >= seconds:
                 return
             yield t, Fix(lat, lon, alt, quality=1, satellites=9, hdop=1.1, geoid_separation_m=47.0), tuple(true)
+
+
+def _times_s(count: int, step_s: float) -> Floats:
+    return np.linspace(0, count * step_s, count, endpoint=False, dtype=np.float64)

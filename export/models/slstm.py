@@ -89,7 +89,7 @@ class Linear(NamedTuple):
 
 def _cell(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
     size = memory.shape[1]
-    keep, write, show = gates[:, : 3 * size].sigmoid().split(size, 1)
+    keep, write, show = gates[:, : 3 * size].sigmoid().chunk(3, 1)
     memory = keep * memory + write * gates[:, 3 * size :].tanh()
     return show * memory.tanh(), memory
 
