@@ -32,7 +32,7 @@ WILD_SPREADS = 10.0  # a fix is left out if it is this many times further from t
 BIAS_MEMORY_S = 6 * 3600.0  # satellites and ionosphere change over hours, so a shorter log hides their bias
 FROZEN_SHARE = 0.8
 # A random walk's variogram grows as the lag, and a moving thing's as its square.
-MOTION_LAGS, MOTION_GROWTH, MOTION_MPS = (2, 8), 8.0, 0.25
+MOTION_LAGS, MOTION_GROWTH, MOTION_MPS = (5, 25), 15.0, 0.25
 MAX_ERROR_M = 300.0
 
 
