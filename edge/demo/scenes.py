@@ -36,7 +36,7 @@ class Scene:
 def _radar(seed: int) -> Scene:
     """Three people in a furnished hall, before a TI radar."""
     moments = (Moment(each.t, ti.encode(each.frame), each.truth) for each in points.walkers(seed=seed, count=3))
-    return Scene(moments, "ti", match_m=1.0)
+    return Scene(moments, "ti", match_m=1.0, settings={"forecast": {"step_s": 0.2}})
 
 
 def _beat(seed: int) -> Scene:

@@ -14,7 +14,7 @@ from noctule.edge.link.payload import unpack_tracks
 from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.frames import Floats
 
-COASTING_S = 0.3  # a frame or two without a measurement is not worth showing
+COASTING_S = 0.6  # a missed frame, or the pause between a tag's packets, is not worth showing
 DECIMALS = 3
 _UNMOVED = (np.eye(3), np.zeros(3))
 

@@ -1,7 +1,7 @@
 // Which part of the world the plan shows: fitted to the scene until the operator drags or zooms.
 
-const MARGIN_PX = 50;
-const SMALLEST_SCENE_M = 4;
+const MARGIN_PX = 70;
+const SMALLEST_SCENE_M = 8;
 
 export class Camera {
   centre = [0, 0];

@@ -6,7 +6,7 @@ const MIN_GRID_PX = 70;
 const MAX_DETAILED_TRACKS = 150; // beyond this, labels and ellipses only hide each other
 
 export function drawPlan(camera, view) {
-  camera.frame([...view.nodes.flatMap(outline), ...view.tracks.map((track) => track.position)]);
+  camera.frame([...view.nodes, ...view.tracks].map((each) => each.position).concat(view.overlay.anchors ?? []));
   const context = freshContext(camera.canvas);
   const gridM = drawGrid(context, camera);
   for (const node of view.nodes) drawNode(context, camera, node, view.nodes.length <= MAX_DETAILED_TRACKS / 5);
