@@ -51,13 +51,13 @@ class Settings(Section, frozen=True):
 
 
 def load_settings(
-    files: Iterable[Path] = (), flags: Mapping[str, Any] | None = None, base: Mapping[str, Any] | None = None
+    files: Iterable[Path | str] = (), flags: Mapping[str, Any] | None = None, base: Mapping[str, Any] | None = None
 ) -> Settings:
     """Layers `base`, the files in order, then `flags`, whose `None` values mean "not given"."""
     merged: dict[str, Any] = {}
     _merge(merged, base or {})
     for path in files:
-        _merge(merged, _read(path))
+        _merge(merged, _read(Path(path)))
     _merge(merged, flags or {})
     return convert(merged, Settings)
 

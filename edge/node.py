@@ -4,7 +4,7 @@ import os
 import select
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 import msgspec
@@ -18,7 +18,7 @@ from noctule.edge.predictions import Prediction
 from noctule.edge.sensors import SensorSlot
 from noctule.edge.status import Trouble
 from noctule.edge.watchdog import feed_watchdog
-from noctule.firmware_bridge.frames import BeatFrame, PointFrame, RssiReading
+from noctule.firmware_bridge.frames import BeatFrame, PointFrame
 
 ANNOUNCE_INTERVAL_S = 1.0
 COAST_AFTER_S = 1.2  # longer than a 1 Hz receiver's pause
@@ -26,11 +26,10 @@ MAX_BEHIND_S = 0.5  # spent on frames that came together, after which only the n
 
 
 class Node:
-    """A context manager. `observer` sees every input with its time, after the pipeline has."""
+    """A context manager. `observers` are links within the program, served beside those in the settings."""
 
-    def __init__(self, settings: Settings, observer: Callable[[float, Input], None] | None = None) -> None:
+    def __init__(self, settings: Settings, observers: Sequence[Link] = ()) -> None:
         self.pipeline = Pipeline(settings)
-        self._observer = observer
         self._started_s = time.monotonic()
         self._context = LinkContext(
             settings.link,
@@ -44,6 +43,7 @@ class Node:
         self._skipped = self._skipped_before = 0
         with ExitStack() as opening:
             self._links = [opening.enter_context(closing(open_link(url, self._context))) for url in settings.link.urls]
+            self._links += observers
             self._sensors = [
                 opening.enter_context(closing(SensorSlot(sensor, index, wait=settings.node.wait)))
                 for index, sensor in enumerate(settings.sensors)
@@ -89,14 +89,11 @@ class Node:
                 self._skipped += 1
             else:
                 self._report(self.pipeline.step(t, frame), now_s)
-            if self._observer is not None:
-                self._observer(t, frame)
 
     def _forward(self, frames: Sequence[tuple[float, Input]]) -> None:
-        for _, frame in frames:
-            if isinstance(frame, RssiReading):
-                for link in self._links:
-                    link.forward(frame)
+        for link in self._links:
+            for t, frame in frames:
+                link.forward(t, frame)
 
     def _report(self, predictions: list[Prediction], now_s: float) -> None:
         for prediction in predictions:

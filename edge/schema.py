@@ -59,5 +59,10 @@ def _keys(info: Any, prefix: str = "") -> list[str]:
     if isinstance(info, msgspec.inspect.StructType):
         names = [(prefix + field.encode_name, field.type) for field in info.fields]
         return [key for name, inner in names for key in (name, *_keys(inner, f"{name}."))]
+    return [key for each in inner_types(info) for key in _keys(each, prefix)]
+
+
+def inner_types(info: Any) -> list[Any]:
+    """What a union, list or table of msgspec's type information may hold."""
     inner = getattr(info, "item_type", None) or getattr(info, "value_type", None)
-    return [key for each in getattr(info, "types", [inner] if inner else []) for key in _keys(each, prefix)]
+    return list(getattr(info, "types", [inner] if inner else []))

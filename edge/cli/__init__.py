@@ -12,14 +12,14 @@ from importlib import import_module
 
 from noctule.firmware_bridge.errors import NoctuleError
 
-COMMANDS = {
-    name: f"noctule.edge.cli.{name}" for name in ("demo", "run", "ground", "decode", "track", "replay", "verify")
-}
+_OWN = ("demo", "run", "ground", "doctor", "settings", "decode", "track", "replay", "check", "verify", "bench")
+COMMANDS = {name: f"noctule.edge.cli.{name}" for name in _OWN}
 EXTRAS = {
     "scipy": "calibrate",
     "matplotlib": "calibrate",
     "torch": "export",
     "paho": "mqtt",
+    "dpkt": "raw",
     "tqdm": "export",
     "onnx": "export",
     "onnxscript": "export",

@@ -46,8 +46,9 @@ def _listen(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _play(args: argparse.Namespace, settings: Settings) -> None:
-    from noctule.edge.ground.playback import Playback, read_run
+    from noctule.edge.ground.playback import Playback
     from noctule.edge.ground.server import serve
+    from noctule.edge.runs import read_run
 
     with serve(Playback(read_run(args.file, settings)), args.host, args.port) as address:
         log.info("the page is at %s", address)

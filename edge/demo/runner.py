@@ -19,6 +19,7 @@ from noctule.edge.dsp.isvmd import isvmd
 from noctule.edge.ground.server import serve
 from noctule.edge.ground.station import TICK_S, Station
 from noctule.edge.link import payload
+from noctule.edge.link.base import Link
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.measurements import Input
 from noctule.edge.node import Node
@@ -28,17 +29,17 @@ from noctule.firmware_bridge.frames import BeatFrame, PointFrame
 log = logging.getLogger(__name__)
 
 MAX_MODES_SHOWN = 6
-GIVE_UP_S = 5.0  # on frames that were played and never heard
 
 
-class Demo:
+class Demo(Link):
+    """It is also a link of the node, to learn when each frame was heard."""
+
     def __init__(self, scene: Scene, seconds: float) -> None:
         self._scene, self._seconds = scene, seconds
         self._moments: list[Moment] = []  # those that were played
         self._node_times: list[float] = []  # at which the node heard each
         self._frame: Input | None = None
         self._received: list[bytes] = []
-        self._played_all = False
 
     def run(self, *, headless: bool) -> str:
         """Returns the errors against truth, also when it is interrupted."""
@@ -53,23 +54,18 @@ class Demo:
             device = stack.enter_context(FakeDevice(self._wire(), protocol=self._scene.protocol))
             flags = {"node": {"name": "demo"}, "sensor": {"port": device.port}, "link": {"urls": [f"udpout:{address}"]}}
             settings = load_settings(flags=flags, base=msgspec.to_builtins(self._scene.settings))
-            node = stack.enter_context(Node(settings, self._hear))
-            while not self._finished(node.now_s()):
+            node = stack.enter_context(Node(settings, observers=[self]))
+            while not device.wait(0):
                 node.turn()
             time.sleep(TICK_S)  # for the last reports to land
         return summary(self._moments[: len(self._node_times)], self._node_times, self._received, self._scene.match_m)
-
-    def _finished(self, now_s: float) -> bool:
-        heard_s = self._node_times[-1] if self._node_times else 0.0
-        return self._played_all and (len(self._node_times) == len(self._moments) or now_s - heard_s > GIVE_UP_S)
 
     def _wire(self) -> Iterator[tuple[float, bytes]]:
         for moment in itertools.takewhile(lambda each: each.t < self._seconds, self._scene.moments):
             self._moments.append(moment._replace(wire=b""))
             yield moment.t, moment.wire
-        self._played_all = True
 
-    def _hear(self, t: float, frame: Input) -> None:
+    def forward(self, t: float, frame: Input) -> None:
         self._node_times.append(t)
         self._frame = frame
 

@@ -33,9 +33,10 @@ class Scene:
     anchors_m: list[list[float]] = field(default_factory=list)
 
 
-def _radar(seed: int) -> Scene:
-    """Three people in a furnished hall, before a TI radar."""
-    moments = (Moment(each.t, ti.encode(each.frame), each.truth) for each in points.walkers(seed=seed, count=3))
+def radar_scene(seed: int, count: int = 3, points_each: float = 6.0) -> Scene:
+    """People in a furnished hall, before a TI radar."""
+    walk = points.walkers(seed=seed, count=count, points_each=points_each)
+    moments = (Moment(each.t, ti.encode(each.frame), each.truth) for each in walk)
     return Scene(moments, "ti", match_m=1.0, settings={"forecast": {"step_s": 0.2}})
 
 
@@ -83,4 +84,4 @@ def _gnss(seed: int) -> Scene:
     return Scene(moments, "nmea", match_m=20.0, settings={"pose": {"origin": gnss.ORIGIN}})
 
 
-SCENES: dict[str, Callable[[int], Scene]] = {"radar": _radar, "beat": _beat, "rssi": _rssi, "gnss": _gnss}
+SCENES: dict[str, Callable[[int], Scene]] = {"radar": radar_scene, "beat": _beat, "rssi": _rssi, "gnss": _gnss}

@@ -1,45 +1,18 @@
 """A finished run, which can be viewed at any of its times."""
 
-import logging
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable
 
-from noctule.edge.config import Settings
 from noctule.edge.ground.picture import TRACK_EXPIRY_S, Picture, Sighting
 from noctule.edge.ground.view import View, view
-from noctule.edge.inputs import read_inputs
 from noctule.edge.link import payload
 from noctule.edge.link.outbox import Outbox
-from noctule.edge.pipeline import Pipeline
-from noctule.edge.predictions import Prediction, from_json
+from noctule.edge.predictions import Prediction
 from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.errors import NoctuleError
 
-log = logging.getLogger(__name__)
-
-_PREDICTION_START = re.compile(rb'{"t":[^,]+,"origin":')
 MAX_PAYLOADS = 5_000_000  # about a gigabyte
 MIN_INTERVAL_S = 0.04  # no page shows more
-
-
-def read_run(path: Path, settings: Settings) -> Iterator[tuple[Prediction, NodeStatus]]:
-    """From the JSON Lines that a node printed, or by tracking any file that `noctule track` takes."""
-    with path.open("rb") as file:
-        if _PREDICTION_START.match(file.peek()):
-            for number, line in enumerate(file, 1):
-                try:
-                    prediction, _ = from_json(line)
-                except ValueError as error:
-                    log.warning("%s, line %d is left out: %s", path, number, error)
-                    continue
-                origin = prediction.world.origin if prediction.world else None
-                yield prediction, NodeStatus(path.stem, 0, prediction.t, origin=origin)
-            return
-    pipeline = Pipeline(settings)
-    for prediction in pipeline.run(read_inputs(path, settings)):
-        yield prediction, pipeline.status(path.stem, 0, prediction.t)
 
 
 class Playback:

@@ -9,7 +9,6 @@ from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
 from noctule.edge.predictions import Prediction
 from noctule.edge.status import NodeStatus
-from noctule.firmware_bridge.frames import RssiReading
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +45,8 @@ class Link:
     def announce(self, status: NodeStatus, now_s: float) -> None:
         pass
 
-    def forward(self, reading: RssiReading) -> None:
-        """Passes on a reading of the node's own gateways."""
+    def forward(self, t: float, frame: Input) -> None:
+        """Is offered each frame of the node's own sensors, after the pipeline has seen it."""
 
     def close(self) -> None:
         pass

@@ -32,9 +32,9 @@ class MqttLink(Link):
         self.down = self._broker.down
         self._broker.publish("status", msgspec.json.encode(status))
 
-    def forward(self, reading: RssiReading) -> None:
-        if self._settings.send_rssi:
-            self._broker.publish("rssi", pack_reading(reading))
+    def forward(self, t: float, frame: Input) -> None:
+        if self._settings.send_rssi and isinstance(frame, RssiReading):
+            self._broker.publish("rssi", pack_reading(frame))
 
     def close(self) -> None:
         self._broker.close()

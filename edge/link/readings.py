@@ -48,9 +48,9 @@ class RssiLink(ChannelLink):
             raise NoctuleError(f"link {url.text!r}: readings travel over udpout, udpin or MQTT")
         super().__init__(url, context)
 
-    def forward(self, reading: RssiReading) -> None:
-        if self.channel.url.transport == "udpout":
-            self.channel.write(pack_reading(reading))
+    def forward(self, t: float, frame: Input) -> None:
+        if self.channel.url.transport == "udpout" and isinstance(frame, RssiReading):
+            self.channel.write(pack_reading(frame))
 
     def receive(self, data: bytes, now_s: float) -> list[tuple[float, Input]]:
         reading = unpack_reading(data)

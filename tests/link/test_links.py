@@ -174,7 +174,7 @@ def test_readings_cross_between_nodes_and_junk_is_counted():
     port, reading = free_port(), RssiReading("007", "e78f", -71.0, (1.0, 2.0, 3.0))
     with link_to(f"rssi+udpin:127.0.0.1:{port}") as hub, link_to(f"rssi+udpout:127.0.0.1:{port}") as anchor:
         anchor.channel.write(b'{"anchor": 5}')
-        anchor.forward(reading)
+        anchor.forward(0, reading)
         assert eventually(lambda: hub.service(3.0)) == [(3.0, reading)]
         assert hub.bad_frames == 1
 

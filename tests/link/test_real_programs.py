@@ -117,7 +117,7 @@ def test_readings_cross_a_broker_with_tls_and_a_password_and_strangers_do_not(mo
         link("wrong password", password_file=users) as refused,
         link("unknown authority", ca_file=None) as distrustful,
     ):
-        assert eventually(lambda: anchor.forward(reading) or hub.service(2.0))[0] == (2.0, reading)
+        assert eventually(lambda: anchor.forward(0, reading) or hub.service(2.0))[0] == (2.0, reading)
         assert anchor.service(2.0) == []
         for stranger in (refused, distrustful):
             assert eventually(lambda: stranger.announce(NodeStatus("x", 1, 0), 0) or stranger.down)  # noqa: B023

@@ -1,0 +1,42 @@
+"""Compare a recording's tracks, or a node's printed output, with stored results; exit 1 on a regression."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.firmware_bridge.errors import NoctuleError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a recording, a table, or a node's JSON Lines")
+    parser.add_argument("results", type=Path, metavar="RESULTS.jsonl", help="from --store or `noctule track`")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--store", action="store_true", help="write the results, replacing earlier ones")
+    mode.add_argument("--live", action="store_true", help="play the recording into a node, at true timing")
+    parser.add_argument("--within", type=float, metavar="M", help="how far a track may move (0.01 m; 0.3 m if live)")
+    parser.add_argument("--differing", type=float, metavar="SHARE", help="of lines that may differ (0; 0.1 if live)")
+    add_settings_flags(parser)
+    add_rate_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from noctule.edge.runs import read_run
+    from noctule.edge.testing import loop, results
+
+    settings = settings_from(args)
+    tracked = (prediction for prediction, _ in read_run(args.file, settings))
+    if args.store:
+        if args.results.exists():
+            results.read_results(args.results)  # so that swapped arguments cannot cost a recording
+        results.write_results(args.results, tracked)
+        return 0
+    given = {"distance_m": args.within, "differing_share": args.differing}
+    given = {name: value for name, value in given.items() if value is not None}
+    if not all(value >= 0 for value in given.values()):
+        raise NoctuleError("--within and --differing cannot be negative")
+    tolerance = dataclasses.replace(results.LIVE if args.live else results.Tolerance(), **given)
+    expected = results.read_results(args.results)
+    verdict = results.compare(loop.run_in_the_loop(args.file, settings) if args.live else tracked, expected, tolerance)
+    print(f"{'passed' if verdict.passed else 'FAILED'}: {verdict.text}")
+    return 0 if verdict.passed else 1

@@ -1,0 +1,1 @@
+"""Regression tests with recorded frames in the loop."""
