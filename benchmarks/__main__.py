@@ -10,6 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 PAGES = HERE.parent / "docs/results"
 
+sys.path.append(str(HERE.parent / "tests"))  # scores and references are shared with the tests
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"
 

@@ -1,10 +1,12 @@
 """Timing and tables, shared by all topics."""
 
 import os
+import sys
 import time
 import timeit
 from pathlib import Path
 
+NOCTULE = Path(sys.executable).with_name("noctule")
 RECORDINGS = Path(os.environ.get("NOCTULE_RECORDINGS", Path(__file__).parents[2] / "shared/data"))
 
 
