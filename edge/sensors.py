@@ -2,29 +2,45 @@
 
 import logging
 import math
+import threading
+from collections.abc import Collection
 
-from noctule.firmware_bridge.errors import SensorLostError
+from noctule.firmware_bridge.discovery import PortFinder
+from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.frames import Frame
-from noctule.firmware_bridge.sensor import SerialSensor
+from noctule.firmware_bridge.sensor import SerialSensor, Tap
 from noctule.firmware_bridge.settings import SensorSettings
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
+OPENING_LOOK_S = 0.05
 
 
 class SensorSlot:
-    def __init__(self, settings: SensorSettings, index: int, *, wait: bool) -> None:
-        """A sensor that is absent at the start is an error unless `wait`."""
-        self._settings, self._index = settings, index
-        self._sensor = None if wait else SerialSensor(settings, index)
-        self._retry_s = -math.inf
+    """Without a port in the settings it searches those that are not `taken`.
+
+    A sensor that is absent at the start is an error unless `wait`. Later attempts run beside the node's loop, as a
+    search or a radar's start takes seconds.
+    """
+
+    def __init__(
+        self, settings: SensorSettings, index: int, *, wait: bool, taken: Collection[str] = (), tap: Tap | None = None
+    ) -> None:
+        self._finder = PortFinder(settings, taken)
+        self._searches = settings.port is None
+        self._index, self._tap = index, tap
+        self._due_s = -math.inf
         self._earlier_bad_frames = 0
-        self._absence: str | None = None
+        self._trouble: str | None = None
+        self._opening: threading.Thread | None = None
+        self._outcome: SerialSensor | Exception | None = None
+        self._sensor = None if wait else self._open()
+        self._has_run = not wait
 
     @property
     def deadline_s(self) -> float:
-        return self._retry_s if self._sensor is None else self._sensor.deadline_s
+        return self._due_s if self._sensor is None else self._sensor.deadline_s
 
     @property
     def bad_frames(self) -> int:
@@ -39,18 +55,64 @@ class SensorSlot:
 
     def service(self, now_s: float) -> list[tuple[float, Frame]]:
         try:
-            if self._sensor is not None:
-                return self._sensor.read(now_s)
-            self._sensor, self._absence = SerialSensor(self._settings, self._index), None
-            log.info("%s: opened", self._sensor.name)
-        except SensorLostError as error:
-            if str(error) != self._absence:
-                log.warning("%s; waiting for it", error)
-            self._absence, self._retry_s = str(error), now_s + RETRY_S
-            self.close()
-        return []
+            return self._reopen(now_s) if self._sensor is None else self._read(self._sensor, now_s)
+        except (NoctuleError, OSError) as error:
+            # A radar that once took its profile and now refuses it needs a reset, which the node can wait for.
+            if not (self._has_run or isinstance(error, SensorLostError)):
+                raise
+            self._say(f"{error}; waiting for it")
+            self._due_s = now_s + RETRY_S
+            self._drop()
+            return []
 
     def close(self) -> None:
+        self._drop()
+        if isinstance(self._outcome, SerialSensor):
+            self._outcome.close()
+
+    def _read(self, sensor: SerialSensor, now_s: float) -> list[tuple[float, Frame]]:
+        frames = sensor.read(now_s)
+        if sensor.problem and self._searches:
+            raise SensorLostError(f"{sensor.name}: {sensor.problem}")
+        if sensor.problem:
+            self._say(f"{sensor.name}: {sensor.problem}; `noctule doctor` may say why")
+        elif self._trouble and frames:
+            log.info("%s: %s frames are arriving", sensor.name, sensor.protocol)
+            self._trouble = None
+        return frames
+
+    def _reopen(self, now_s: float) -> list[tuple[float, Frame]]:
+        self._due_s = now_s + OPENING_LOOK_S
+        if self._opening is None:
+            self._opening = threading.Thread(target=self._try_to_open, name="sensor-opener", daemon=True)
+            self._opening.start()
+        elif not self._opening.is_alive():
+            outcome, self._outcome, self._opening = self._outcome, None, None
+            if isinstance(outcome, Exception):
+                raise outcome
+            self._sensor, self._has_run = outcome, True
+        return []
+
+    def _try_to_open(self) -> None:
+        try:
+            self._outcome = self._open()
+        except Exception as error:
+            self._outcome = error
+
+    def _open(self) -> SerialSensor:
+        settings = self._finder.locate()
+        sensor = SerialSensor(settings, self._index, self._tap)
+        if self._searches:
+            started = f", started with {settings.cfg}" if settings.command_port else ""
+            log.info("found a %s sensor on %s%s", sensor.protocol, sensor.name, started)
+        return sensor
+
+    def _say(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            log.warning("%s", trouble)
+        self._trouble = trouble
+
+    def _drop(self) -> None:
         if self._sensor is not None:
             self._earlier_bad_frames = self.bad_frames
             self._sensor.close()

@@ -55,6 +55,8 @@ class TiFirmware(Firmware):
             reply = "Skipped"
         elif not (name.isascii() and name.isalnum()):
             reply = f"'{name}' is not recognized as a CLI command"
+        elif name == "version":
+            reply = "Platform                : xWR68xx\n\rmmWave SDK Version      : 03.06.00.00\n\rDone"
         elif name == "sensorStop" and not self.running:
             reply = "Ignored: Sensor is already stopped\n\rDone"
         else:

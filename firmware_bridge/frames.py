@@ -83,4 +83,11 @@ class Fix:
     receiver: int = 0  # which of the node's sensors gave it
 
 
+@dataclass(slots=True)
+class AutopilotBytes:
+    """One whole MAVLink frame, as a recording holds it beside the sensors' frames."""
+
+    data: bytes
+
+
 Frame: TypeAlias = PointFrame | BeatFrame | RssiReading | Fix

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import serial
@@ -12,8 +13,6 @@ WRITE_TIMEOUT_S = 1.0
 _REASONS = {
     errno.ENOENT: "no such port; plug the sensor in, or see what `noctule doctor` finds",
     errno.EACCES: "permission denied; join the group dialout (sudo usermod -aG dialout $USER) and log in again",
-    errno.EBUSY: "in use by another program, such as ModemManager or a second node",
-    errno.EAGAIN: "in use by another program, such as a second node",
 }
 
 
@@ -26,5 +25,17 @@ def open_port(name: str, baud: int) -> serial.Serial:
     except (ValueError, OverflowError):
         raise NoctuleError(f"{name}: cannot run at {baud} baud") from None
     except OSError as error:
+        if error.errno in (errno.EBUSY, errno.EAGAIN):
+            raise SensorLostError(f"{name}: in use by {holder(name) or 'another program'}") from None
         reason = _REASONS.get(error.errno, os.strerror(error.errno)) if error.errno else "not a working serial port"
         raise SensorLostError(f"{name}: {reason}") from None
+
+
+def holder(name: str) -> str | None:
+    """The program that has a port open, as far as this user may see."""
+    device = os.path.realpath(name)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if any(str(descriptor.readlink()) == device for descriptor in (process / "fd").iterdir()):
+                return f"{(process / 'comm').read_text().strip()} (process {process.name})"
+    return None

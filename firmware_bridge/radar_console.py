@@ -1,5 +1,6 @@
 """The start-up dialogue on a TI radar's command port."""
 
+import logging
 import re
 import time
 
@@ -7,6 +8,8 @@ import serial
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, RadarProfile
+
+log = logging.getLogger(__name__)
 
 WAKE_TRIES = 3
 WAKE_S = 0.4
@@ -16,77 +19,88 @@ FAST_CONSOLE_BAUD = 1250000
 CHARACTER_S = 0.001  # above its usual rate, the low-power console drops characters that come any closer
 MAX_ANSWER_BYTES = 4096
 ENDING_BYTES = 40
+MAX_QUOTED_LENGTH = 200
+MAX_HEARD_BYTES = 1 << 20
+NEWER_COMMANDS = ("calibData", "bpmCfg")  # some builds need them and the others do not know them
 _VERDICT = re.compile(rb"(Done|Error -?\d+|is not recognized as a CLI command|Skipped)[\r\n]\Z")
 _PROMPT = re.compile(rb">\Z")
 
 
 class RadarConsole:
-    def __init__(self, port: serial.Serial, profile: RadarProfile) -> None:
+    def __init__(self, port: serial.Serial) -> None:
         self._port = port
-        self._profile = profile
+        self.heard = bytearray()  # frames, if the port turns out to carry nothing else
         port.timeout = PROMPT_S
 
-    def stop(self) -> bool:
-        """Stops the radar, at whichever rate it listens. False if nothing answers as a radar does."""
-        profile = self._profile
-        bauds = (CONSOLE_BAUD, profile.data_baud, FAST_CONSOLE_BAUD) if profile.low_power else (CONSOLE_BAUD,)
-        command = "sensorStop 0" if profile.low_power else "sensorStop"
-        return any(self._wake(baud, command) for baud in dict.fromkeys(bauds))
+    def version(self) -> str | None:
+        """The radar's banner, or None if nothing answers as a radar does. It changes nothing."""
+        return self._wake("version", (CONSOLE_BAUD, FAST_CONSOLE_BAUD))
 
-    def configure(self) -> None:
+    def stop(self, profile: RadarProfile) -> bool:
+        """Stops the radar, at whichever rate it listens. False if nothing answers as a radar does."""
+        if profile.low_power:
+            return bool(self._wake("sensorStop 0", (CONSOLE_BAUD, profile.data_baud, FAST_CONSOLE_BAUD)))
+        return bool(self._wake("sensorStop", (CONSOLE_BAUD,)))
+
+    def configure(self, profile: RadarProfile) -> None:
         """Sends a stopped radar the whole profile, but for its start."""
-        if not self._profile.low_power:
+        if not profile.low_power:
             self._ask("flushCfg", ANSWER_S)  # many profiles leave it out, and some firmware lacks it
-        for command in self._profile.commands:
+        for command in profile.commands:
             name = command.split()[0]
             if name == "baudRate":
                 self._send(command)  # the answer comes at the new rate, garbled
                 self._port.flush()
-                if not self._wake(self._profile.data_baud, "sensorStop 0"):
+                if not self._wake("sensorStop 0", (profile.data_baud,)):
                     raise NoctuleError(f"{self._port.name}: the radar no longer answers after '{command}'")
             elif name not in ("sensorStop", "flushCfg", "sensorStart"):
                 self._require(command)
 
-    def start(self) -> None:
+    def start(self, profile: RadarProfile) -> None:
         """Reads nothing past the answer, as frames may follow it on this port."""
-        given = [command for command in self._profile.commands if command.split()[0] == "sensorStart"]
-        self._require((given or ["sensorStart 0 0 0 0"])[-1] if self._profile.low_power else "sensorStart")
+        lines = {command.split()[0]: command for command in profile.commands}
+        if profile.low_power:
+            self._require(lines.get("sensorStart", "sensorStart 0 0 0 0"))
+        else:
+            self._require("sensorStart", "" if "calibData" in lines else "SDK 3.5 and later need 'calibData 0 0 0'")
 
-    def _wake(self, baud: int, command: str) -> bool:
+    def _wake(self, command: str, bauds: tuple[int, ...]) -> str | None:
         """Junk in the radar's line buffer spoils the first command, so an empty line goes ahead of each try."""
-        self._port.baudrate = baud
-        for _ in range(WAKE_TRIES):
-            self._send("")
-            self._read_until(_PROMPT, PROMPT_S)
-            answer = self._ask(command, WAKE_S)
-            if answer and not (command in answer and _has_verdict(answer)):
-                self._read_until(_VERDICT, WAKE_S)  # that was the answer to the junk; let ours pass too
-            elif answer:
-                return True
-        return False
+        for baud in dict.fromkeys(bauds):
+            self._port.baudrate = baud
+            for _ in range(WAKE_TRIES):
+                self._send("")
+                self._read_until(_PROMPT, PROMPT_S)
+                answer = self._ask(command, WAKE_S)
+                if _has_verdict(answer) and command not in answer:  # that answered the junk
+                    answer = self._read_answer(command, WAKE_S) or answer
+                if _has_verdict(answer) and (command in answer or answer.endswith("Done")):
+                    return answer
+        return None
 
-    def _require(self, command: str) -> None:
-        answer = self._ask(command, ANSWER_S)
-        if "not recognized" in answer and f"'{command.split()[0]}'" not in answer:
+    def _require(self, command: str, advice: str = "") -> None:
+        name, answer = command.split()[0], self._ask(command, ANSWER_S)
+        if "not recognized" in answer and f"'{name}'" not in answer:
             answer = self._ask(command, ANSWER_S)  # garbled on its way
         if answer.endswith("Done") and "Ignored" not in answer and "Error" not in answer:
             return
-        said = " ".join(answer.rpartition(command)[2].split())
-        problem = f"answered '{said[-200:]}'" if said else "did not answer"
-        raise NoctuleError(f"{self._port.name}: the radar {problem} to '{command}'{self._advice(command, said)}")
-
-    def _advice(self, command: str, said: str) -> str:
+        said = " ".join(answer.split(command, 1)[-1].split())[-MAX_QUOTED_LENGTH:]
+        reaction = f'answered "{said}"' if said else "did not answer"
+        problem = f"{self._port.name}: the radar {reaction} to '{command}'"
         if "not recognized" in said:
-            return "; the profile is for other firmware, or the line is misspelt"
-        if not said or "Exception" in said:
-            return "; reset the board, as it halts if channelCfg, adcCfg or lowPower change after its first start"
-        lacks_calibration = not any(line.startswith("calibData") for line in self._profile.commands)
-        if command == "sensorStart" and lacks_calibration:
-            return "; SDK 3.5 and later also need the line 'calibData 0 0 0'"
-        return ""
+            if name in NEWER_COMMANDS:
+                log.info("%s; going on without it", problem)
+                return
+            advice = "the profile is for other firmware, or the line is misspelt"
+        elif not _has_verdict(said):
+            advice = "reset the board, as it halts if channelCfg, adcCfg or lowPower change after its first start"
+        raise NoctuleError(f"{problem}; {advice}" if advice else problem)
 
     def _ask(self, command: str, timeout_s: float) -> str:
         self._send(command)
+        return self._read_answer(command, timeout_s)
+
+    def _read_answer(self, command: str, timeout_s: float) -> str:
         answer = self._read_until(_VERDICT, timeout_s)
         if not command.startswith("sensorStart"):
             self._read_until(_PROMPT, PROMPT_S)
@@ -102,10 +116,11 @@ class RadarConsole:
             time.sleep(CHARACTER_S)
 
     def _read_until(self, ending: re.Pattern[bytes], timeout_s: float) -> bytes:
-        deadline_s, text = time.monotonic() + timeout_s, b""
-        while not ending.search(text[-ENDING_BYTES:]) and time.monotonic() < deadline_s:
-            text = text[-MAX_ANSWER_BYTES:] + self._port.read(1)
-        return text
+        del self.heard[:-MAX_HEARD_BYTES]
+        deadline_s, heard, start = time.monotonic() + timeout_s, self.heard, len(self.heard)
+        while not ending.search(heard, max(start, len(heard) - ENDING_BYTES)) and time.monotonic() < deadline_s:
+            heard += self._port.read(1)
+        return bytes(heard[start:][-MAX_ANSWER_BYTES:])
 
 
 def _has_verdict(answer: str) -> bool:

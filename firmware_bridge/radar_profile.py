@@ -8,6 +8,7 @@ from pathlib import Path
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Sweep
 
+SHIPPED_PROFILES = Path(__file__).with_name("profiles")
 LIGHT_MPS = 299_792_458.0
 MAX_PROFILE_BYTES = 1 << 18
 MAX_COMMAND_LENGTH = 254
@@ -96,7 +97,9 @@ class RadarProfile:
 
 
 def read_profile(path: Path | str) -> RadarProfile:
-    with Path(path).open("rb") as file:
+    """Reads a .cfg file or, where there is none of that name, the shipped profile that has it."""
+    shipped = SHIPPED_PROFILES / f"{Path(path).name}.cfg"
+    with (shipped if not Path(path).exists() and shipped.is_file() else Path(path)).open("rb") as file:
         content = file.read(MAX_PROFILE_BYTES + 1)
     try:
         if len(content) > MAX_PROFILE_BYTES:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from noctule.firmware_bridge.clocks import ASSUMED_PERIOD_S, counted_times, frame_number, shown_period_s, stamped_times
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
@@ -15,17 +16,32 @@ from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.settings import SensorSettings
 from noctule.firmware_bridge.stream import stated_period_s
 
+if TYPE_CHECKING:
+    from noctule.firmware_bridge.mcap_reader import Recording
+
 log = logging.getLogger(__name__)
 
+MCAP_MAGIC = b"\x89MCAP0\r\n"
 BLOCK_BYTES = 1 << 15
 MAX_TEXT_PREAMBLE_BYTES = 1 << 16
 MAX_BINARY_PREAMBLE_BYTES = 1 << 20
 PERIOD_FRAMES = 32  # that are read ahead to learn the frame period
 
 
-def read_capture(path: Path | str, settings: SensorSettings | None = None) -> "Capture":
+def read_capture(path: Path | str, settings: SensorSettings | None = None) -> "Capture | Recording":
     """Raises `UnknownCaptureError` if no protocol is named, and none is recognised near the file's start."""
+    if is_mcap(Path(path)):
+        from noctule.firmware_bridge.mcap_reader import Recording
+
+        return Recording(Path(path))
     return Capture(Path(path), settings or SensorSettings())
+
+
+def is_mcap(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MCAP_MAGIC)) == MCAP_MAGIC
 
 
 class Capture:

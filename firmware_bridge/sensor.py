@@ -3,22 +3,17 @@
 import logging
 import os
 import termios
-import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import cycle
 from math import inf
 from typing import Protocol
 
-import serial
-
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.frames import Frame
-from noctule.firmware_bridge.ports import open_port
-from noctule.firmware_bridge.profile_checks import check_profile
 from noctule.firmware_bridge.protocols import COMMON_BAUDS, urad
-from noctule.firmware_bridge.radar_console import RadarConsole
-from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, RadarProfile, read_profile
+from noctule.firmware_bridge.radar_profile import RadarProfile, read_profile
 from noctule.firmware_bridge.settings import SensorSettings
+from noctule.firmware_bridge.startup import URAD_REPLY_S, start_sensor
 from noctule.firmware_bridge.stream import Stream, stated_period_s
 
 log = logging.getLogger(__name__)
@@ -26,8 +21,6 @@ log = logging.getLogger(__name__)
 TTY_BUFFER_BYTES = 4095
 MAX_READS = 64
 SILENT_FRAMES = 5
-REPLY_S = 0.5
-URAD_TRIES = 3
 BAUD_DWELL_S = 1.2  # longer than a 1 Hz receiver's pause
 PLAIN_TEXT = bytes(range(32, 127)) + b"\r\n\t"
 PORT_ERRORS = (OSError, termios.error)
@@ -36,14 +29,16 @@ PORT_ERRORS = (OSError, termios.error)
 class Tap(Protocol):
     """Gets all that is needed to decode a sensor's frames again, as a recorder does."""
 
-    def sensor_opened(self, index: int, settings: SensorSettings, profile: RadarProfile | None) -> None: ...
+    def sensor_opened(
+        self, index: int, now_s: float, settings: SensorSettings, profile: RadarProfile | None
+    ) -> None: ...
     def sensor_bytes(self, index: int, now_s: float, data: bytes) -> None: ...
 
 
 class SerialSensor:
     """Call `read` when `fileno()` is readable, and at `deadline_s` at the latest.
 
-    With a profile it configures and starts a TI radar, and with the protocol `urad` it starts and polls one.
+    With a profile it starts a TI radar if one answers, and with the protocol `urad` it starts and polls one.
     Otherwise it never writes: it listens, and finds the protocol and the baud rate.
     `SensorLostError` means that the sensor is absent or has stopped; a new `SerialSensor` starts it afresh.
     """
@@ -61,19 +56,16 @@ class SerialSensor:
         self._polled = isinstance(self._stream.decoder, urad.UradDecoder)
         self._period_s = stated_period_s(settings, self.profile) or 0.0
         self._silence_s = max(settings.silence_s, SILENT_FRAMES * self._period_s)
-        self._started = False
-        self._first_s: float | None = None
+        self._first_s = inf
         self._poll_s = self._polled_s = -inf
         self._junk_s = inf
-        self._junk_bytes = 0
+        self.junk_bytes = 0  # since the sensor was last understood
         bauds = self._likely_bauds()
         self._bauds = cycle(bauds[1:] + bauds[:1]) if len(bauds) > 1 else None
         try:
-            self._port = self._open(bauds[0])
+            self._port, self._started, self._early_bytes = start_sensor(settings, self.profile, bauds[0])
         except PORT_ERRORS:
             raise SensorLostError(f"{self.name}: the device went away while it was being started") from None
-        if tap:
-            tap.sensor_opened(index, settings, self.profile)
 
     @property
     def protocol(self) -> str | None:
@@ -91,14 +83,23 @@ class SerialSensor:
     def bad_frames(self) -> int:
         return self._stream.bad_frames
 
+    @property
+    def heard(self) -> bool:
+        """Whether the sensor has spoken its protocol, if only to say that it has nothing."""
+        return self._stream.heard_s is not None
+
     def fileno(self) -> int:
         return self._port.fileno()
 
     def read(self, now_s: float) -> list[tuple[float, Frame]]:
         """The frames that have arrived, dated on the clock of `now_s`."""
         now_s = round(now_s * 1e9) / 1e9  # as a recording holds it
+        if self._first_s == inf:
+            self._first_s = now_s
+            if self._tap:
+                self._tap.sensor_opened(self._index, now_s, self.settings, self.profile)
         try:
-            data = self._drain()
+            data, self._early_bytes = self._early_bytes + self._drain(), b""
             frames = self._feed(now_s, data) if data else []
             self.deadline_s = self._watch(now_s, data)
             if self._polled:
@@ -130,23 +131,6 @@ class SerialSensor:
             raise NoctuleError(f"'{self.protocol}' is a format of files; the sensor itself speaks 'urad'")
         return tuple(dict.fromkeys((self.profile.data_baud, *bauds))) if self.profile else bauds
 
-    def _open(self, baud: int) -> serial.Serial:
-        profile, command_port = self.profile, self.settings.command_port
-        if profile and (command_port or profile.low_power):
-            for warning in check_profile(profile, self.settings.baud):
-                log.warning("%s: %s", self.settings.cfg, warning)
-            self._started = True
-            return _start_radar(profile, command_port or self.name, self.name, baud)
-        with ExitStack() as on_failure:
-            port = on_failure.enter_context(open_port(self.name, baud))
-            if self._polled:
-                self._started = True
-                _start_urad(port, self.settings)
-            elif profile:
-                log.info("%s: listening only; to send the profile, name the radar's command_port too", self.name)
-            on_failure.pop_all()
-        return port
-
     def _drain(self) -> bytes:
         pieces = []
         for _ in range(MAX_READS):
@@ -173,20 +157,17 @@ class SerialSensor:
         if now_s >= self._poll_s:
             self._feed(now_s, b"")
             os.write(self._port.fileno(), urad.POLL)
-            self._polled_s, self._poll_s = now_s, now_s + max(REPLY_S, self._period_s)
+            self._polled_s, self._poll_s = now_s, now_s + max(URAD_REPLY_S, self._period_s)
         return self._poll_s
 
     def _watch(self, now_s: float, data: bytes) -> float:
         """Notices silence, repeats and a wrong baud rate. Returns when to look again."""
         stream = self._stream
-        self._first_s = now_s if self._first_s is None else self._first_s
         if stream.heard_s == now_s:
-            if self.problem:
-                log.info("%s: %s frames are arriving at %d baud", self.name, self.protocol, self.baud)
-            self.problem, self._junk_s, self._junk_bytes = None, inf, 0
+            self.problem, self._junk_s, self.junk_bytes = None, inf, 0
         else:
-            self._junk_bytes += len(data)
-        if stream.decoder and not stream.decoder.periodic and stream.heard_s is not None:
+            self.junk_bytes += len(data)
+        if self._may_rest and not stream.frozen and (self.heard or self._started or self.settings.baud):
             return inf
         due_s = (self._first_s if stream.heard_s is None else stream.heard_s) + self._silence_s
         if stream.heard_s is None or now_s >= due_s:
@@ -195,6 +176,14 @@ class SerialSensor:
             return due_s
         self._report()
         return inf
+
+    @property
+    def _may_rest(self) -> bool:
+        """A gateway speaks when it hears a packet, and a low-power radar sends no frame that would be empty."""
+        decoder, profile = self._stream.decoder, self.profile
+        if profile and profile.low_power:
+            return not any(profile.extra_bytes)
+        return decoder is not None and not decoder.periodic
 
     def _search_baud(self, now_s: float, data: bytes) -> None:
         """Moves on when bytes keep coming that are neither frames nor text."""
@@ -211,49 +200,11 @@ class SerialSensor:
     def _report(self) -> None:
         if self._stream.frozen:
             problem = "the sensor is frozen, and repeats one frame"
-        elif self._junk_bytes:
+        elif self.junk_bytes:
             problem = "bytes arrive, but no frames"
         else:
             problem = "nothing arrives"
-        # A low-power radar sends no frame when it has nothing to say, and a wrong rate is searched for.
-        may_rest = self.profile and self.profile.low_power and not any(self.profile.extra_bytes)
-        searching = self._bauds and self._junk_bytes and not self.good_frames
-        if self._started and (self._stream.frozen or not (may_rest or searching)):
+        searching = self._bauds and self.junk_bytes and not self.heard
+        if self._started and not searching:
             raise SensorLostError(f"{self.name}: {problem}")
-        if problem != self.problem:
-            log.warning("%s: %s; `noctule doctor` may say why", self.name, problem)
         self.problem = problem
-
-
-def _start_radar(profile: RadarProfile, command_name: str, data_name: str, baud: int) -> serial.Serial:
-    """Returns the open data port. The user named both ports, so both may be asked which takes commands."""
-    for console_name, frames_name in dict.fromkeys(((command_name, data_name), (data_name, command_name))):
-        with ExitStack() as opened:
-            port = opened.enter_context(open_port(console_name, CONSOLE_BAUD))
-            console = RadarConsole(port, profile)
-            if not console.stop():
-                continue
-            if console_name != command_name:
-                log.warning("the radar's ports are swapped: %s takes commands, %s sends data", data_name, command_name)
-            console.configure()
-            with ExitStack() as on_failure:
-                if frames_name != console_name:
-                    port = on_failure.enter_context(open_port(frames_name, baud))
-                console.start()
-                (opened if frames_name == console_name else on_failure).pop_all()
-            return port
-    raise SensorLostError(
-        f"{command_name}: no radar answers; check that the board is in functional mode, not flashing mode, and reset it"
-    )
-
-
-def _start_urad(port: serial.Serial, settings: SensorSettings) -> None:
-    port.timeout = REPLY_S
-    for _ in range(URAD_TRIES):
-        port.reset_input_buffer()
-        if all(
-            port.write(command) and port.read(1) == urad.ACKNOWLEDGE for command in urad.start_commands(settings.urad)
-        ):
-            return
-        time.sleep(REPLY_S)  # for the rest of a reply to an earlier run's poll
-    raise SensorLostError(f"{port.name}: no uRAD answers")

@@ -68,11 +68,12 @@ class Stream:
         """False for a frozen radar's repeats. Without a counter, a target may keep quite still for a moment."""
         if not isinstance(frame, PointFrame | BeatFrame):
             return True
-        content = frame.number, (frame.points if isinstance(frame, PointFrame) else frame.up).tobytes()
-        if content != self._last_content or content == (None, b""):
-            self._last_content, self._changed_s = content, now_s
-        counted = frame.number is not None and content[1] and self._last_content is not content
-        self.frozen = bool(counted) or now_s - self._changed_s > self._settings.silence_s
+        number, values = frame.number, (frame.points if isinstance(frame, PointFrame) else frame.up).tobytes()
+        repeated = (number, values) == self._last_content and (number is not None or bool(values))
+        if not repeated:
+            self._last_content, self._changed_s = (number, values), now_s
+        surely = number is not None and bool(values)
+        self.frozen = repeated and (surely or now_s - self._changed_s > self._settings.silence_s)
         self._repeats += self.frozen
         return not self.frozen
 

@@ -5,40 +5,57 @@ The format is recognised. An unknown value is null. Damaged frames are counted o
 
 import argparse
 import logging
+import math
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from noctule.firmware_bridge.settings import SensorSettings
+import msgspec
+
+from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="a capture of a sensor's bytes, or an MCAP recording")
-    parser.add_argument("--config", type=Path, action="append", default=[], metavar="F", help="a settings file")
-    parser.add_argument("--cfg", type=Path, metavar="RADAR.cfg", help="the TI profile that the capture was made with")
-    parser.add_argument("--protocol", metavar="NAME", help="where it cannot be recognised")
-    parser.add_argument("--rate", type=float, metavar="HZ", help="frames a second, for a capture without time")
-
-
-def sensor_settings(args: argparse.Namespace) -> "SensorSettings":
-    from noctule.edge.config import load_settings
-
-    return load_settings(
-        args.config, {"sensor": {"cfg": args.cfg, "protocol": args.protocol, "rate_hz": args.rate}}
-    ).sensor
+    parser.add_argument("file", type=Path, metavar="FILE", help="a sensor's capture, an MCAP recording or a table")
+    add_settings_flags(parser)
+    add_rate_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    import msgspec
-
+    from noctule.edge.inputs import read_inputs
+    from noctule.firmware_bridge.errors import UnknownCaptureError
+    from noctule.firmware_bridge.raw.capture import open_raw
     from noctule.firmware_bridge.recordings import read_capture
+
+    settings = settings_from(args)
+    if cubes := open_raw(args.file, settings.cube, settings.sensor):
+        from noctule.edge.dsp.cubes import CubeProcessor
+
+        _print(CubeProcessor(settings.cube, settings.ranging).run(cubes))
+        log.info("%s: %d frames, %d damaged", cubes.protocol, cubes.good_frames, cubes.bad_frames)
+        return
+    try:
+        capture = read_capture(args.file, settings.sensor)
+    except UnknownCaptureError:
+        _print(read_inputs(args.file, settings))
+        return
+    _print(capture)
+    log.info("%s: %d frames, %d damaged", capture.protocol, capture.good_frames, capture.bad_frames)
+
+
+def _print(frames: Iterable[tuple[float, Any]]) -> None:
+    from noctule.edge.measurements import Plot, Position
     from noctule.firmware_bridge.records import to_record
 
-    capture = read_capture(args.file, sensor_settings(args))
     encode, write = msgspec.json.Encoder().encode, sys.stdout.buffer.write
-    for t, frame in capture:
-        write(encode(to_record(t, frame)) + b"\n")
-    log.info("%s: %d frames, %d damaged", capture.protocol, capture.good_frames, capture.bad_frames)
+    for t, frame in frames:
+        if isinstance(frame, Position):
+            record = {"kind": "position", "t": t, "position": frame.position_m.tolist()}
+        elif isinstance(frame, Plot):
+            record = {"kind": "plot", "t": t, "range_m": frame.range_m, "azimuth_deg": math.degrees(frame.azimuth_rad)}
+        else:
+            record = to_record(t, frame)
+        write(encode(record) + b"\n")

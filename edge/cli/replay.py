@@ -6,10 +6,14 @@ are answered. The port goes away at the end.
 
 import argparse
 import logging
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
 
-from noctule.edge.cli import decode
-from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.faults import FAULTS, inject
+from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.config import Settings
+from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
+from noctule.firmware_bridge.faults import FAULTS, Chunk, inject
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +21,9 @@ USUAL_CHANCE = 0.02
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    decode.configure(parser)
+    parser.add_argument("file", type=Path, metavar="FILE", help="a capture, an MCAP recording, or an RSSI or GPS table")
+    add_settings_flags(parser)
+    add_rate_flag(parser)
     parser.add_argument("--speed", type=float, default=1.0, metavar="N", help="times real time; inf for no pauses")
     parser.add_argument("--port", metavar="PORT", help="a real serial port to play on")
     parser.add_argument("--baud", type=int, help="of the real port; by default the sensor's usual rate")
@@ -36,17 +42,37 @@ def run(args: argparse.Namespace) -> None:
     from noctule.firmware_bridge.protocols import named
     from noctule.firmware_bridge.recordings import read_capture
 
-    capture = read_capture(args.file, decode.sensor_settings(args))
-    chunks = inject(capture.chunks(), dict(map(_fault, args.fault)), args.seed)
-    baud = args.baud or (capture.profile.data_baud if capture.profile else named(capture.protocol).bauds[0])
-    with FakeDevice(chunks, capture.protocol, args.speed, device=args.port, baud=baud) as device:
+    settings = settings_from(args)
+    try:
+        capture = read_capture(args.file, settings.sensor)
+        protocol, profile, chunks = capture.protocol, capture.profile, capture.chunks()
+    except UnknownCaptureError:
+        (protocol, chunks), profile = _table_as_sensor(args.file, settings), None
+    baud = args.baud or (profile.data_baud if profile else named(protocol).bauds[0])
+    faulty = inject(chunks, dict(map(_fault, args.fault)), args.seed)
+    with FakeDevice(faulty, protocol, args.speed, device=args.port, baud=baud) as device:
         print(device.port, flush=True)
         if device.command_port != device.port:
             log.info("the radar's command port is %s", device.command_port)
         if device.firmware.polled:
-            log.info("this sensor must be polled: give `noctule run` the option --protocol %s", capture.protocol)
+            log.info("this sensor must be polled: give `noctule run` the option --protocol %s", protocol)
         device.wait()
-    log.info("played %d %s frames", capture.good_frames, capture.protocol)
+
+
+def _table_as_sensor(path: Path, settings: Settings) -> tuple[str, Iterator[Chunk]]:
+    """Readings as a gateway's JSON lines, and latitudes and longitudes as NMEA."""
+    from noctule.edge.inputs import read_inputs
+    from noctule.firmware_bridge.frames import Fix, RssiReading
+    from noctule.firmware_bridge.protocols import nmea, rssi_text
+
+    rows = iter(read_inputs(path, settings))
+    head = list(islice(rows, 1))
+    rows = chain(head, rows)
+    if head and isinstance(head[0][1], Fix):
+        return "nmea", ((t, nmea.encode(fix, t)) for t, fix in rows if isinstance(fix, Fix))
+    if head and isinstance(head[0][1], RssiReading):
+        return "json", ((t, rssi_text.encode_json(each, t)) for t, each in rows if isinstance(each, RssiReading))
+    raise NoctuleError(f"{path}: no serial sensor sends this; `noctule track` reads it")
 
 
 def _fault(option: str) -> tuple[str, float]:

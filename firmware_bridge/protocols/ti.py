@@ -15,6 +15,8 @@ from noctule.firmware_bridge.protocols.decoder import Decoded, Decoder
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
 
+__all__ = ["FAMILIES", "MAGIC", "TiDecoder", "encode"]
+
 PADDING_BYTES = 32
 FIXED_POINT_SHIFT = 9
 ADC_SAMPLES_TLV = 316

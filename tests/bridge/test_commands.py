@@ -6,11 +6,14 @@ from math import inf
 
 import numpy as np
 import pytest
+from support.predictions import eventually
+from support.processes import running
 from support.wire import SAMPLES, cloud, listen, sweep
 
 from noctule.edge.cli import main
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.faults import FAULTS, inject
+from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols import ti, urad
 from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.sensor import SerialSensor
@@ -44,8 +47,8 @@ def test_decode_prints_the_documented_lines(decoded):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (b"hello\n", [], "not a capture"),
-        (b"", [], "not a capture"),
+        (b"hello\n", [], "neither a known sensor's capture nor a table"),
+        (b"", [], "neither a known sensor's capture nor a table"),
         (b"hello\n", ["--protocol", "tii"], "unknown protocol 'tii'; choose from ti,"),
         (b"hello\n", ["--protocol", "ti"], "no ti frame"),
         (b"hello\n", ["--rate", "0"], "rate_hz"),
@@ -84,16 +87,13 @@ def test_chunks_are_the_files_own_bytes(tmp_path, sample):
     np.testing.assert_allclose(np.diff(times[:5]), 0.1)
 
 
-def test_replay_feeds_a_node_and_ends(tmp_path, noctule_command):
+def test_replay_feeds_a_node_and_ends(tmp_path):
     (tmp_path / "capture").write_bytes(b"".join(ti.encode(cloud(n)) for n in range(40)))
-    command = [noctule_command, "replay", tmp_path / "capture", "--speed", "inf"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as replay:
-        try:
-            with SerialSensor(SensorSettings(port=replay.stdout.readline().strip())) as sensor:
-                assert [frame.number for _, frame in listen(sensor, 40)] == list(range(40))
-                assert replay.wait(60) == 0
-        finally:
-            replay.kill()
+    with running("replay", tmp_path / "capture", "--speed", "inf") as replay:
+        port = eventually(lambda: replay.output.strip())
+        with SerialSensor(SensorSettings(port=port)) as sensor:
+            assert [frame.number for _, frame in listen(sensor, 40)] == list(range(40))
+            assert replay.process.wait(60) == 0
 
 
 def test_a_real_port_and_a_reader_that_is_no_serial_library():
@@ -115,3 +115,14 @@ def test_each_fault_changes_some_frames_and_repeats_with_its_seed(fault):
     assert 100 < len(set(faulty) & set(chunks)) < 500
     assert faulty == list(inject(chunks, {fault: 0.02}, seed=1)) != list(inject(chunks, {fault: 0.02}, seed=2))
     assert [t for t, _ in faulty] == sorted(t for t, _ in faulty)
+
+
+def test_tables_are_decoded_and_replayed_as_a_sensor_would_send_them(decoded, tmp_path):
+    assert decoded(b"t;x;y\n0,5;1;2\n") == [{"kind": "position", "t": 0.5, "position": [1, 2]}]
+    (reading,) = decoded(b"rssi,anchor,t,tag\n-71,0101,3.2,e78f\n")
+    assert reading == {"kind": "rssi", "t": 3.2, "anchor": "0101", "tag": "e78f", "dbm": -71}
+    with running("replay", tmp_path / "capture") as replay:
+        port = eventually(lambda: replay.output.strip())
+        with SerialSensor(SensorSettings(port=port)) as sensor:
+            assert listen(sensor, 1)[0][1] == RssiReading("0101", "e78f", -71)
+            assert replay.process.wait(60) == 0

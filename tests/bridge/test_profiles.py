@@ -3,7 +3,7 @@ from support.wire import LOW_POWER_PROFILE, PROFILE
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.profile_checks import check_profile
-from noctule.firmware_bridge.radar_profile import parse_profile, read_profile
+from noctule.firmware_bridge.radar_profile import SHIPPED_PROFILES, parse_profile, read_profile
 
 STOCK = PROFILE.replace("60 200 7 57 0 0 70 1 256 5209", "60 7 3 24 0 0 166 1 256 12500").replace("32 0 50", "32 0 100")
 
@@ -56,3 +56,20 @@ def test_field_fault_6_output_beyond_the_uart_is_refused_with_the_numbers():
     heat_map = parse_profile(PROFILE.replace("-1 1 0 0 0 0 0", "-1 1 0 0 0 1 0"))
     with pytest.raises(NoctuleError, match="16432 bytes a frame, but 921600 baud carries 4608 in 50 ms"):
         check_profile(heat_map)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED_PROFILES.glob("*.cfg")))
+def test_shipped_profiles_pass_their_checks_and_fit_their_frames(name):
+    profile = read_profile(name)
+    (chirps,) = profile.subframes
+    assert check_profile(profile, own_speed_mps=4) == []
+    assert 0.8 * profile.max_range_m > (9 if profile.low_power else 11.9)
+    assert chirps.loops * chirps.loop_s < chirps.period_s / 2
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("xwr68xx", "xwr68xx-3d"), ("xwr18xx", "sdk35-xwr18xx-uav")])
+def test_shipped_profiles_have_the_commands_and_arity_of_working_ones(recordings, ours, theirs):
+    def shapes(profile):
+        return {(command.split()[0], len(command.split())) for command in profile.commands}
+
+    assert shapes(read_profile(ours)) >= shapes(read_profile(recordings / f"radar/ti-cfg/{theirs}.cfg"))

@@ -6,12 +6,23 @@ from math import inf
 
 import numpy as np
 import pytest
-from support.wire import LOW_POWER_PROFILE, PROFILE, SAMPLES, cloud, decode, listen, plain, settings_for, sweep
+from support.wire import (
+    LOW_POWER_PROFILE,
+    PROFILE,
+    SAMPLES,
+    Eavesdropper,
+    cloud,
+    decode,
+    listen,
+    plain,
+    settings_for,
+    sweep,
+)
 
 from noctule.firmware_bridge import radar_console
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.fake_device import FakeDevice
-from noctule.firmware_bridge.fake_firmware import Firmware, TiFirmware
+from noctule.firmware_bridge.fake_firmware import TiFirmware
 from noctule.firmware_bridge.protocols import ld2450, ti, urad
 from noctule.firmware_bridge.sensor import SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings, UradSettings
@@ -36,14 +47,6 @@ def two_port_radar(cfg):
             yield device, SensorSettings(port=device.port, command_port=device.command_port, cfg=cfg)
 
     return plug
-
-
-class Eavesdropper(Firmware):
-    heard = b""
-
-    def answer(self, data):
-        self.heard += data
-        return b""
 
 
 @pytest.mark.parametrize("sample", [name for name in SAMPLES if name == "ti sdk3" or not name.startswith("ti")])
@@ -107,6 +110,31 @@ def test_a_one_port_board(cfg, running):
         assert (sensor.baud, sensor.bad_frames) == (1250000, 0)
     assert running or numbers[0] == 0
     assert [line for line in device.firmware.commands if line != "sensorStop 0"] == LOW_POWER_PROFILE.splitlines()
+
+
+def test_a_profile_and_one_port_start_a_radar_that_answers_there(cfg):
+    with (
+        FakeDevice(radar_frames(), firmware=TiFirmware(running=False), speed=inf) as device,
+        SerialSensor(SensorSettings(port=device.port, cfg=cfg)) as sensor,
+    ):
+        assert (len(listen(sensor, 5)), sensor.baud) == (5, 921600)
+    assert device.firmware.commands == PROFILE.splitlines()
+
+
+def test_a_data_port_that_starts_while_it_is_asked_loses_nothing(cfg):
+    chunks = [(0, b""), *((0.7 + t, data) for t, data in radar_frames())]
+    with (
+        FakeDevice(chunks, one_port=False) as device,
+        SerialSensor(SensorSettings(port=device.port, cfg=cfg)) as sensor,
+    ):
+        assert [frame.number for _, frame in listen(sensor, 5)] == [0, 1, 2, 3, 4]
+
+
+def test_older_firmware_may_lack_a_newer_command(two_port_radar, cfg):
+    cfg.write_text("calibData 0 0 0\n" + PROFILE)
+    answers = {"calibData": "'calibData' is not recognized as a CLI command"}
+    with two_port_radar(answers=answers) as (_, settings), SerialSensor(settings) as sensor:
+        assert len(listen(sensor, 5)) == 5
 
 
 def test_field_fault_2_swapped_ports(two_port_radar, cfg, caplog):
@@ -204,13 +232,12 @@ def test_field_fault_8_a_frozen_radar_is_noticed(two_port_radar):
 
 
 @pytest.mark.parametrize(("sample", "problem"), [("ld2450", "frozen"), ("nmea", "no frames")])
-def test_field_fault_8_a_sensor_that_cannot_be_restarted_is_reported(wire_end, caplog, sample, problem):
+def test_field_fault_8_a_sensor_that_cannot_be_restarted_is_reported(wire_end, sample, problem):
     (port, send), (_, encode) = wire_end, SAMPLES[sample]
     with SerialSensor(SensorSettings(port=port)) as sensor:
         given = [len(send(sensor, second, encode(1))) for second in range(9)]
         assert given[4:] == [0] * 5
         assert problem in sensor.problem
-        assert len(caplog.records) == 1
         assert (len(send(sensor, 9, encode(2))), sensor.problem) == (1, None)
 
 

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from noctule.firmware_bridge.fake_firmware import Firmware
 from noctule.firmware_bridge.frames import BeatFrame, Fix, PointFrame, RssiReading
 from noctule.firmware_bridge.protocols import PROTOCOLS, esp32_csi, ld2450, nmea, rssi_text, rylr, ti, urad, xbee
 from noctule.firmware_bridge.records import to_record
@@ -32,6 +33,14 @@ baudRate 1250000
 sensorStart 0 0 0 0
 """
 NODE_LINES = GatewaySettings(pattern=r"Node (?P<id>\w+): (?P<rssi>-?\d+)")
+
+
+class Eavesdropper(Firmware):
+    heard = b""
+
+    def answer(self, data):
+        self.heard += data
+        return b""
 
 
 def cloud(number, count=3):

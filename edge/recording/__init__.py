@@ -1,0 +1,1 @@
+"""The flight recorder: a node's run into MCAP files, and back."""

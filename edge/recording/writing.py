@@ -1,0 +1,59 @@
+"""What a node records beside its sensors' bytes."""
+
+import math
+from pathlib import Path
+
+import msgspec
+
+from noctule.edge.config import Settings
+from noctule.edge.measurements import Input, SensorPose
+from noctule.edge.pose.samples import AutopilotMessage
+from noctule.edge.predictions import Prediction, to_json
+from noctule.edge.recording import foxglove
+from noctule.firmware_bridge.frames import PointFrame, RssiReading
+from noctule.firmware_bridge.recorder import Recorder, Topic
+
+PREDICTIONS = Topic("/predictions", schema_name="noctule.Prediction")
+COASTED = Topic("/coasted", schema_name="noctule.Prediction")
+# Links may hold passwords and keys, and have no bearing on the predictions.
+UNRECORDED_TABLES = ("link", "node", "record")
+VIEW_INTERVAL_S = 0.09
+
+
+class NodeRecorder(Recorder):
+    def __init__(self, path: Path, max_bytes: int, settings: Settings, now_s: float = 0.0) -> None:
+        tables = msgspec.to_builtins(settings, enc_hook=lambda path: str(path.absolute()))
+        kept = {name: table for name, table in tables.items() if name not in UNRECORDED_TABLES}
+        super().__init__(path, max_bytes, msgspec.json.encode(kept), now_s)
+        self._views: dict[str, Topic] = {}
+        self._points_s = self._tracks_s = -math.inf
+
+    def link_input(self, t: float, frame: Input) -> None:
+        if isinstance(frame, AutopilotMessage):
+            self.autopilot_bytes(t, bytes(frame.message.get_msgbuf()))
+        elif isinstance(frame, RssiReading):
+            self.forwarded(t, frame)
+
+    def sensor_frame(self, t: float, frame: Input, pose: SensorPose) -> None:
+        """Only for viewing; a replay decodes the bytes."""
+        if isinstance(frame, PointFrame) and t >= self._points_s + VIEW_INTERVAL_S:
+            self._points_s = t
+            self._view("/pose", "FrameTransform", t, foxglove.frame_transform(self.log_time_ns(t), pose))
+            self._view("/points", "PointCloud", t, foxglove.point_cloud(self.log_time_ns(t), frame))
+
+    def prediction(self, prediction: Prediction, *, coasted: bool = False) -> None:
+        """A `coasted` one fills a silence of the live node's, and a replay has no such line."""
+        t = prediction.t
+        self.write(COASTED if coasted else PREDICTIONS, t, to_json(prediction))
+        # A topic's schema is that of its first message, so that must show a track.
+        if t >= self._tracks_s + VIEW_INTERVAL_S and (len(prediction.tracks.ids) or "/tracks" in self._views):
+            self._tracks_s = t
+            self._view("/tracks", "SceneUpdate", t, foxglove.scene_update(self.log_time_ns(t), prediction))
+            if prediction.world and len(prediction.tracks.ids):
+                self._view("/map", "LocationFixes", t, foxglove.location_fixes(self.log_time_ns(t), prediction))
+
+    def _view(self, name: str, schema_name: str, t: float, message: foxglove.Message) -> None:
+        if name not in self._views:
+            schema = msgspec.json.encode(foxglove.schema_of(message))
+            self._views[name] = Topic(name, schema_name=f"foxglove.{schema_name}", schema=schema)
+        self.write(self._views[name], t, msgspec.json.encode(message))

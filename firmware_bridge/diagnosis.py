@@ -1,0 +1,164 @@
+"""The findings of `noctule doctor`."""
+
+import select
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from noctule.firmware_bridge import discovery
+from noctule.firmware_bridge.discovery import Hearing, Port
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Frame, PointFrame
+from noctule.firmware_bridge.profile_checks import check_profile, point_room
+from noctule.firmware_bridge.protocols import named
+from noctule.firmware_bridge.radar_profile import read_profile
+from noctule.firmware_bridge.sensor import SerialSensor
+from noctule.firmware_bridge.settings import SensorSettings
+from noctule.firmware_bridge.startup import NO_ANSWER
+
+SAMPLE_S = 1.5
+STOPPED_S = 1.2  # longer than a 1 Hz receiver's pause
+DAMAGED_SHARE = 0.05
+NO_PORTS = (
+    "no serial port is free; plug the sensor in with a cable that carries data, and give a radar its own supply. "
+    "On a Pi's header, enable the UART and turn the login console off"
+)
+HINTS = {
+    discovery.SILENT: "check its power and that its TX goes to our RX. A TI radar waits for --cfg, and a uRAD for "
+    "--protocol urad; a gateway speaks only when it hears a packet",
+    discovery.UNKNOWN: "check the wiring's ground and voltage, and that no other program reads the port. "
+    "For a gateway's own text, set sensor.gateway.pattern",
+}
+NOTHING_TO_TELL = {
+    "nmea": "the receiver has no fix yet; it needs a view of the sky",
+    "xbee": "its packets carry no usable RSSI; use the 802.15.4 firmware with AO=2, and see sensor.gateway.valid_dbm",
+}
+
+
+class Diagnosis:
+    """Says each finding as it is made, in a line that starts with `ok`, `note` or `problem`."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self.healthy = True
+
+    def examine_profile(self, settings: SensorSettings, own_speed_mps: float = 0.0) -> None:
+        try:
+            profile = read_profile(str(settings.cfg))
+            warnings = check_profile(profile, settings.baud, own_speed_mps)
+        except NoctuleError as error:
+            self._problem(str(error))
+            return
+        self._say(
+            f"ok: {settings.cfg}: {1 / profile.frame_period_s:.3g} frames a second; "
+            f"range to {profile.max_range_m:.1f} m in steps of {profile.range_resolution_m:.3f} m; "
+            f"speed to {profile.max_speed_mps:.1f} m/s in steps of {profile.velocity_resolution_mps:.2f} m/s; "
+            f"room for {point_room(profile, settings.baud)} points a frame"
+        )
+        for warning in warnings:
+            self._say(f"note: {warning}")
+
+    def examine_sensor(self, settings: SensorSettings) -> None:
+        ports = discovery.list_ports()
+        if settings.port:
+            self._examine_named(settings.port, settings, ports)
+        elif not self._survey(settings, ports):
+            self._problem("no sensor found" if ports else NO_PORTS)
+
+    def _examine_named(self, name: str, settings: SensorSettings, ports: Sequence[Port]) -> None:
+        (hearing,) = discovery.listen([name], settings)
+        if hearing.protocol:
+            self._sample(hearing, settings)
+            return
+        if hearing.problem == discovery.UNKNOWN and (settings.baud or settings.protocol):
+            (freely,) = discovery.listen([name], replace(settings, baud=None, protocol=None))
+            if freely.protocol:
+                self._problem(f"{name} speaks {freely.protocol} at {freely.baud} baud; correct or drop those settings")
+                return
+        if hearing.problem == discovery.SILENT and self._examine_radar(name, settings, ports):
+            return
+        self._problem(_explained(hearing))
+        self._survey(replace(settings, baud=None, protocol=None), [port for port in ports if port.device != name])
+
+    def _examine_radar(self, name: str, settings: SensorSettings, ports: Sequence[Port]) -> bool:
+        """Looks for a TI radar's console on a silent port and its sibling, if there is cause to expect one."""
+        pairs = [(command.device, data.device) for command, data in discovery.ti_boards(ports)]
+        sibling = settings.command_port or next((a if b == name else b for a, b in pairs if name in (a, b)), None)
+        if not (sibling or settings.cfg or settings.protocol == "ti"):
+            return False
+        if sibling and (platform := discovery.radar_platform(sibling)):
+            self._waiting_radar(platform, name, sibling, settings)
+        elif platform := discovery.radar_platform(name):
+            if sibling and "WRL" not in platform.upper():
+                self._problem(f"the ports are swapped: use --sensor {sibling} --command-port {name}")
+            else:
+                self._waiting_radar(platform, name, name, settings)
+        return platform is not None
+
+    def _survey(self, settings: SensorSettings, ports: Sequence[Port]) -> bool:
+        """Whether any of the ports has a sensor."""
+        free = []
+        for port in ports:
+            if reason := discovery.reason_to_avoid(port):
+                self._say(f"note: {port.device}: {reason}, so left alone")
+            else:
+                free.append(port)
+        passive = replace(settings, protocol=None) if settings.protocol == "urad" else settings
+        hearings = {hearing.device: hearing for hearing in discovery.listen((port.device for port in free), passive)}
+        found = False
+        for command, data in discovery.ti_boards(free):
+            pair = [hearings.get(port.device) for port in (command, data)]
+            silent = all(hearing and hearing.problem == discovery.SILENT for hearing in pair)
+            if silent and (platform := discovery.radar_platform(command.device)):
+                self._waiting_radar(platform, data.device, command.device, settings)
+                del hearings[command.device], hearings[data.device]
+                found = True
+            elif silent:
+                self._say(f"note: {command.device} looks like a TI board's port, but {NO_ANSWER}")
+        for hearing in hearings.values():
+            if hearing.protocol:
+                self._sample(hearing, settings)
+                found = True
+            else:
+                self._say(f"note: {_explained(hearing)}")
+        return found
+
+    def _waiting_radar(self, platform: str, data: str, command: str, settings: SensorSettings) -> None:
+        cfg = settings.cfg or ((shipped := discovery.shipped_profile(platform)) and shipped.stem)
+        ports = f"--sensor {command}" if "WRL" in platform.upper() else f"--sensor {data} --command-port {command}"
+        advice = f"a {platform} radar is waiting for its profile; `noctule run {ports} --cfg {cfg or 'FILE'}` starts it"
+        if cfg and (settings.cfg or not settings.port):
+            self._say(f"ok: {advice}")
+        else:
+            self._problem(advice)
+
+    def _sample(self, hearing: Hearing, settings: SensorSettings) -> None:
+        found = replace(settings, port=hearing.device, protocol=hearing.protocol, baud=hearing.baud, cfg=None)
+        frames: list[tuple[float, Frame]] = []
+        what = f"{hearing.device}: {hearing.protocol} at {hearing.baud} baud"
+        with SerialSensor(replace(found, silence_s=STOPPED_S)) as sensor:
+            start_s = time.monotonic()
+            while (now_s := time.monotonic() - start_s) < SAMPLE_S:
+                frames += sensor.read(now_s)
+                select.select([sensor], [], [], max(0.0, min(sensor.deadline_s, SAMPLE_S) - now_s))
+            if sensor.problem and named(str(hearing.protocol)).periodic:
+                self._problem(f"{what}, but then {sensor.problem}; reset the sensor, and check its supply and profile")
+            elif sensor.bad_frames > max(1, DAMAGED_SHARE * len(frames)):
+                total = sensor.bad_frames + len(frames)
+                self._problem(f"{what}, but {sensor.bad_frames} of {total} frames are damaged or out of range")
+            elif not frames and sensor.heard and hearing.protocol in NOTHING_TO_TELL:
+                self._problem(f"{what}, but {NOTHING_TO_TELL[hearing.protocol]}")
+            else:
+                self._say(f"ok: {what}, {len(frames)} frames in {SAMPLE_S:g} s")
+        if frames and all(isinstance(frame, PointFrame) and not len(frame.points) for _, frame in frames):
+            self._say("note: its frames hold no points; walk in front of it")
+
+    def _problem(self, text: str) -> None:
+        self.healthy = False
+        self._say(f"problem: {text}")
+
+
+def _explained(hearing: Hearing) -> str:
+    hint = HINTS.get(hearing.problem)
+    return f"{hearing.device}: {hearing.problem}" + (f"; {hint}" if hint else "")

@@ -1,0 +1,217 @@
+"""Finds a sensor among the machine's serial ports, and finds it again when it returns under another name.
+
+Ports are only listened to, but for the command port of a USB bridge that TI's boards use, which is asked `version`.
+"""
+
+import os
+import re
+import select
+import time
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
+from noctule.firmware_bridge.ports import holder, open_port
+from noctule.firmware_bridge.protocols import COMMON_BAUDS, named
+from noctule.firmware_bridge.radar_console import RadarConsole
+from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, SHIPPED_PROFILES, read_profile
+from noctule.firmware_bridge.sensor import BAUD_DWELL_S, PORT_ERRORS, SerialSensor
+from noctule.firmware_bridge.settings import SensorSettings
+
+# By vendor and product: the number of the data interface. Commands go to interface 0.
+TI_BRIDGES = {(0x0451, 0xBEF3): 3, (0x10C4, 0xEA70): 1}
+AUTOPILOT_VENDORS = (0x1209, 0x26AC, 0x2DAE, 0x3162)  # ArduPilot, 3DR and PX4, CubePilot, Holybro
+HEADER_UARTS = ("serial0", "ttyAMA0", "ttyTHS*")
+RADARS = ("ti", "ld2450")
+# The first that matches a radar's platform names its shipped profile.
+PLATFORMS = {
+    "WRL6432": "xwrl6432",
+    r"WR6[48]\w*AOP": "xwr68xx-aop",
+    "WR6[48]": "xwr68xx",
+    r"WR18(?!\w*AOP)": "xwr18xx",
+    "WR16": "xwr16xx",
+}
+QUIET_S = 1.5
+SEARCH_S = (len(COMMON_BAUDS) + 1) * 2 * BAUD_DWELL_S
+LOOK_S = 0.2
+ASK_AGAIN_S = 20.0  # a bridge that did not answer, as it may be another product's
+SILENT, UNKNOWN = "silent", "sends bytes, but no known frames"
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    device: str
+    usb_id: tuple[int, int] | None = None
+    serial_number: str | None = None
+    socket: str | None = None  # where in the USB tree it is plugged in
+    interface: int = 0
+    description: str = ""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.usb_id, self.serial_number, self.interface
+
+
+@dataclass(frozen=True, slots=True)
+class Hearing:
+    """What came of listening to a port."""
+
+    device: str
+    protocol: str | None = None
+    baud: int | None = None
+    problem: str = ""
+
+
+def list_ports() -> list[Port]:
+    """USB serial ports, and the UARTs on a Pi's or Jetson's header unless the kernel's console is there."""
+    from serial.tools.list_ports import comports
+
+    ports = []
+    for info in sorted(comports()):
+        if info.vid is not None and info.pid is not None:
+            socket, _, interface = (info.location or "").partition(":")
+            number = int(interface.rpartition(".")[2] or 0)
+            ports.append(Port(info.device, (info.vid, info.pid), info.serial_number, socket, number, info.description))
+    active = Path("/sys/class/tty/console/active")
+    consoles = active.read_text().split() if active.exists() else []
+    uarts = {path.resolve() for pattern in HEADER_UARTS for path in Path("/dev").glob(pattern)}
+    return ports + [Port(str(path), description="UART") for path in sorted(uarts) if path.name not in consoles]
+
+
+def ti_boards(ports: Sequence[Port]) -> list[tuple[Port, Port]]:
+    """The command and data ports of what may be TI radars. Other products use the same bridges."""
+    return [
+        (command, data)
+        for command in ports
+        if command.usb_id in TI_BRIDGES and command.interface == 0
+        for data in ports
+        if (data.usb_id, data.socket, data.interface) == (command.usb_id, command.socket, TI_BRIDGES[command.usb_id])
+    ]
+
+
+def reason_to_avoid(port: Port) -> str | None:
+    """Listening takes bytes from whoever else reads a port, and changes its rate."""
+    if port.usb_id and port.usb_id[0] in AUTOPILOT_VENDORS:
+        return "an autopilot"
+    return (program := holder(port.device)) and f"in use by {program}"
+
+
+def listen(devices: Iterable[str], settings: SensorSettings) -> list[Hearing]:
+    """Listens to all at once, until a radar is heard or each port has been understood, is quiet or has had its time."""
+    hearings, start_s = [], time.monotonic()
+    with ExitStack() as opened:
+        sensors = []
+        for device in devices:
+            try:
+                sensors.append(opened.enter_context(SerialSensor(replace(settings, port=device, cfg=None))))
+            except NoctuleError as error:
+                hearings.append(Hearing(device, problem=str(error).removeprefix(f"{device}: ")))
+        while sensors and not any(hearing.protocol in RADARS for hearing in hearings):
+            select.select(sensors, [], [], LOOK_S)
+            for sensor in list(sensors):
+                if hearing := _hear(sensor, time.monotonic() - start_s):
+                    hearings.append(hearing)
+                    sensors.remove(sensor)
+    return hearings
+
+
+def _hear(sensor: SerialSensor, now_s: float) -> Hearing | None:
+    try:
+        sensor.read(now_s)
+    except SensorLostError as error:
+        return Hearing(sensor.name, problem=str(error).removeprefix(f"{sensor.name}: "))
+    if sensor.heard:
+        return Hearing(sensor.name, sensor.protocol, sensor.baud)
+    if not sensor.junk_bytes:
+        return Hearing(sensor.name, problem=SILENT) if now_s > QUIET_S else None
+    patience_s = sensor.settings.silence_s if sensor.settings.baud else SEARCH_S
+    return Hearing(sensor.name, problem=UNKNOWN) if now_s > patience_s else None
+
+
+def radar_platform(device: str) -> str | None:
+    """The chip that a TI radar's command port names. None if no radar answers there."""
+    with suppress(SensorLostError, *PORT_ERRORS), open_port(device, CONSOLE_BAUD) as port:
+        banner = RadarConsole(port).version() or ""
+        if platform := re.search(r"Platform\s*:\s*(\w+)", banner):
+            return platform[1]
+    return None
+
+
+def shipped_profile(platform: str) -> Path | None:
+    names = [name for pattern, name in PLATFORMS.items() if re.search(pattern, platform, re.IGNORECASE)]
+    return SHIPPED_PROFILES / f"{names[0]}.cfg" if names else None
+
+
+class PortFinder:
+    """Completes a sensor's settings with the ports that it has now. `taken` ports belong to something else."""
+
+    def __init__(self, settings: SensorSettings, taken: Collection[str] = ()) -> None:
+        self._settings = settings
+        self._taken = taken
+        self._known: dict[str, Port] = {}
+        self._ask_again_s: dict[Port, float] = {}
+
+    def locate(self) -> SensorSettings:
+        """Raises `SensorLostError` while the sensor is not there. A search may take some seconds."""
+        settings, ports = self._settings, list_ports()
+        if settings.port is None:
+            taken = {os.path.realpath(name) for name in self._taken}
+            return self._search([port for port in ports if port.device not in taken and not reason_to_avoid(port)])
+        port = self._present_name(settings.port, ports)
+        if settings.command_port:
+            return replace(settings, port=port, command_port=self._present_name(settings.command_port, ports))
+        for command, data in ti_boards(ports) if settings.cfg else ():
+            if os.path.realpath(port) in (command.device, data.device):
+                return _on_board(settings, command, data)
+        return replace(settings, port=port)
+
+    def _present_name(self, name: str, ports: Sequence[Port]) -> str:
+        """Once a USB device has been seen it is followed, as its old name may by now be another's."""
+        if name not in self._known:
+            if usb := [port for port in ports if port.usb_id and port.device == os.path.realpath(name)]:
+                self._known[name] = usb[0]
+            return name
+        known = self._known[name]
+        alike = [port for port in ports if port.identity == known.identity]
+        # Without a serial number, a twin in another socket may well be a different device.
+        same = [port for port in alike if port.socket == known.socket or (known.serial_number or "").strip("0")]
+        if not same:
+            raise SensorLostError(f"{name}: the device is unplugged")
+        return min(same, key=lambda port: port.socket != known.socket).device
+
+    def _search(self, ports: Sequence[Port]) -> SensorSettings:
+        settings = self._settings
+        if settings.protocol and not named(settings.protocol).proof:
+            raise NoctuleError(f"a {settings.protocol} sensor says nothing unless polled, so give --sensor PORT")
+        if settings.cfg and (radar := self._stopped_radar(ports)):
+            return radar
+        wanted = replace(settings, protocol="ti") if settings.cfg else settings
+        heard = [hearing for hearing in listen((port.device for port in ports), wanted) if hearing.protocol]
+        best = min(heard, key=lambda hearing: hearing.protocol not in RADARS, default=None)
+        may_ask = not settings.cfg and settings.protocol in (None, "ti") and not (best and best.protocol in RADARS)
+        if may_ask and (radar := self._stopped_radar(ports)):
+            return radar
+        if best is None:
+            raise SensorLostError("no sensor found; `noctule doctor` says why, and --sensor PORT names one")
+        return replace(settings, port=best.device, protocol=best.protocol, baud=best.baud)
+
+    def _stopped_radar(self, ports: Sequence[Port]) -> SensorSettings | None:
+        for command, data in ti_boards(ports):
+            if time.monotonic() < self._ask_again_s.get(command, 0.0):
+                continue
+            if platform := radar_platform(command.device):
+                cfg = self._settings.cfg or shipped_profile(platform)
+                if cfg is None:
+                    raise NoctuleError(f"{command.device}: no profile is shipped for the {platform}; give --cfg FILE")
+                return _on_board(replace(self._settings, cfg=cfg), command, data)
+            self._ask_again_s[command] = time.monotonic() + ASK_AGAIN_S
+        return None
+
+
+def _on_board(settings: SensorSettings, command: Port, data: Port) -> SensorSettings:
+    one_port = settings.cfg and read_profile(settings.cfg).low_power
+    return replace(settings, port=(command if one_port else data).device, command_port=command.device)
