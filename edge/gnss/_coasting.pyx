@@ -21,12 +21,13 @@ cdef double[BLENDS][3] BLEND = [[0, 1, 0], [0, 1.5, -0.5], [1.5, 0, -0.5]]
 cdef double SUBSTEP_S = 0.5
 cdef double TURNING_MPS = 1  # below this speed the heading hardly turns
 cdef double FORGETTING = 0.997  # at each trial
-cdef double DOUBT_M = 10  # a style whose misses add up to this much more than the best's weighs 1/e of it
+cdef double DOUBT = 2  # a style that trails the best by so many typical misses weighs 1/e of it
 cdef double MOST_DOUBTS = 4  # beyond which it is left out
 # What is assumed before any trial, and how many trials that is worth.
 cdef int USUAL_MEMORY = 2
 cdef double USUAL_MISS_M = 5, USUAL_TRIALS = 5
-cdef double UNUSUAL_COST_M = 10  # for each step away from the usual memory
+cdef double UNUSUAL_COST = 2  # in typical misses, for each step away from the usual memory
+cdef double LEAST_MISS_M = 1  # however long it has kept still, a target may set off
 cdef double HEAVY_TAILS = 1.5  # widens the variance: misses are mostly small, with a few large ones
 
 
@@ -102,7 +103,7 @@ cdef class Coaster:
                 for blend in range(BLENDS):
                     for steered in range(2):
                         self.styles[i] = Style(MEMORY_S[ahead], MEMORY_S[across], blend, steered)
-                        self.misses[0][i] = UNUSUAL_COST_M * (abs(ahead - USUAL_MEMORY) + abs(across - USUAL_MEMORY))
+                        self.misses[0][i] = UNUSUAL_COST * (abs(ahead - USUAL_MEMORY) + abs(across - USUAL_MEMORY))
                         self.misses[1][i] = self.misses[0][i]
                         i += 1
         self.interrupt()
@@ -115,13 +116,14 @@ cdef class Coaster:
 
     def follow(self, double t, double complex position, double complex velocity, double complex acceleration):
         cdef Motion* now = &self.latest
-        cdef double dt = abs(t - now.t)
+        cdef double dt = abs(t - now.t), share
         cdef int i
         now.t, now.position, now.speed = t, position, sqrt(size2(velocity))
         now.heading = velocity * (1 / now.speed) if now.speed > 0 else 1
         now.accelerations[0] = acceleration * now.heading.conjugate()
         for i in range(2):
-            now.accelerations[i + 1] += (now.accelerations[0] - now.accelerations[i + 1]) * (1 - exp(-dt / SMOOTHING_S[i]))
+            share = 1 - exp(-dt / SMOOTHING_S[i])
+            now.accelerations[i + 1] += share * (now.accelerations[0] - now.accelerations[i + 1])
         if t - self.trials[(self.oldest + TRIAL_S - 1) % TRIAL_S].t > 0.95:  # a second, less the clock's jitter
             if t - self.trials[self.oldest].t < 3 * TRIAL_S:
                 self.judge(&self.trials[self.oldest])
@@ -135,22 +137,26 @@ cdef class Coaster:
         cdef double weight, weights = 0
         cdef int i
         for i in range(STYLES):
-            if misses[i] < MOST_DOUBTS * DOUBT_M:
-                one, weight = glide(&self.latest, dt, &self.styles[i]), exp(-misses[i] / DOUBT_M)
+            if misses[i] < MOST_DOUBTS * DOUBT:
+                one, weight = glide(&self.latest, dt, &self.styles[i]), exp(-misses[i] / DOUBT)
                 total.position += weight * (one.position - self.latest.position)
                 total.velocity += weight * one.velocity
                 weights += weight
-        cdef double variance = HEAVY_TAILS * self.squares / (self.weight * self.axes) * growth(dt) * growth(dt)
+        cdef double variance = HEAVY_TAILS * (self.typical_miss_m() * growth(dt)) ** 2 / self.axes
         return total.position * (1 / weights), total.velocity * (1 / weights), variance
+
+    cdef double typical_miss_m(self) noexcept nogil:
+        return max(sqrt(self.squares / self.weight), LEAST_MISS_M)
 
     cdef void judge(self, const Motion* trial) noexcept nogil:
         cdef double* misses = self.misses[phase(trial)]
         cdef double dt = self.latest.t - trial.t, miss_m, chosen_m = 0, least = INFINITY
+        cdef double typical_m = self.typical_miss_m()
         cdef int i
         for i in range(STYLES):
             miss_m = sqrt(size2(glide(trial, dt, &self.styles[i]).position - self.latest.position)) / growth(dt)
             chosen_m = miss_m if misses[i] == 0 else chosen_m
-            misses[i] = FORGETTING * misses[i] + miss_m
+            misses[i] = FORGETTING * misses[i] + miss_m / typical_m
             least = min(least, misses[i])
         for i in range(STYLES):
             misses[i] -= least

@@ -22,6 +22,7 @@ LEAST_BIAS_SHARE = 0.25  # of the expected variance, however much quick noise th
 QUICK_TRUST, SLOW_TRUST = 0.9, 0.25
 DRIFT_PER_S = 0.03  # of the slow bias, as a share of its size: an error of the velocity that no fix shows
 LEAST_GAIN = 0.02  # the share of the variance that smoothing must remove, or the fix is reported as it came
+LEAST_ERROR_M = 0.3  # counted in that share: centimetres are as likely to be vibration as noise
 GAIN_FIXES = 20  # over which that is averaged
 MOST_GAIN = 0.1  # counted for one fix, so that a sudden manoeuvre does not pass for noise
 
@@ -130,7 +131,7 @@ class FixFilter:
     def _smoothed(self, fix: complex, variance: float) -> complex:
         """The fix less its noise, if taking that off has been worthwhile of late."""
         noise, slow = fix - self.bank.position, self.bank.slow_wander
-        gain = min(abs(noise) ** 2 / (self._axes * variance), MOST_GAIN)
+        gain = min(abs(noise) ** 2 / (self._axes * max(variance, LEAST_ERROR_M**2)), MOST_GAIN)
         self._gain += (gain - self._gain) / min(self.fixes, GAIN_FIXES)
         return fix if self._gain < LEAST_GAIN else fix - QUICK_TRUST * (noise - slow) - SLOW_TRUST * slow
 
