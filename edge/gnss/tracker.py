@@ -33,6 +33,7 @@ class FixTracker:
     def __init__(self, settings: GnssSettings, inference: InferenceSettings | None = None) -> None:
         self.settings = settings
         self.receivers: dict[int, Receiver] = {}
+        self._t = -math.inf  # of the newest fix
         self.refiner = Refiner(partial(_load, settings.model or "slstm", inference)) if settings.network else None
         if self.refiner and settings.model:
             self.refiner.prepare()  # a user's bundle fails at once
@@ -47,7 +48,7 @@ class FixTracker:
         """Takes east, north and up (NaN if unknown), later than this receiver's last."""
         if receiver not in self.receivers:
             self.receivers[receiver] = Receiver(self.settings, first=receiver == 0)
-        one = self.receivers[receiver]
+        one, self._t = self.receivers[receiver], max(self._t, t)
         east_m, north_m, up_m = position_m
         error_m, hdop = noise.expected_error_m(one.noise, quality, hdop), noise.usable_hdop(hdop)
         one.level.step(t, complex(east_m, north_m), hdop, error_m)
@@ -59,7 +60,7 @@ class FixTracker:
 
     def level_at(self, t: float) -> Estimate:
         level = self._level_at(t)
-        if self.refiner and self.refiner.correction and t - self.receivers[0].level.t < INTERVAL_S[1]:
+        if self.refiner and self.refiner.correction and self._t - self.receivers[0].level.t < INTERVAL_S[1]:
             return replace(level, position=level.position + self.refiner.correction)
         return level
 
@@ -70,7 +71,7 @@ class FixTracker:
         return self._fused([one.height for one in self.receivers.values()], t)
 
     def _fused(self, filters: list[FixFilter], t: float) -> Estimate:
-        if estimates := [each.at(t) for each in filters if t - each.t <= self.settings.max_coast_s]:
+        if estimates := [each.at(t) for each in filters if self._t - each.t <= self.settings.max_coast_s]:
             return reduce(_fuse, estimates)
         return replace(UNKNOWN, position=max(filters, key=lambda each: each.t).bank.position)
 

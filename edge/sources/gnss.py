@@ -10,7 +10,7 @@ from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
 from noctule.edge.tracks import TrackTable
-from noctule.firmware_bridge.frames import Fix
+from noctule.firmware_bridge.frames import Fix, Floats
 
 DAY_S = 86400.0
 MAX_LATE_S = 2.0  # a receiver's clock that goes back further has been reset
@@ -59,6 +59,11 @@ class GnssSource(Source[Fix]):
             )
         epoch_s = self._epoch_s + coasting_s
         return _table(self._tracker.level_at(epoch_s), self._tracker.height_at(epoch_s), _NOWHERE, coasting_s)
+
+    def ahead(self, step_s: float, steps: int) -> Floats:
+        """East and north (1, steps, 2) of the latest track, if it were to coast."""
+        ends = (self._tracker.level_at(self._epoch_s + step * step_s) for step in range(1, steps + 1))
+        return np.array([[(end.position.real, end.position.imag) for end in ends]])
 
     @property
     def dropped_frames(self) -> int:
