@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
+from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.cubes import CubeProcessor
 from noctule.edge.dsp.ranging import Ranger
-from noctule.edge.tables import Table
+from noctule.edge.pose.placement import Placement
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Floats, PointFrame
 from noctule.firmware_bridge.raw.cube import CubeFrame
@@ -25,7 +26,6 @@ MIN_DEVIATION_M = 1e-3
 MAD_TO_DEVIATION = 1.4826
 MAX_SCATTER = 0.25  # of the gate; beyond it, the echoes found are not one reflector's
 MIN_SEEN_SHARE = 0.2
-TIME_SLACK_S = 1e-3  # for times that were rounded in a table
 MIN_COHERENCE = 0.8  # the share of the sightings' power that one set of antenna phases explains
 
 Frames = Iterable[tuple[float, object]]
@@ -53,20 +53,11 @@ def straight_ahead(distance_m: float) -> Truth:
     return lambda _: np.array([[0.0, distance_m, 0.0]])
 
 
-def read_truth(path: Path) -> Truth:
-    """Each id moves evenly between its rows. One with a single row stays there for all time."""
-    columns = Table(path).read("t", "x", "y", optional=("z", "id"))
-    rows = np.stack((columns["t"], columns["x"], columns["y"], np.nan_to_num(columns["z"])))
-    order = np.argsort(columns["t"], kind="stable")
-    paths = [rows[:, order[columns["id"][order] == name]] for name in np.unique(columns["id"])]
-
-    def positions_m(t: float) -> Floats:
-        present = [
-            each for each in paths if each.shape[1] == 1 or each[0, 0] - TIME_SLACK_S <= t <= each[0, -1] + TIME_SLACK_S
-        ]
-        return np.array([[np.interp(t, times, axis) for axis in axes] for times, *axes in present]).reshape(-1, 3)
-
-    return positions_m
+def read_truth(path: Path, settings: Settings) -> Truth:
+    """World positions, as seen from the sensor's fixed pose. Without a height, a reflector is level with the sensor."""
+    placement = Placement(settings.pose, settings.mount)
+    table, pose = TruthTable(path, placement), placement.latest
+    return lambda t: np.nan_to_num(table(t) - pose.position_m) @ pose.rotation
 
 
 def fit_radar(recordings: Iterable[tuple[Path, Frames, Truth]], settings: Settings, gate_m: float) -> RadarFit:

@@ -1,7 +1,7 @@
 """Fit a radar's range bias and scale, and its antennas' phases.
 
 Record a corner reflector at two or more distances. Give a distance for each recording, with the reflector straight
-ahead, or a table of its positions (t, x, y[, z][, id]) in the sensor's axes: x right, y forward, z up.
+ahead, or a table of its positions (t, x, y[, z][, id]). Without a pose or mounting, x is right and y forward.
 """
 
 import argparse
@@ -39,7 +39,9 @@ def run(args: argparse.Namespace) -> None:
     if args.out.exists() and (not args.force or any(map(args.out.samefile, [*args.recordings, *(args.truth or ())]))):
         raise NoctuleError(f"{args.out} exists; name another file, or add --force to replace an earlier result")
     settings = settings_from(args)
-    truths = [*map(straight_ahead, args.distance)] if args.distance else [*map(read_truth, args.truth)]
+    truths = (
+        [*map(straight_ahead, args.distance)] if args.distance else [read_truth(each, settings) for each in args.truth]
+    )
     if args.truth and len(truths) == 1:
         truths *= len(args.recordings)
     if len(truths) != len(args.recordings):

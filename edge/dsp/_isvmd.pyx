@@ -17,7 +17,7 @@ cdef double REACH_WIDTHS = 4.0  # beyond this, a bin's weight in the centre is u
 cdef double MAIN_LOBE_BINS = 2.0  # of the Hann taper
 cdef double DYNAMIC_RANGE = 1e-4  # a mode is no weaker than this beside the strongest
 cdef double TREND_RANGE = 1e-2  # a fitted line takes up to this much from the sidelobes of other modes
-cdef double ROUNDING = 1e-12
+cdef double ROUNDING = 1e-10
 
 
 cdef struct Band:
@@ -116,7 +116,7 @@ cdef Py_ssize_t extract(
     for index in range(band.bins):
         peak = max(peak, magnitude[index])
     memcpy(residual, magnitude, band.bins * sizeof(double))
-    level = max(threshold * median(residual, band.bins), DYNAMIC_RANGE * peak, ROUNDING * band.bins)
+    level = max(threshold * median(residual, band.bins), DYNAMIC_RANGE * peak, ROUNDING)
     for index in range(band.bins):
         residual[index] = magnitude[index]
         bar[index] = level + SKIRT_MARGIN * min(trend, TREND_RANGE * peak) * hann_skirt(distance_to(band, 0, index))
@@ -147,12 +147,12 @@ def find_centres(
     const double[:, ::1] magnitudes, const double[::1] trends, Py_ssize_t samples,
     double alpha, double beta, double threshold, double tolerance, Py_ssize_t max_modes,
 ):
-    """Each row's mode centres in cycles a sample, ascending and padded with NaN.
+    """Each row's mode centres in cycles a sample, ascending, and padded with NaN to the longest row.
 
     A row is the spectrum of a Hann-tapered series scaled to about 1. It gets a mode at 0 if its entry in `trends`
     clears the bar, which is `threshold` times the median bin, and outweighs what else lies near 0.
     """
-    cdef Py_ssize_t rows = magnitudes.shape[0], bins = magnitudes.shape[1], row, mode, count
+    cdef Py_ssize_t rows = magnitudes.shape[0], bins = magnitudes.shape[1], row, mode, count, longest = 0
     if trends.shape[0] != rows or bins < 2 or max_modes < 1 or samples < bins or not alpha > 0:
         raise ValueError("inconsistent arguments")
     cdef Band band = make_band(bins, bins == samples, 1.0 / samples, alpha, beta)
@@ -168,7 +168,8 @@ def find_centres(
             for mode in range(count):
                 centres[row, mode] = centres[row, mode] / samples - (band.circular and 2 * centres[row, mode] > bins)
             sort_ascending(&centres[row, 0], count)
-    return found
+            longest = max(longest, count)
+    return found[:, :longest]
 
 
 cdef void update_mode(const Band* band, double* mode, double* residual, double centre, double peak) noexcept nogil:
@@ -181,7 +182,7 @@ cdef void update_mode(const Band* band, double* mode, double* residual, double c
 
 
 def share_spectra(
-    const double complex[:, ::1] spectra, const double[:, ::1] centres, Py_ssize_t samples, double alpha, double beta
+    const double complex[:, ::1] spectra, const double[:, :] centres, Py_ssize_t samples, double alpha, double beta
 ):
     """Splits each spectrum among modes at the given centres, all updated together: (rows, modes, bins)."""
     cdef Py_ssize_t rows = spectra.shape[0], bins = spectra.shape[1], modes = centres.shape[1], row, mode, index
@@ -206,9 +207,36 @@ def share_spectra(
                     centre = (centres[row, mode] + (centres[row, mode] < 0)) * samples
                     if centre == centre:
                         update_mode(&band, &work[mode, 0], residual, centre, peak_near(&band, magnitude, centre))
+            for index in range(bins):
+                magnitude[index] = 1 / max(magnitude[index], ROUNDING)
             for mode in range(modes):
                 for index in range(bins):
-                    gain = work[mode, index] / max(magnitude[index], ROUNDING)
+                    gain = work[mode, index] * magnitude[index]
                     shared[row, mode, index].real = gain * spectra[row, index].real
                     shared[row, mode, index].imag = gain * spectra[row, index].imag
+    return result
+
+
+def restore_modes(
+    const double[:, :, ::1] modes, const double[:, ::1] lines, const double[:, :] centres, const double[:, ::1] scales,
+    double alpha,
+):
+    """Cuts the modes to the lines' length, adds each row's line to its mode whose band holds 0 Hz, and undoes the scaling."""
+    cdef Py_ssize_t rows = modes.shape[0], count = modes.shape[1], length = lines.shape[1], row, mode, lowest, index
+    cdef double nearest, share, scale
+    if not (rows == lines.shape[0] == centres.shape[0] == scales.shape[0] and count == centres.shape[1]
+            and length <= modes.shape[2] and scales.shape[1] == 1):
+        raise ValueError("inconsistent arguments")
+    result = np.empty((rows, count, length))
+    cdef double[:, :, ::1] restored = result
+    with nogil:
+        for row in range(rows):
+            lowest, nearest, scale = -1, 0.5 / sqrt(alpha), scales[row, 0]
+            for mode in range(count):
+                if fabs(centres[row, mode]) < nearest:
+                    lowest, nearest = mode, fabs(centres[row, mode])
+            for mode in range(count):
+                share = mode == lowest
+                for index in range(length):
+                    restored[row, mode, index] = scale * (modes[row, mode, index] + share * lines[row, index])
     return result

@@ -17,7 +17,7 @@ cdef enum:
 cdef double COLOURED = 1.6  # white noise seldom lifts a window's median this far above the whole spectrum's
 cdef double BURST_START = 10.0  # times the median power
 cdef double BURST_END = 3.0
-cdef double QUIET = 1e-12  # of the power of a record scaled to 1: below it there is only rounding
+cdef double QUIET = 1e-14  # of the power of a record scaled to 1: below it there is only rounding
 
 
 def total_power(const double complex[:, ::1] spectra, double scale):

@@ -16,11 +16,12 @@ import numpy as np
 
 cdef enum:
     MAX_TONES = 32
-    BASELINE_SIDE = 2  # fixed tones on each side of 0 Hz
+    BASELINE_SIDE = 3  # fixed tones on each side of 0 Hz
     MAX_ATOMS = MAX_TONES + 2 * BASELINE_SIDE + 1
     MAX_COLUMNS = 2 * MAX_ATOMS  # each tone is a cosine and a sine
     MAX_STEPS = 6
 
+cdef double BASELINE_STEP_CELLS = 0.5
 cdef double SEPARATION_CELLS = 0.6  # closer tones would cancel each other with huge amplitudes
 cdef double MAX_STEP_CELLS = 0.25
 cdef double SETTLED_CELLS = 1e-7
@@ -36,10 +37,11 @@ cdef struct Moments:  # sums of exp(i δ θ), and of that times θ and θ², ove
 
 @cython.final
 cdef class ToneFit:
-    cdef readonly int count  # of tones, without the baseline
+    cdef readonly int count, limit  # of tones, without the baseline
+    cdef readonly double unexplained  # the residual's energy, on the scale of its periodogram's peaks
     cdef readonly Py_ssize_t kept  # samples not blanked
     cdef readonly object residual, bridged  # (antennas, samples); blanked samples hold 0, and the model
-    cdef int limit, fixed, antennas, components
+    cdef int fixed, antennas, components
     cdef Py_ssize_t samples, padded, edge_count
     cdef double energy  # of the kept samples
     cdef Moments at_zero
@@ -48,14 +50,14 @@ cdef class ToneFit:
     cdef double power[MAX_ATOMS]  # what the residual's periodogram would show there without this tone
     cdef double spread[MAX_ATOMS]  # variance of the frequency, for unit noise
     cdef double complex half_step[MAX_ATOMS]
-    cdef double gram[3][MAX_COLUMNS * MAX_COLUMNS]  # products of the columns, times 1, θ and θ²
-    cdef double factor[MAX_COLUMNS * MAX_COLUMNS]
-    cdef double work[MAX_COLUMNS * MAX_COLUMNS]
-    cdef double coupling[MAX_COLUMNS * MAX_TONES]
-    cdef double hessian[MAX_TONES * MAX_TONES]
+    cdef double* gram[3]  # products of the columns, times 1, θ and θ²
+    cdef double* factor
+    cdef double* work
+    cdef double* coupling
+    cdef double* hessian
     cdef double step[MAX_TONES]
     cdef const double[:, ::1] signal
-    cdef double[:, ::1] residual_view, bridged_view, model, amplitudes
+    cdef double[:, ::1] residual_view, bridged_view, model, amplitudes, matrices
     cdef double[:, :, ::1] planes, projections  # the kept signal and θ times it; their products with each column
     cdef unsigned char[::1] blanked
     cdef double[::1] edges  # θ where each run of kept samples starts and ends
@@ -72,9 +74,14 @@ cdef class ToneFit:
         self.limit = min(max_tones, MAX_TONES, self.samples * self.components // 8)
         self.fixed = self.components * BASELINE_SIDE + 1
         for atom in range(self.fixed):
-            self.cells[atom] = (BASELINE_SIDE - atom) * SEPARATION_CELLS
+            self.cells[atom] = (BASELINE_SIDE - atom) * BASELINE_STEP_CELLS
         self.residual, self.bridged = np.empty_like(rows), np.empty_like(rows)
         self.residual_view, self.bridged_view = self.residual.view(np.float64), self.bridged.view(np.float64)
+        self.matrices = np.empty((7, MAX_COLUMNS * MAX_COLUMNS))  # not in the object, which Python would clear
+        for order in range(3):
+            self.gram[order] = &self.matrices[order, 0]
+        self.factor, self.work = &self.matrices[3, 0], &self.matrices[4, 0]
+        self.coupling, self.hessian = &self.matrices[5, 0], &self.matrices[6, 0]
         self.model = np.empty((2, self.padded))
         self.amplitudes = np.zeros((self.antennas, MAX_COLUMNS))
         self.planes = np.zeros((self.antennas, 4, self.padded))
@@ -106,6 +113,23 @@ cdef class ToneFit:
         """Adds tones at those of the frequencies that have room."""
         for index in range(cells.shape[0]):
             self.add(cells[index])
+
+    def restart(self, const double[::1] cells):
+        """Fits afresh from these frequencies."""
+        self.count = 0
+        self.seed(cells)
+        self.refine()
+
+    def frequencies(self):
+        return np.array([self.cells[self.fixed + tone] for tone in range(self.count)], np.float64)
+
+    def crowded(self, double distance):
+        """The tones that have another within `distance` cells, the least needed last."""
+        cdef int atom
+        return [atom - self.fixed for _, atom in sorted([
+            (-self.power[atom], atom) for atom in range(self.fixed, self.fixed + self.count)
+            if self.clearance(self.cells[atom], self.fixed, atom) < distance
+        ])]
 
     def revise(self, const double[::1] periodogram, const double[::1] noise, double near, double far):
         """Drops the tones that noise explains, and adds the residual's peaks. Returns whether anything changed.
@@ -185,7 +209,7 @@ cdef class ToneFit:
         return nearest
 
     cdef bint has_room(self, double cell, int skipped) noexcept nogil:
-        cdef double lowest = (BASELINE_SIDE + 1) * SEPARATION_CELLS
+        cdef double lowest = BASELINE_SIDE * BASELINE_STEP_CELLS + SEPARATION_CELLS
         cdef double highest = self.samples - lowest if self.components == 2 else (self.samples - SEPARATION_CELLS) / 2
         return lowest <= cell <= highest and self.clearance(cell, self.fixed, skipped) >= SEPARATION_CELLS
 
@@ -400,7 +424,7 @@ cdef class ToneFit:
         cdef double complex amplitude = 0
         cdef Py_ssize_t sample, at
         cdef int antenna, atom, part
-        cdef double value
+        cdef double value, total = 0
         for antenna in range(self.antennas):
             memset(&self.model[0, 0], 0, 2 * self.padded * sizeof(double))
             for atom in range(self.fixed + self.count):
@@ -416,6 +440,8 @@ cdef class ToneFit:
                     value = self.model[part, sample] if self.blanked[sample] else self.signal[antenna, at]
                     self.bridged_view[antenna, at] = value
                     self.residual_view[antenna, at] = value - self.model[part, sample]
+                    total += self.residual_view[antenna, at] ** 2
+        self.unexplained = 0.5 * self.components * total
 
 
 cdef inline double along(const double* amplitude, const double* pair) noexcept nogil:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from noctule.edge.dsp._isvmd import find_centres, share_spectra
+from noctule.edge.dsp._isvmd import find_centres, restore_modes, share_spectra
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, hann, peak_scale, require_positive, spectrum
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
@@ -41,7 +41,7 @@ def isvmd(signal: ArrayLike, sample_rate_hz: float, **settings: Any) -> Decompos
     require_positive(sample_rate_hz, "sample_rate_hz")
     rows = as_signal(signal, (1,))[None]
     scale = peak_scale(rows)
-    if rows.size < MIN_SAMPLES or (rows == rows[0, 0]).all():
+    if rows.size < MIN_SAMPLES or (rows[0, 0] == rows[0, -1] and (rows == rows[0, 0]).all()):
         return Decomposition(np.empty((0, rows.size), rows.dtype), np.empty(0))
     modes, centres = _decompose(rows, scale, chosen, always_trend=False)
     return Decomposition(modes[0], centres[0] * sample_rate_hz)
@@ -94,19 +94,13 @@ def _decompose(rows: Signal, scale: Floats, settings: IsvmdSettings, always_tren
     centres = find_centres(
         magnitudes, trends, samples, alpha, settings.beta, threshold, settings.tolerance, settings.max_modes
     )
-    centres = np.ascontiguousarray(centres[:, : np.isfinite(centres).any(axis=0).sum()])
 
-    modes: Signal
     if rows.dtype.kind == "c":
-        modes = np.fft.ifft(share_spectra(spectrum(rows), centres, samples, alpha, settings.beta))
+        modes = np.fft.ifft(share_spectra(spectrum(rows), centres, samples, alpha, settings.beta)).view(np.float64)
     else:
         mirrored = spectrum(np.concatenate((rows, rows[:, ::-1]), axis=1))
-        modes = np.fft.irfft(share_spectra(mirrored, centres, 2 * samples, alpha, settings.beta))[..., :samples]
-    offsets = np.abs(centres)
-    lowest = np.fmin.reduce(offsets, axis=1, keepdims=True, initial=0.5 / math.sqrt(alpha))
-    row, slot = np.nonzero(offsets == lowest)  # the mode whose band holds 0 Hz, if there is one
-    modes[row, slot] += lines[row]
-    return modes * scale[..., None], centres
+        modes = np.fft.irfft(share_spectra(mirrored, centres, 2 * samples, alpha, settings.beta))
+    return restore_modes(modes, lines.view(np.float64), centres, scale, alpha).view(rows.dtype), centres
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,7 @@
 """What every stage does with a sampled signal: checking, scaling and tapering it."""
 
 import math
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -43,8 +44,8 @@ def range_cell_m(sample_rate_hz: float, slope_hz_per_s: float, samples: int) -> 
 
 def peak_scale(rows: Signal) -> Floats:
     """Each row's largest magnitude as a column, never 0. Dividing by it keeps powers from overflowing."""
-    peaks: Floats = np.abs(rows.view(np.float64)).max(axis=1, keepdims=True, initial=np.finfo(np.float64).tiny)
-    if not peaks.max(initial=0.0) < math.inf:
+    peaks: Floats = np.abs(rows.view(np.float64)).max(axis=1, keepdims=True, initial=sys.float_info.min)
+    if not all(map(math.isfinite, peaks.flat)):
         raise NoctuleError("the signal holds NaN or infinite samples")
     return peaks
 

@@ -1,8 +1,7 @@
 """Finds the echoes' tones in one ramp of a beat signal.
 
 Bursts are blanked, ISVMD separates the leakage and the echoes, and their frequencies are then refined together.
-Echoes too close for a mode of their own show in what that fit leaves, and join it. Where pure tones cannot explain
-the signal (dense clutter, an uneven sweep), the modes themselves are the answer.
+Where pure tones cannot explain the signal (dense clutter, an uneven sweep), the modes themselves are the answer.
 """
 
 from dataclasses import dataclass
@@ -13,29 +12,26 @@ from numpy.typing import NDArray
 from noctule.edge.dsp._isvmd import find_centres
 from noctule.edge.dsp._noise import find_bursts, noise_floor, total_power
 from noctule.edge.dsp._tones import ToneFit
+from noctule.edge.dsp.fitting import FAR_PROBABILITY, complete, rough_bins, tone_threshold
 from noctule.edge.dsp.isvmd import alpha_for_width, noise_threshold
 from noctule.edge.dsp.settings import IsvmdSettings, RangingSettings
 from noctule.edge.dsp.signals import Signal, hann, peak_scale, spectrum
-from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
+from noctule.edge.dsp.thresholds import median_to_mean
 from noctule.firmware_bridge.frames import Floats
 
 MIN_SAMPLES = 16
 MODE_WIDTH_CELLS = 1.5
 MAX_MODES = 32
-MAX_ROUNDS = 5
-# A tone joins the fit on weaker evidence than it takes to report it: a missing one biases its neighbours.
-NEAR_PROBABILITY = 2e-3  # for a noise cell beside another tone
-FAR_PROBABILITY = 0.02  # for a whole ramp
 OFF_GRID_LOOKS = 3  # a peak that may lie between cells has this many more chances to be noise
-ROUGH = 5.0  # the fit has failed where it leaves this many times the white noise's power
-STALLED = 0.5  # and is given up once a round leaves more than this share of what the round before did
+WELL_FITTED_SNR = 1e5  # a mode this far above what the fit leaves is explained, however rough that is
+NOISE_SHARE = 0.5  # of the spectrum's local level is taken for noise, even if the fit took it for tones
 MODE_VARIANCE = 0.4  # of a mode's centre in cells squared, times its SNR
 SMEAR_CELLS = 0.1  # the deviation of a mode's centre, however strong it is
 PROMINENCE = 3.0  # an echo's amplitude over the lowest point between it and the leakage
+LEAKAGE_GAP_CELLS = 3.0  # or a stretch this wide without a tone, if the fit is good and the margin over this:
+BEYOND_DOUBT = 10.0
 IMAGE_REJECTION = 2.0  # an echo's amplitude over that at its negative frequency
 FAR_IMAGE_REJECTION = 10.0  # the same for a lesser echo beyond half the sample rate, where images and spurs fall
-MIRROR_SNR = 4.0  # up to this, what lies at the negative frequency is noise
-HANN_POWER = 3 / 8
 SIDEBAND = 0.4  # of an echo's amplitude, one cell away: what an uneven sweep or gain spreads around it
 USABLE_SPAN = 0.9  # of the complex sample rate; beyond, a radar's IF filter cuts off
 
@@ -45,7 +41,7 @@ _ALWAYS_TREND = np.full(1, np.inf)
 
 @dataclass(slots=True)
 class Tones:
-    """Frequencies are in cells: cycles over the whole ramp."""
+    """Strongest first. Frequencies are in cells: cycles over the whole ramp."""
 
     cells: Floats  # (K,), from 0 to half the number of samples, or for a complex signal to all of them
     variances: Floats  # (K,)
@@ -56,7 +52,7 @@ class Tones:
 
 
 def find_tones(rows: Signal, settings: RangingSettings, false_alarm: float) -> Tones:
-    """The tones in `rows` (antennas, samples), strongest first. Noise has `false_alarm` odds of a margin over 1."""
+    """The tones in `rows` (antennas, samples). `false_alarm` is the chance that noise gives a margin over 1."""
     antennas, samples = rows.shape
     scale = peak_scale(rows.reshape(1, -1))[0, 0]
     if samples < MIN_SAMPLES or not antennas:
@@ -70,17 +66,21 @@ def find_tones(rows: Signal, settings: RangingSettings, false_alarm: float) -> T
         rows = fit.bridged
     modes = _Modes(rows)
     fit.seed(modes.cells[np.argsort(-modes.magnitude[modes.bins])])
-    noise = _complete(fit, antennas, samples, len(modes.magnitude), settings.max_tones)
+    noise = complete(fit)
     if fit.kept < samples:
         modes = _Modes(fit.bridged)
 
-    is_rough = len(modes.cells) and (fit.count == settings.max_tones or _is_rough(noise))
-    figures, amplitudes = modes.replace_rough(fit, noise) if is_rough else fit.tones(noise)
+    is_clean = fit.count < fit.limit and not rough_bins(noise).any()
+    figures, amplitudes = fit.tones(noise) if is_clean else modes.replace_rough(fit, noise)
     order = np.argsort(-figures[2])[: np.count_nonzero(figures[2])]
     cells, variances, powers, snrs = figures[:, order]
     bins = len(modes.magnitude)
-    margins = snrs / _threshold(false_alarm / (OFF_GRID_LOOKS * bins), antennas, bins)
-    margins *= _are_echoes(cells, powers, modes.magnitude, noise, samples, settings)
+    margins = snrs / tone_threshold(false_alarm / (OFF_GRID_LOOKS * bins), antennas, bins)
+    margins *= _clear_of_leakage(cells, modes.magnitude, settings.leakage_cells, is_clean & (margins > BEYOND_DOUBT))
+    if len(cells) > 1:
+        margins *= _clear_of_sidebands(cells, powers)
+    if bins == samples and cells.max(initial=0) > samples / 2:
+        margins *= _clear_of_images(cells, powers, margins > 1, samples)
     return Tones(cells, variances, 10 * np.log10(powers) + 20 * np.log10(scale), snrs, amplitudes[order], margins)
 
 
@@ -90,7 +90,7 @@ class _Modes:
     def __init__(self, rows: Signal) -> None:
         samples = rows.shape[1]
         self._spectra = spectrum(rows * hann(samples))
-        self.magnitude = np.sqrt(total_power(self._spectra, 1.0))
+        self.magnitude = np.sqrt(total_power(self._spectra, (2 / samples) ** 2))  # the taper halves a tone
         alpha = alpha_for_width(MODE_WIDTH_CELLS, samples)
         threshold = noise_threshold(len(self.magnitude), FAR_PROBABILITY)
         centres = find_centres(
@@ -103,68 +103,65 @@ class _Modes:
         """The fit's tones (as from `ToneFit.tones`), with modes in their place wherever the fit fell short."""
         figures, amplitudes = fit.tones(noise)
         antennas, samples = fit.residual.shape
-        gaps = np.abs(figures[0, :, None] - self.cells)
-        rough = (noise[2 * self.bins] > ROUGH * noise.min()) | (gaps > MODE_WIDTH_CELLS).all(axis=0)
-        fitted = ~rough[gaps.argmin(axis=1)]
-        cells, bins = self.cells[rough], self.bins[rough]
-        offsets = (cells + 0.5) % 1 - 0.5
-        # The Hann taper's response between bins, and its gain of 1/2.
-        powers = (self.magnitude[bins] * (1 - offsets**2) / np.sinc(offsets) * 2 / samples) ** 2
+        offsets = (self.cells + 0.5) % 1 - 0.5
+        powers = (self.magnitude[self.bins] * (1 - offsets**2) / np.sinc(offsets)) ** 2  # undoes the scalloping
+        is_rough = rough_bins(noise)
+        gaps = np.abs(figures[0, :, None] - self.cells) < MODE_WIDTH_CELLS
+        explained = gaps & (~is_rough[2 * self.bins] | (powers * samples > WELL_FITTED_SNR * noise[2 * self.bins]))
+        chosen = ~explained.any(axis=0)
+        is_fitted = ~is_rough[_nearest_bins(2 * figures[0], noise)] & ~gaps[:, chosen].any(axis=1)
+        is_fitted |= explained.any(axis=1)
+
         # The taper spares modes the sidelobes of what the fit left, so they are judged against tapered noise.
-        periodogram = total_power(spectrum(fit.residual * hann(samples), 2 * samples), (2 / samples) ** 2)
-        snrs = powers / noise_floor(periodogram, median_to_mean(antennas) / fit.noise_left)[2 * bins]
+        bins, to_mean = self.bins[chosen], median_to_mean(antennas)
+        left = total_power(spectrum(fit.residual * hann(samples), 2 * samples), (2 / samples) ** 2)
+        levels = np.maximum(
+            noise_floor(left, to_mean / fit.noise_left)[2 * bins],
+            noise_floor(np.repeat(self.magnitude**2, 2), to_mean * NOISE_SHARE)[2 * bins],
+        )
+        snrs = powers[chosen] / levels
+        variances = MODE_VARIANCE / (snrs * antennas) + SMEAR_CELLS**2
         if len(self.magnitude) < samples:
             powers *= 4  # half of a real tone's amplitude lies at its negative frequency
-        variances = MODE_VARIANCE / (snrs * antennas) + SMEAR_CELLS**2
         return (
-            np.concatenate((figures[:, fitted], (cells, variances, powers, snrs)), axis=1),
-            np.concatenate((amplitudes[fitted], self._spectra.T[bins])),
+            np.concatenate((figures[:, is_fitted], (self.cells[chosen], variances, powers[chosen], snrs)), axis=1),
+            np.concatenate((amplitudes[is_fitted], self._spectra.T[bins])),
         )
-
-
-def _complete(fit: ToneFit, antennas: int, samples: int, cells: int, max_tones: int) -> Floats:
-    """Refines the fit and adds what it missed, until it leaves only noise. Returns that noise's spectrum."""
-    near, far = _threshold(NEAR_PROBABILITY, antennas, cells), _threshold(FAR_PROBABILITY / cells, antennas, cells)
-    unexplained = np.inf
-    for rounds_left in reversed(range(MAX_ROUNDS)):
-        fit.refine()
-        periodogram = total_power(spectrum(fit.residual, 2 * samples), 1 / fit.kept)
-        noise = noise_floor(periodogram, median_to_mean(antennas) / fit.noise_left)
-        before, unexplained = unexplained, periodogram.sum()
-        if fit.count == max_tones or not rounds_left or (unexplained > STALLED * before and _is_rough(noise)):
-            break
-        revised = fit.revise(periodogram, noise, near, far)
-        if not fit.blank(find_bursts(fit.residual.view(np.float64), samples)) and not revised:
-            break
-    return noise
-
-
-def _is_rough(noise: Floats) -> bool:
-    return bool(noise.max() > ROUGH * noise.min())
-
-
-def _threshold(probability: float, antennas: int, cells: int) -> float:
-    return power_threshold(probability, antennas, antennas * cells / 2)  # a median is worth a mean over half as many
 
 
 def _nearest_bins(cells: Floats, magnitude: Floats) -> NDArray[np.intp]:
     return (cells + 0.5).astype(np.intp) % len(magnitude)
 
 
-def _are_echoes(
-    cells: Floats, powers: Floats, magnitude: Floats, noise: Floats, samples: int, settings: RangingSettings
+def _clear_of_leakage(
+    cells: Floats, magnitude: Floats, leakage_cells: float, is_sure: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """Tells echoes from leakage, from the sidebands of stronger tones, and from I/Q images and spurs."""
+    """Leakage reaches from 0 Hz to the first clear break in the spectrum."""
     bins = _nearest_bins(cells, magnitude)
-    heights = magnitude[bins]
     valleys = np.minimum.accumulate(np.maximum(magnitude[:-1], magnitude[1:]))  # a single null is no valley
-    echoes = (cells >= settings.leakage_cells) & (heights > PROMINENCE * valleys[bins - 1])
-    gaps = (cells - cells[:, None]) ** 2
-    echoes &= ((powers[:, None] * gaps**2 >= SIDEBAND**2 * powers) | (powers[:, None] >= powers)).all(axis=1)
-    if len(magnitude) == samples:
-        mirrors = np.sqrt(np.maximum(magnitude[-bins] ** 2 - MIRROR_SNR * HANN_POWER * samples * noise[-2 * bins], 0))
-        mirrors[np.abs(cells - samples / 2) < MODE_WIDTH_CELLS] = 0
-        echoes &= (cells < USABLE_SPAN * samples) & (heights > IMAGE_REJECTION * mirrors)
-        strongest = powers == powers.max(where=echoes, initial=0)
-        echoes &= (cells <= samples / 2) | strongest | (heights > FAR_IMAGE_REJECTION * mirrors)
-    return echoes
+    is_clear = magnitude[bins] > PROMINENCE * valleys[bins - 1]
+    if (is_sure > is_clear).any():  # very strong leakage fills the valley with its sidelobes
+        edge = leakage_cells
+        for cell in np.sort(cells).tolist():
+            edge = max(edge, cell) if cell < edge + LEAKAGE_GAP_CELLS else edge
+        is_clear |= is_sure & (cells > edge)
+    return is_clear & (cells >= leakage_cells)
+
+
+def _clear_of_sidebands(cells: Floats, powers: Floats) -> NDArray[np.bool_]:
+    own = powers[:, None]
+    is_clear: NDArray[np.bool_] = ((own * (cells - cells[:, None]) ** 4 >= SIDEBAND**2 * powers) | (own >= powers)).all(
+        1
+    )
+    return is_clear
+
+
+def _clear_of_images(cells: Floats, powers: Floats, is_echo: NDArray[np.bool_], samples: int) -> NDArray[np.bool_]:
+    """Unequal I and Q mirror each echo to its negative frequency, and a spur lies at both."""
+    is_mirror = np.abs(samples - cells - cells[:, None]) < 1
+    np.fill_diagonal(is_mirror, False)
+    mirrors = (is_mirror * powers).max(axis=1)
+    is_clear: NDArray[np.bool_] = (cells < USABLE_SPAN * samples) & (powers > IMAGE_REJECTION**2 * mirrors)
+    is_strongest = powers == powers.max(where=is_echo & is_clear, initial=0)
+    is_clear &= (cells <= samples / 2) | is_strongest | (powers > FAR_IMAGE_REJECTION**2 * mirrors)
+    return is_clear

@@ -60,12 +60,12 @@ def test_a_point_capture_is_calibrated_from_a_table_of_truth(noctule, tmp_path):
 
 
 def test_beat_frames_of_two_reflectors_off_the_boresight(tmp_path):
-    (tmp_path / "truth.csv").write_text("t,x,y,id\n0,-1.2,1.6,a\n0,3,4,b\n")
+    (tmp_path / "truth.csv").write_text("t,x,y,id\n0,-1.2,1.6,a\n0,3,4,b\n19,-1.2,1.6,a\n19,3,4,b\n")
     rng, scene = np.random.default_rng(1), [as_read(2, -0.6435), as_read(5, 0.6435)]
     frames = [RADAR.frame(scene, rng) for _ in range(20)]
     frames = [replace(frame, up=frame.up * ERRORS) for frame in frames]
     stale = Settings(ranging=RangingSettings(range_bias_m=3, antenna_phases_deg=(1, 2, 3, 4)))
-    fit = fit_radar([(Path(), enumerate(frames), read_truth(tmp_path / "truth.csv"))], stale, 0.5)
+    fit = fit_radar([(Path(), enumerate(frames), read_truth(tmp_path / "truth.csv", stale))], stale, 0.5)
     found = {name: getattr(fit, name) for name in ("range_bias_m", "range_scale", "antenna_phases_deg")}
     values = Ranger(RangingSettings(**found)).step(frames[0]).values
     assert values[np.argsort(values[:, 0]), :2] == pytest.approx(np.array([[2, -0.6435], [5, 0.6435]]), abs=0.005)

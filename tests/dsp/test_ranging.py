@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.io import loadmat
 from scipy.optimize import least_squares
+from scipy.signal import butter, lfilter
 
 from noctule.edge.dsp._tones import ToneFit
 from noctule.edge.dsp.ranging import Ranger, beat_ranges
@@ -34,6 +35,7 @@ def tone(range_m, samples=256):
         ({"interference": 2}, 1.2),
         ({"interference": 20, "interference_samples": 80}, 2.0),
         ({"leakage": 30, "leakage_range_m": 0.15}, 1.2),
+        ({"leakage": 300, "leakage_range_m": 0.1}, 1.2),
         ({"is_complex": False}, 2.1),
         ({"antennas": 4}, 0.55),
     ],
@@ -59,7 +61,7 @@ def test_the_fit_agrees_with_a_general_solver(is_complex):
     kept[:3] = kept[40:52] = False
 
     def residual(cells):
-        columns = np.exp(2j * np.pi * np.outer(turns[kept], [-1.2, -0.6, 0, 0.6, 1.2, *cells]))
+        columns = np.exp(2j * np.pi * np.outer(turns[kept], [*np.linspace(-1.5, 1.5, 7), *cells]))
         columns = columns if is_complex else np.hstack((columns, columns.conj()))
         left = rows.T[kept] - columns @ np.linalg.lstsq(columns, rows.T[kept], rcond=1e-10)[0]
         return np.concatenate((left.real, left.imag)).ravel()
@@ -95,6 +97,20 @@ def test_complex_sampling_reaches_past_half_the_rate_but_an_image_is_no_target()
 def test_noise_and_leakage_give_no_target(radar):
     rng, ranger = np.random.default_rng(7), Ranger()
     assert not any(len(ranger.step(radar.frame([], rng)).values) for _ in range(300))
+
+
+def test_noise_that_a_filter_has_shaped_seldom_gives_a_target():
+    noise = lfilter(*butter(4, 0.3), np.random.default_rng(9).normal(size=(100, 400)))[:, -256:]
+    assert sum(len(beat_ranges(row, RATE_HZ, SLOPE)) > 0 for row in noise) <= 6
+
+
+def test_a_wrong_start_among_close_echoes_is_undone():
+    rng, ranger = np.random.default_rng(10), Ranger()
+    radar = replace(PAPER, echoes=2, echo_delays_m=(0.12, 0.3), echo_gains=(0.1, 0.4))
+    errors = [
+        ranger.step(radar.frame([Reflector(truth)], rng)).values[0, 0] - truth for truth in rng.uniform(1, 6, 300)
+    ]
+    assert np.abs(errors).max() < 0.015
 
 
 def test_a_triangular_sweep_pairs_several_targets():
