@@ -78,7 +78,7 @@ cdef bint is_peak(const float[:, ::1] power, Py_ssize_t row, Py_ssize_t cell) no
 
 
 def find_peaks(const float[:, ::1] power, Py_ssize_t first_cell, Py_ssize_t end_cell, double threshold):
-    """The peaks that exceed `threshold` times the median noise: rows of Doppler bin, range bin, power and that median."""
+    """The peaks over `threshold` times the median noise: rows of Doppler bin, range bin, power and that median."""
     cdef Py_ssize_t rows = power.shape[0], cells = power.shape[1], row, cell, count = 0
     cdef double floor, noise
     found = np.empty((rows * cells // 2 + 1, 4))
@@ -88,11 +88,11 @@ def find_peaks(const float[:, ::1] power, Py_ssize_t first_cell, Py_ssize_t end_
         for row in range(rows):
             for cell in range(max(first_cell, 1), min(end_cell, cells - 1)):
                 if power[row, cell] > threshold * floor and is_peak(power, row, cell):
-                    noise = max(
-                        floor, line_median(&power[row, 0], cells, 1, cell), line_median(&power[0, cell], rows, cells, row)
-                    )
+                    noise = max(floor, line_median(&power[row, 0], cells, 1, cell))
+                    noise = max(noise, line_median(&power[0, cell], rows, cells, row))
                     if power[row, cell] > threshold * noise and count < peaks.shape[0]:
-                        peaks[count, 0], peaks[count, 1], peaks[count, 2], peaks[count, 3] = row, cell, power[row, cell], noise
+                        peaks[count, 0], peaks[count, 1] = row, cell
+                        peaks[count, 2], peaks[count, 3] = power[row, cell], noise
                         count += 1
     return found[:count]
 

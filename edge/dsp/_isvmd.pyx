@@ -221,7 +221,7 @@ def restore_modes(
     const double[:, :, ::1] modes, const double[:, ::1] lines, const double[:, :] centres, const double[:, ::1] scales,
     double alpha,
 ):
-    """Cuts the modes to the lines' length, adds each row's line to its mode whose band holds 0 Hz, and undoes the scaling."""
+    """Cuts the modes to length, adds each row's line to its mode whose band holds 0 Hz, and undoes the scaling."""
     cdef Py_ssize_t rows = modes.shape[0], count = modes.shape[1], length = lines.shape[1], row, mode, lowest, index
     cdef double nearest, share, scale
     if not (rows == lines.shape[0] == centres.shape[0] == scales.shape[0] and count == centres.shape[1]

@@ -40,7 +40,7 @@ cdef double median_of_cells(const double* periodogram, Py_ssize_t cells, double*
 
 
 def noise_floor(const double[::1] periodogram, double median_to_mean):
-    """The mean noise power in each bin of a periodogram with two bins a cell: one level, unless it is higher locally."""
+    """The mean noise in each bin of a periodogram with two bins a cell: one level, unless it is higher locally."""
     cdef Py_ssize_t bins = periodogram.shape[0], cells = (bins + 1) // 2
     cdef Py_ssize_t window = min(max(cells // WINDOW_SHARE, MIN_WINDOW_CELLS), MAX_WINDOW_CELLS, cells)
     cdef Py_ssize_t hop = window, knot, index  # in bins, so half a window

@@ -20,6 +20,7 @@ cdef enum:
     MAX_ATOMS = MAX_TONES + 2 * BASELINE_SIDE + 1
     MAX_COLUMNS = 2 * MAX_ATOMS  # each tone is a cosine and a sine
     MAX_STEPS = 6
+    MANY_TONES = 10  # a step's cost grows with their cube, and so many are mostly clutter: they get half the steps
 
 cdef double BASELINE_STEP_CELLS = 0.5
 cdef double SEPARATION_CELLS = 0.6  # closer tones would cancel each other with huge amplitudes
@@ -157,11 +158,11 @@ cdef class ToneFit:
     def refine(self):
         """Moves all tones to the best fit, and renews `residual` and `bridged`."""
         cdef bint settled = False
-        cdef int steps
+        cdef int steps, most = MAX_STEPS if self.count < MANY_TONES else MAX_STEPS // 2
         with nogil:
-            for steps in range(MAX_STEPS + 1):
+            for steps in range(most + 1):
                 self.fit_amplitudes()
-                if settled or steps == MAX_STEPS or not self.count:
+                if settled or steps == most or not self.count:
                     break
                 settled = self.move_tones()
             self.weigh_tones()
@@ -268,7 +269,8 @@ cdef class ToneFit:
                 for antenna in range(self.antennas):
                     for part in range(self.components):
                         value = weight * self.signal[antenna, self.components * sample + part]
-                        self.planes[antenna, part, sample], self.planes[antenna, 2 + part, sample] = value, theta * value
+                        self.planes[antenna, part, sample] = value
+                        self.planes[antenna, 2 + part, sample] = theta * value
                         self.energy += value * value
         self.at_zero.order[0] = self.kept
         self.edge_phasors = np.empty((MAX_ATOMS, self.edge_count), np.complex128)
@@ -354,6 +356,7 @@ cdef class ToneFit:
         cdef const double* amplitude = &self.amplitudes[antenna, 0]
         cdef const double* timed = &self.projections[antenna, 1, 0]
         cdef const double* block
+        cdef double shared
         for tone in range(count):
             at = 2 * (self.fixed + tone)
             self.step[tone] += along(amplitude + at, timed + at)
@@ -371,20 +374,21 @@ cdef class ToneFit:
         solve(size, count, self.factor, self.work)
         for row in range(size):
             for tone in range(count):
+                shared = self.coupling[row * count + tone]
                 for other in range(count):
-                    self.hessian[tone * count + other] -= self.coupling[row * count + tone] * self.work[row * count + other]
+                    self.hessian[tone * count + other] -= shared * self.work[row * count + other]
 
     cdef bint move_tones(self) noexcept nogil:
         """One Gauss-Newton step. Returns whether it was small beside what the noise leaves uncertain."""
         cdef int count = self.count, antenna, tone, atom, row
-        cdef double unexplained = self.energy, move
+        cdef double noise = self.energy, move
         cdef bint settled = True
         memset(self.hessian, 0, count * count * sizeof(double))
         memset(self.step, 0, count * sizeof(double))
         for antenna in range(self.antennas):
             self.add_normal_equations(antenna)
             for row in range(2 * (self.fixed + count)):
-                unexplained -= self.amplitudes[antenna, row] * self.projections[antenna, 0, row]
+                noise -= self.amplitudes[antenna, row] * self.projections[antenna, 0, row]
         for tone in range(count):
             self.hessian[tone * count + tone] += RIDGE * self.energy
             self.spread[self.fixed + tone] = self.samples
@@ -393,14 +397,14 @@ cdef class ToneFit:
         solve(count, 1, self.coupling, self.step)
         set_identity(count, self.work)
         solve(count, count, self.coupling, self.work)
-        unexplained /= self.kept * self.antennas * self.components
+        noise /= self.kept * self.antennas * self.components
         for tone in range(count):
             atom = self.fixed + tone
             self.spread[atom] = self.work[tone * count + tone]
             move = min(max(self.step[tone], -MAX_STEP_CELLS), MAX_STEP_CELLS)
             if self.has_room(self.cells[atom] + move, atom):
                 self.cells[atom] += move
-                settled &= move ** 2 < max(SETTLED_DEVIATIONS ** 2 * self.spread[atom] * unexplained, SETTLED_CELLS ** 2)
+                settled &= move ** 2 < max(SETTLED_DEVIATIONS ** 2 * self.spread[atom] * noise, SETTLED_CELLS ** 2)
         return settled
 
     cdef void weigh_tones(self) noexcept nogil:
@@ -428,7 +432,8 @@ cdef class ToneFit:
         for antenna in range(self.antennas):
             memset(&self.model[0, 0], 0, 2 * self.padded * sizeof(double))
             for atom in range(self.fixed + self.count):
-                amplitude.real, amplitude.imag = self.amplitudes[antenna, 2 * atom], self.amplitudes[antenna, 2 * atom + 1]
+                amplitude.real = self.amplitudes[antenna, 2 * atom]
+                amplitude.imag = self.amplitudes[antenna, 2 * atom + 1]
                 synthesise(
                     &self.model[0, 0], &self.model[1, 0], self.padded,
                     amplitude * phasor(self.cells[atom] * angle_at(0, self.samples)),

@@ -150,10 +150,8 @@ def _clear_of_leakage(
 
 def _clear_of_sidebands(cells: Floats, powers: Floats) -> NDArray[np.bool_]:
     own = powers[:, None]
-    is_clear: NDArray[np.bool_] = ((own * (cells - cells[:, None]) ** 4 >= SIDEBAND**2 * powers) | (own >= powers)).all(
-        1
-    )
-    return is_clear
+    is_sideband = (own < powers) & (own * (cells - cells[:, None]) ** 4 < SIDEBAND**2 * powers)
+    return np.asarray(~is_sideband.any(axis=1))
 
 
 def _clear_of_images(cells: Floats, powers: Floats, is_echo: NDArray[np.bool_], samples: int) -> NDArray[np.bool_]:

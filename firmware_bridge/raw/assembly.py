@@ -51,7 +51,8 @@ class _Stream:
 
     def is_ended_by(self, packet: Packet) -> bool:
         behind = self._newest.sequence - packet.sequence
-        return behind > 0 and packet.t - self._newest.t > RESTART_GAP_S
+        is_late = packet.t - self._newest.t > RESTART_GAP_S
+        return (behind > 0 and is_late) or (behind > REORDER_PACKETS and packet.offset == 0)
 
     def add(self, packet: Packet) -> None:
         if packet.sequence > self._newest.sequence:

@@ -1,5 +1,7 @@
 """What a TI radar's .cfg file says about its raw samples."""
 
+import contextlib
+import math
 from typing import Any
 
 from noctule.firmware_bridge.errors import NoctuleError
@@ -58,10 +60,11 @@ def _board(profile: RadarProfile, receivers: list[int]) -> dict[str, Any]:
 
 def _all(profile: RadarProfile, name: str) -> list[list[float]]:
     lines = [words for words in map(str.split, profile.commands) if words[0] == name]
-    try:
-        return [[float(word) for word in words[1:]] for words in lines]
-    except ValueError:
-        raise NoctuleError(f"the arguments of the profile's {name} line must be numbers") from None
+    with contextlib.suppress(ValueError):
+        arguments = [[float(word) for word in words[1:]] for words in lines]
+        if math.isfinite(sum(map(sum, arguments))):
+            return arguments
+    raise NoctuleError(f"the arguments of the profile's {name} line must be numbers")
 
 
 def _last(profile: RadarProfile, name: str) -> list[float]:

@@ -44,6 +44,8 @@ def test_cubes_are_calibrated_and_then_tracked_at_their_true_place(noctule, tmp_
     assert (found.range_bias_m, found.range_scale) == pytest.approx((BIAS_M, SCALE), abs=1e-3)
     assert found.antenna_phases_deg == pytest.approx(PHASES_DEG, abs=1)
     assert "--force" in noctule(*calibrate, cwd=tmp_path, status=1).stderr
+    first = json.loads(noctule("decode", "near.npy", *common, cwd=tmp_path).stdout.splitlines()[0])
+    assert [np.hypot(*point[:2]) for point in first["points"]] == pytest.approx([11, as_read(2).range_m], abs=0.005)
 
     lines = noctule("track", "aside.npy", *common, "--config", "site.toml", cwd=tmp_path).stdout.splitlines()
     [track] = json.loads(lines[-1])["tracks"]
