@@ -243,7 +243,10 @@ def cars(
     ground_points: float = 60.0,
     occlusions: bool = False,
 ) -> Iterator[Moment]:
-    """Cars that enter and leave the view of a flying radar, over ground that echoes too. Counts are as for walkers."""
+    """Cars that enter and leave the view of a flying radar, over ground that echoes too.
+
+    A car echoes, and is in the truth, while its centre is in view. Counts and occlusions are as for walkers.
+    """
     random = np.random.default_rng(seed)
     radar = _Radar(max_range_m=80, range_noise_m=0.15)
     reach_m = 55.0  # cars start this far from the middle of the view, and are replaced beyond it
@@ -259,16 +262,14 @@ def cars(
             through_m = middle_m + random.uniform(-15, 15, 3) * [1, 1, 0]
             fleet[next(ids)] = _Car(random, t, through_m, reach_m if number else random.uniform(0, reach_m))
         ground_m = middle_m + random.uniform(-50, 50, (random.poisson(2 * ground_points), 3)) * [1, 1, 0]
-        echoes = [car.scatterers(points_each) for car in fleet.values() if not (occlusions and car.cover.hides(t))]
+        in_view = {k: car for k, car in fleet.items() if radar.sees((car.centre_m - pose.position_m) @ pose.rotation)}
+        echoes = [car.scatterers(points_each) for car in in_view.values() if not (occlusions and car.cover.hides(t))]
         points = radar.measure(random, np.vstack([*echoes, _scatterers(random, ground_m, np.zeros(3), 15)]), pose)
         points = random.permutation(np.vstack([points, radar.false_alarms(random, false_alarms, 20)]))
-        truth = {
-            k: car.centre_m for k, car in fleet.items() if radar.sees((car.centre_m - pose.position_m) @ pose.rotation)
-        }
         tilt = _rotation(0, errors[3]) @ _rotation(1, errors[4]) @ _rotation(2, errors[5])
         reported = SensorPose(
             pose.position_m + errors[:3], tilt @ pose.rotation, pose.velocity_mps + errors[6:], covariance
         )
-        yield Moment(t, PointFrame(number, points), truth, reported)
+        yield Moment(t, PointFrame(number, points), {k: car.centre_m for k, car in in_view.items()}, reported)
         for car in fleet.values():
             car.drive(t, 1 / rate_hz)

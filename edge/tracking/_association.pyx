@@ -9,7 +9,7 @@ from libc.math cimport M_PI, fabs, isnan, sqrt
 from noctule.edge.dsp._cluster cimport label_sites
 from noctule.edge.tracking cimport _assignment, _target
 from noctule.edge.tracking._group cimport add_point, close_group, open_group
-from noctule.edge.tracking._sensor cimport Point
+from noctule.edge.tracking._sensor cimport Point, leak_span_mps
 from noctule.edge.tracking._target cimport Target
 
 cdef double MIN_WEIGHT = 0.02, MIN_COUNT = 0.5
@@ -121,7 +121,7 @@ cdef void _cluster_rest(Association* association, const Sensor* sensor) noexcept
         if point.owner < 0 and not _is_scenery(point):
             sites[count] = Site(point.position[0], point.position[1], point.position[2], point.doppler, _reach_m(point), i, count)
             count += 1
-    association.cluster_count = count if sensor.gives_echoes else label_sites(sites, count, DOPPLER_REACH_MPS)
+    association.cluster_count = count if sensor.gives_echoes else label_sites(sites, count, max(DOPPLER_REACH_MPS, leak_span_mps(sensor)))
     for i in range(count):
         point = &sensor.points[sites[i].index]
         if sites[i].label == opened:  # labels first appear in rising order

@@ -6,13 +6,12 @@ Still and moving points are kept apart, so that furniture does not hide the pers
 from libc.math cimport exp, fabs, isnan
 from libc.stdint cimport int64_t, uint64_t
 
-from noctule.edge.tracking._sensor cimport Point
+from noctule.edge.tracking._sensor cimport Point, leak_span_mps
 
 cdef double CELL_M = 0.3
 cdef double MEMORY_S = 20
 cdef double SETTLING_S = 2  # a new map counts as this old, or it would take the first targets for clutter
-cdef double MAPPED_SHARE = 0.15, LEAKING_SHARE = 0.4  # of the frames
-cdef double LEAK_BINS = 2.5  # a strong still echo shows in the next Doppler bins too
+cdef double MAPPED_SHARE = 0.15, LEAKING_SHARE = 0.8  # of the frames
 cdef double FIELD_OF_VIEW_RAD = 2
 cdef double MIN_COUNT = 0.2  # points a frame
 cdef double BURST_GAIN = 0.3  # multipath comes in bursts
@@ -28,7 +27,7 @@ cdef void rate(const Clutter* clutter, Sensor* sensor, double interval_s) noexce
     cdef double depth_m[2]
     cdef double per_frame = 1 / max(clutter.frames, clutter.weight * SETTLING_S / interval_s, 1.0)
     cdef double speed_mps = max(_mean(&clutter.backgrounds[0], clutter.backgrounds[0].speed_mps), MIN_SPEED_MPS)
-    cdef double leak_mps = LEAK_BINS * sensor.doppler_step_mps if sensor.gives_zeros else 0
+    cdef double leak_mps = leak_span_mps(sensor)
     cdef double mapped, beside, density
     cdef const Background* background
     cdef Point* point
@@ -66,7 +65,8 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
         point = &sensor.points[i]
         if point.tracked:
             continue
-        if point.still or point.owner < 0:  # or a target that moves on the spot would bury itself
+        # A candidate that moves on the spot would bury itself, and so would any echo.
+        if point.still or (point.owner < 0 and not sensor.gives_echoes):
             _mark(clutter, _key(point.position[0], point.position[1], point.still))
         if not point.mapped:
             background = &clutter.backgrounds[point.still]

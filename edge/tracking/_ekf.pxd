@@ -189,6 +189,7 @@ cdef inline Fit update(int n, int m, double* x, double* P, const double* residua
     cdef double HP[MAX_MEASUREMENT * MAX_STATE]
     cdef double gain[MAX_MEASUREMENT * MAX_STATE]  # K'
     cdef double L[MAX_MEASUREMENT * MAX_MEASUREMENT]
+    cdef bint carefully = False
     cdef int i, k
     L[0] = 0  # only to quiet the compiler
     cdef Fit fit = _innovate(n, m, P, residual, H, R, HP, L)
@@ -197,9 +198,10 @@ cdef inline Fit update(int n, int m, double* x, double* P, const double* residua
     memcpy(gain, HP, m * n * sizeof(double))
     solve(m, n, L, gain)
     for k in range(m):
+        carefully |= _is_overwhelming(R[k * m + k] * L[k * m + k] * L[k * m + k])
         for i in range(n):
             x[i] += gain[k * n + i] * residual[k]
-    _joseph(n, m, P, H, R, HP, gain)
+    _shrink(n, m, P, H, R, HP, gain, carefully)
     fit.used = True
     return fit
 
@@ -219,26 +221,27 @@ cdef inline double update_covariance(int n, double* P, const double* H, double n
         return variance
     for i in range(n):
         gain[i] = HP[i] / variance
-    _joseph(n, 1, P, H, &noise, HP, gain)
+    _shrink(n, 1, P, H, &noise, HP, gain, _is_overwhelming(noise / variance))
     return variance
 
 
-cdef inline void _joseph(int n, int m, double* P, const double* H, const double* R, const double* HP,
-                         const double* gain) noexcept nogil:
-    """Joseph's P = (I - K H) P (I - K H)' + K R K', which stays definite when a measurement is far better than P.
+cdef inline void _shrink(int n, int m, double* P, const double* H, const double* R, const double* HP,
+                         const double* gain, bint carefully) noexcept nogil:
+    """P = (I - K H) P, or `carefully` Joseph's form, which stays definite when the first cancels most of its digits.
 
-    With A = (I - K H) P it is A - K (H A' - R K'), which takes n²m operations instead of n³.
+    With A = (I - K H) P, Joseph's form is A - K (H A' - R K'), which takes n²m operations instead of n³.
     """
     cdef double excess[MAX_MEASUREMENT * MAX_STATE]
     cdef double RK[MAX_MEASUREMENT * MAX_STATE]
     cdef bint negative = False
     cdef int i, j, k
     _subtract_product(n, m, HP, gain, P)  # now A'
-    multiply(m, n, n, H, P, excess)
-    multiply(m, m, n, R, gain, RK)
-    for k in range(m * n):
-        excess[k] -= RK[k]
-    _subtract_product(n, m, gain, excess, P)
+    if carefully:
+        multiply(m, n, n, H, P, excess)
+        multiply(m, m, n, R, gain, RK)
+        for k in range(m * n):
+            excess[k] -= RK[k]
+        _subtract_product(n, m, gain, excess, P)
     for i in range(n):
         negative |= P[i * n + i] < 0
         for j in range(i):
@@ -247,12 +250,18 @@ cdef inline void _joseph(int n, int m, double* P, const double* H, const double*
         repair(n, P)
 
 
+cdef inline bint _is_overwhelming(double noise_share) noexcept nogil:
+    """Whether a measurement whose noise is this share of its residual's variance cancels four digits of P."""
+    return noise_share < 1e-4
+
+
 cdef inline void _subtract_product(int n, int m, const double* A, const double* B, double* P) noexcept nogil:
     """P -= A' B, for A and B of shape (m, n)."""
     cdef int i, j, k
-    cdef double a
-    for k in range(m):
-        for i in range(n):
-            a = A[k * n + i]
-            for j in range(n):
-                P[i * n + j] -= a * B[k * n + j]
+    cdef double total
+    for i in range(n):
+        for j in range(n):
+            total = P[i * n + j]
+            for k in range(m):
+                total -= A[k * n + i] * B[k * n + j]
+            P[i * n + j] = total

@@ -256,12 +256,9 @@ cdef class FilterKernel:
         """Uses a sample that is no newer than the filter."""
         cdef double innovations[MAX_VALUES]
         cdef Measurement measurement
-        cdef double age_s = max(self.t - sample.t, 0.0), density = 0
-        cdef int i
-        for i in range(self.bank.count):
-            density += self.mixture.probabilities[i] * self.bank.models[i].velocity_density
+        cdef double age_s = max(self.t - sample.t, 0.0)
         self._measure(sample, &measurement)
-        backdate(&measurement, self.bank.axes, age_s, self.levels.agility * density)
+        backdate(&measurement, self.bank.axes, age_s, self.levels.agility * _imm.velocity_density(self.bank, &self.mixture))
         if self._innovations(&measurement, innovations) > GATE2:
             self.outliers += 1
         else:

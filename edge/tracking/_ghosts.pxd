@@ -19,11 +19,12 @@ cdef inline bint could_be_ghost(const Sensor* sensor, const Target* ghost, const
 
 cdef inline bint outshines(const Sensor* sensor, const Target* source, const Target* other) noexcept nogil:
     """In a room, a strong target also throws brief ghosts that follow no simple geometry."""
+    cdef double room_m = 8
     cdef double far[3]
     cdef double near[3]
     subtract(other.motion.x, sensor.position, far)
     subtract(source.motion.x, sensor.position, near)
-    return source.seen and dot(far, far) > dot(near, near) and 2 * other.shape.count + 1 < source.shape.count
+    return source.seen and dot(near, near) < min(dot(far, far), room_m**2) and 2 * other.shape.count + 1 < source.shape.count
 
 
 cdef inline bint _is_fainter(const Target* ghost, const Target* source, double range_ratio) noexcept nogil:
@@ -34,11 +35,14 @@ cdef inline bint _is_fainter(const Target* ghost, const Target* source, double r
 
 cdef inline bint _is_mirror_image(const Target* ghost, const Target* source) noexcept nogil:
     """In a wall or floor halfway between the two."""
+    cdef double companion_m = 1.2  # people who walk side by side move like mirror images too
     cdef double normal[3]
     cdef double image[3]
     cdef const double* velocity = &source.motion.x[3]
     cdef int i
     subtract(ghost.motion.x, source.motion.x, normal)
+    if dot(normal, normal) < companion_m**2:
+        return False
     for i in range(3):
         image[i] = velocity[i] - 2 * dot(velocity, normal) / dot(normal, normal) * normal[i]
     return _moves_at(ghost, image)

@@ -69,6 +69,15 @@ cdef void inflate(const Bank* bank, Mixture* mixture, double factor) noexcept no
         _motion.inflate(&bank.models[j], &mixture.estimates[j], factor)
 
 
+cdef double velocity_density(const Bank* bank, const Mixture* mixture) noexcept nogil:
+    """The mean over the models."""
+    cdef double density = 0
+    cdef int j
+    for j in range(bank.count):
+        density += mixture.probabilities[j] * bank.models[j].velocity_density
+    return density
+
+
 cdef void combine(const Bank* bank, const Mixture* mixture, Estimate* motion) noexcept nogil:
     """The mean and covariance of position and velocity over all models."""
     _mix(bank, mixture.estimates, mixture.probabilities, 0, 2 * bank.axes, motion)
@@ -168,6 +177,8 @@ cdef inline Fit _update_model(const Model* model, Estimate* estimate, const Meas
     expand(measurement, model.axes, n, estimate.x, residual, H, R)
     if n == 6 and m == 4:  # the commonest sizes as constants, so that the compiler unrolls their loops
         fit = _ekf.update(6, 4, estimate.x, estimate.P, residual, H, R, INFINITY)
+    elif n == 9 and m == 4:
+        fit = _ekf.update(9, 4, estimate.x, estimate.P, residual, H, R, INFINITY)
     elif n == 4 and m == 3:
         fit = _ekf.update(4, 3, estimate.x, estimate.P, residual, H, R, INFINITY)
     else:

@@ -9,6 +9,12 @@ from noctule.edge.tracking._target cimport Target
 cdef enum:
     MAX_TRACKS = 256
     MAX_TARGETS = MAX_ROWS  # tracks and candidates together
+    MAX_SEEDS = 128
+
+
+cdef struct Seed:
+    # A lone point of a recent frame. Most are false alarms, and a filter for each would be most of the work.
+    double t, east_m, north_m, doppler
 
 
 cdef struct Roster:
@@ -17,8 +23,11 @@ cdef struct Roster:
     double confirm_score, coast_s, hold_s, still_s
     # State
     double t, interval_s
+    bint timed  # whether the interval has been measured
     Target* targets[MAX_TARGETS]  # the first `count` are in use, oldest first; the rest are free
     int count
+    Seed seeds[MAX_SEEDS]  # a ring
+    int64_t seed_count
     int64_t last_id
     long long refused_tracks
     Target storage[MAX_TARGETS]

@@ -77,6 +77,8 @@ cdef void advance(const Model* model, Estimate* estimate, double dt, double agil
         _add_second_order(model, estimate.P, dt, Q)
     if n == 6:  # the commonest sizes as constants, so that the compiler unrolls their loops
         _ekf.propagate(6, estimate.P, F, Q)
+    elif n == 9:
+        _ekf.propagate(9, estimate.P, F, Q)
     elif n == 4:
         _ekf.propagate(4, estimate.P, F, Q)
     else:

@@ -52,6 +52,7 @@ cdef struct Sensor:
     int corner_count
     # Learned from the frames
     double doppler_step_mps  # the least Doppler above zero; infinite while there has been none
+    double doppler_bin_mps  # the same, if it can be a bin's width; otherwise zero
     bint gives_zeros, has_azimuth, has_elevation
     double farthest_m, widest, highest, lowest  # the edges of the view; the last three in direction cosines
     Slot slots[MAX_SLOTS]
@@ -71,6 +72,11 @@ cdef struct Sensor:
 cdef inline double unwrap(const Sensor* sensor, double doppler) noexcept nogil:
     """The alias nearest zero of a Doppler, or of a difference of two."""
     return remainder(doppler, 2 * sensor.max_doppler_mps) if fabs(doppler) > sensor.max_doppler_mps else doppler
+
+
+cdef inline double leak_span_mps(const Sensor* sensor) noexcept nogil:
+    """A strong echo shows in the next two Doppler bins too."""
+    return 2.5 * sensor.doppler_bin_mps if sensor.gives_zeros else 0
 
 
 cdef int configure(Sensor* sensor, settings) except -1

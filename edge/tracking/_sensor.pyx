@@ -4,6 +4,7 @@ import numpy as np
 
 from noctule.firmware_bridge.errors import NoctuleError
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, NAN, cos, isfinite, isnan, sin, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
@@ -14,9 +15,10 @@ cdef double MAX_VALUE = 1e8  # beyond any real range, speed or variance; keeps a
 cdef double MIN_RANGE_M = 1e-6
 cdef double STILL_MPS = 0.1
 cdef double STILL_SIGMAS = 3
-cdef double MIN_DOPPLER_STEP_MPS = 0.03  # a smaller least Doppler means that there are no bins
-cdef double MAX_DOPPLER_STEP_MPS = 0.5  # a larger least Doppler is more likely a target's than a bin's
+# Outside these the least Doppler is a target's, not a bin's. The last holds until a zero has shown that there are bins.
+cdef double MIN_BIN_MPS = 0.03, MAX_BIN_MPS = 1.3, MAX_UNPROVEN_BIN_MPS = 0.2
 cdef double EDGE_OUTWARD_GAIN = 0.2, EDGE_INWARD_GAIN = 1e-4
+cdef double EXTENDED_DOPPLER = 1.2
 cdef double STALE_S = 0.3
 cdef int STALE_REPEATS = 3
 
@@ -59,14 +61,19 @@ cdef int place(Sensor* sensor, pose) except -1:
 
 
 cdef int _copy(source, double* target, int size) except -1:
-    cdef const double[::1] values = np.asarray(source, np.float64).ravel()
+    cdef Py_buffer view  # a memoryview of each array would cost as much as a small frame
     cdef int i
-    if values.shape[0] != size:
+    PyObject_GetBuffer(np.ascontiguousarray(source, np.float64), &view, PyBUF_SIMPLE)
+    cdef bint fits = view.len == size * <Py_ssize_t> sizeof(double)
+    if fits:
+        memcpy(target, view.buf, view.len)
+    PyBuffer_Release(&view)
+    if not fits:
         raise NoctuleError("a pose needs a position of 3, a rotation of 3 x 3, a velocity of 3 and a covariance of 9 x 9")
     for i in range(size):
-        if not fabs(values[i]) < MAX_VALUE:
-            raise NoctuleError(f"a pose holds the value {values[i]}")
-    memcpy(target, &values[0], size * sizeof(double))
+        if not fabs(target[i]) < MAX_VALUE:
+            memset(target, 0, size * sizeof(double))
+            raise NoctuleError("a pose must be finite")
     return 0
 
 
@@ -74,15 +81,18 @@ cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t c
     """Rows of x, y, z, Doppler and SNR. Beyond MAX_POINTS they are thinned evenly."""
     cdef Py_ssize_t i, kept = min(count, MAX_POINTS)
     cdef const double* row
-    cdef double variance = sensor.doppler_variance
+    cdef bint binned
     sensor.count, sensor.gives_echoes, sensor.has_azimuth = 0, False, True
     sensor.excess_points += count - kept
     for i in range(count):
+        if MAX_VALUE > fabs(rows[5 * i + 3]) > EXTENDED_DOPPLER * sensor.max_doppler_mps:  # the firmware unwraps it
+            sensor.max_doppler_mps = INFINITY
         sensor.gives_zeros |= rows[5 * i + 3] == 0
         if 0 < fabs(rows[5 * i + 3]) < sensor.doppler_step_mps:
             sensor.doppler_step_mps = fabs(rows[5 * i + 3])
-    if sensor.doppler_step_mps < MAX_DOPPLER_STEP_MPS:
-        variance = max(variance, sensor.doppler_step_mps**2 / 12)
+    binned = MIN_BIN_MPS < sensor.doppler_step_mps < (MAX_BIN_MPS if sensor.gives_zeros else MAX_UNPROVEN_BIN_MPS)
+    sensor.doppler_bin_mps = sensor.doppler_step_mps if binned else 0
+    cdef double variance = max(sensor.doppler_variance, sensor.doppler_bin_mps**2 / 12)
     for i in range(kept):
         row = rows + 5 * (i if kept == count else i * count // kept)
         if count <= MAX_SLOTS and _is_stale(&sensor.slots[i], t, row):
@@ -156,8 +166,8 @@ cdef inline void _stretch(double* edge, double value) noexcept nogil:
 cdef inline void _set_doppler(const Sensor* sensor, Point* point, double doppler, double variance) noexcept nogil:
     cdef double own_variance = 0, along, across2
     point.still_mps = STILL_MPS
-    if not sensor.gives_zeros and MIN_DOPPLER_STEP_MPS < sensor.doppler_step_mps:  # it reports only what moves
-        point.still_mps = min(STILL_MPS, sensor.doppler_step_mps / 2)
+    if sensor.doppler_bin_mps > 0 and not sensor.gives_zeros:  # it reports only what moves
+        point.still_mps = min(STILL_MPS, sensor.doppler_bin_mps / 2)
     if sensor.flying:
         along = dot(point.direction, sensor.velocity)
         across2 = max(dot(sensor.velocity, sensor.velocity) - along * along, 0.0)

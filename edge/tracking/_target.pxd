@@ -49,7 +49,8 @@ cdef struct Target:
     double score, credit_s
     double born_s, seen_s, plainly_seen_s, moved_s
     int moving_hits
-    double birthplace[3]
+    bint travelled
+    double milestone[3]  # where it was born, or was last found to have travelled
     double measured[3]
     double doppler  # as last measured, like the position above
     double overlap_s, ghostliness
@@ -89,6 +90,7 @@ cdef inline bint could_move_at(const Target* target, double east_mps, double nor
     return c * east * east - 2 * b * east * north + a * north * north < 6 * (a * c - b * b)
 
 
+cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil
 cdef double agility(const Target* target) noexcept nogil
 cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil

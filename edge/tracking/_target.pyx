@@ -24,8 +24,12 @@ cdef double FIRST_WANDER = 0.2, MIN_WANDER = 0.03, MAX_WANDER = 1, WANDER_GAIN =
 cdef double COUNT_GAIN = 0.15, MIN_COUNT = 1.2
 cdef double GATE_SIGMAS = 4
 cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5, SWERVE_MPS2 = 0.5
-# The unknown speed across the beam of a new target: farther and faster things are more likely vehicles.
 cdef double CROSSING_MPS = 1, CROSSING_PER_S = 0.2, MAX_CROSSING_MPS = 30, CLIMBING_SHARE = 0.1
+
+
+cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil:
+    """The standard deviation of a new target's speed. Farther and faster things are more likely vehicles."""
+    return min(CROSSING_MPS + CROSSING_PER_S * range_m, MAX_CROSSING_MPS) + fabs(doppler)
 
 
 cdef double agility(const Target* target) noexcept nogil:
@@ -40,7 +44,7 @@ cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Gr
     cdef Estimate* motion = &target.motion
     cdef int i, j
     subtract(group.centre, sensor.position, ray)
-    cdef double speed_mps = min(CROSSING_MPS + CROSSING_PER_S * sqrt(dot(ray, ray)), MAX_CROSSING_MPS) + fabs(group.doppler)
+    cdef double speed_mps = unknown_speed_mps(sqrt(dot(ray, ray)), group.doppler)
     memset(&target.shape, 0, sizeof(Shape))
     target.shape.count, target.shape.snr_db, target.shape.noise = group.count, group.snr_db, group.noise
     target.shape.vehicle = fabs(group.doppler) > VEHICLE_MPS
@@ -88,7 +92,8 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
     subtract(expected.centre, sensor.position, ray)
     expected.doppler_variance = (LIMBS_MPS**2 * (1 - trust) + shape.doppler_scatter * trust + sensor.doppler_variance
                                  + shape.doppler_bias2)
-    expected.doppler_precision = 1 / (expected.doppler_variance + variance_along(&P[21], 6, ray) / (dot(ray, ray) + 1e-12))
+    expected.doppler_precision = 1 / (expected.doppler_variance + sensor.doppler_bin_mps**2
+                                      + variance_along(&P[21], 6, ray) / (dot(ray, ray) + 1e-12))
     expected.doppler_root = sqrt(expected.doppler_precision)
 
 
@@ -152,7 +157,7 @@ cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const G
     of_position(&measurement, 3, group.centre, covariance)
     _add_doppler(&measurement, target, sensor, group)
     if age_s > 0:
-        backdate(&measurement, 3, age_s, agility(target) * bank.models[bank.count - 1].velocity_density)
+        backdate(&measurement, 3, age_s, agility(target) * _imm.velocity_density(bank, &target.mixture))
     _imm.update(bank, &target.mixture, &measurement)
     _imm.combine(bank, &target.mixture, &target.motion)
 

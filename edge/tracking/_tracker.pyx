@@ -18,6 +18,8 @@ from noctule.edge.tracking._table cimport TableWriter
 from noctule.edge.tracking._target cimport Target
 from noctule.edge.tracking._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive
 
+cdef double LEAVING_S = 0.5
+
 
 cdef struct State:
     Timeline timeline
@@ -176,7 +178,7 @@ cdef int _list_shown(const State* state, const Target** shown) noexcept nogil:
     cdef int i, place, count = 0
     for i in range(state.roster.count):
         target = state.roster.targets[i]
-        if target.id and (target.seen or not knows_view or _sensor.has_seen(&state.sensor, target.motion.x)):
+        if target.id and (target.seen or not (knows_view and _is_leaving(&state.sensor, target))):
             place = count
             while place > 0 and shown[place - 1].id > target.id:
                 shown[place] = shown[place - 1]
@@ -184,6 +186,14 @@ cdef int _list_shown(const State* state, const Target** shown) noexcept nogil:
             shown[place] = target
             count += 1
     return count
+
+
+cdef inline bint _is_leaving(const Sensor* sensor, const Target* target) noexcept nogil:
+    cdef double ahead[3]
+    cdef int i
+    for i in range(3):
+        ahead[i] = target.motion.x[i] + LEAVING_S * (target.motion.x[3 + i] - sensor.velocity[i])
+    return not _sensor.has_seen(sensor, ahead)
 
 
 cdef void _motion_at(const Roster* roster, const Target* target, double t, Estimate* motion) noexcept nogil:

@@ -52,9 +52,9 @@ class TrackerSettings(Section, frozen=True):
     hold_s: Positive = 10.0  # replaces coast_s for a target that was standing when it faded
     still_s: Positive = 300.0  # after so long without any motion, a target becomes clutter
     max_late_s: NonNegative = 0.5
-    models: Models = (  # calmest first
-        ModelSettings(velocity_walk_mps=0.25, vertical_ratio=0.5),
-        ModelSettings(velocity_walk_mps=1.2, vertical_ratio=0.5),
+    models: Models = (
+        ModelSettings(velocity_walk_mps=0.15, vertical_ratio=0.2),
+        ModelSettings(kind="singer", velocity_walk_mps=0.7, acceleration_mps2=0.8, memory_s=1.0, vertical_ratio=0.3),
     )
     dwell_s: Positive = 2.0
 

@@ -1,0 +1,87 @@
+"""The tracker with default settings, on whole simulated scenes and real recordings."""
+
+import numpy as np
+import pytest
+from support.track_scores import firmware_agreement, score
+
+from noctule.edge.sim.points import cars, walkers
+from noctule.edge.tracking.profile import settings_for_profile
+from noctule.edge.tracking.settings import TrackerSettings
+from noctule.edge.tracking.tracker import Tracker
+from noctule.firmware_bridge.radar_profile import read_profile
+from noctule.firmware_bridge.recordings import read_capture
+from noctule.firmware_bridge.settings import SensorSettings
+
+
+def positions(tracks):
+    return {track.id: track.position for track in tracks}
+
+
+def replay(path, rate_hz, settings=None):
+    tracker, frames = Tracker(settings), list(read_capture(path, SensorSettings(rate_hz=rate_hz)))
+    return [frame for _, frame in frames], [positions(tracker.step(t, frame.points)) for t, frame in frames]
+
+
+@pytest.mark.parametrize(
+    ("scene", "occlusions", "cutoff_m", "limit_m"),
+    [(walkers, False, 1, 0.25), (walkers, True, 1, 0.8), (cars, False, 4, 1.5), (cars, True, 4, 2.1)],
+)
+def test_gospa(scene, occlusions, cutoff_m, limit_m):
+    tracker, moments = Tracker(), list(scene(40, seed=50, occlusions=occlusions))
+    tracks = [positions(tracker.step(t, frame.points, pose)) for t, frame, _, pose in moments]
+    assert score([moment.truth for moment in moments], tracks, cutoff_m).gospa_m < limit_m
+
+
+@pytest.mark.parametrize("scene", [walkers, cars])
+def test_the_truth_lies_within_the_stated_uncertainty(scene):
+    tracker, distances2 = Tracker(), []
+    for t, frame, truth, pose in scene(30, seed=51, count=2):
+        tracks = tracker.step(t, frame.points, pose)
+        for track in tracks if truth else []:
+            errors = np.array(list(truth.values()))[:, :2] - track.position[:2]
+            distances2.append(np.sum(errors @ np.linalg.inv(track.covariance[:2, :2]) * errors, axis=1).min())
+    assert np.mean(np.array(distances2) < 5.99) > 0.9
+    assert np.median(distances2) > 0.3
+
+
+@pytest.mark.parametrize("scene", [walkers, cars])
+def test_clutter_alone_gives_no_track(scene):
+    tracker = Tracker()
+    assert not any(tracker.step(t, frame.points, pose) for t, frame, _, pose in scene(60, seed=52, count=0))
+
+
+def test_a_scene_depends_on_its_seed_alone():
+    first, again, other = (next(walkers(seed=seed)).frame.points.tolist() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("with_profile", [False, True])
+def test_agrees_with_the_firmwares_people_tracker(recordings, tmp_path, with_profile):
+    folder, joined = recordings / "radar/iwr6843-people-tracking", tmp_path / "people.bin"
+    joined.write_bytes(b"".join((folder / f"pHistBytes_{n}.bin").read_bytes() for n in range(113, 119)))
+    settings = settings_for_profile(TrackerSettings(), read_profile(folder / "AOP_3x4.cfg")) if with_profile else None
+    agreement = firmware_agreement(*replay(joined, 1 / 0.055, settings))
+    assert agreement.firmware_matched >= 0.95
+    assert agreement.ours_matched > 0.6
+    assert len(agreement.followers[17]) == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "rate_hz", "ids"),
+    [
+        ("awr1642-sdk20-wall", 10, 0),
+        ("awr1642-sdk21", 10, 0),
+        ("awr1843-sdk36-idle", 30, 0),
+        ("awr1843-sdk36-moving", 10, 1),
+    ],
+)
+def test_real_still_scenery_gives_no_track(recordings, folder, rate_hz, ids):
+    _, tracks = replay(next((recordings / "radar" / folder).glob("*.dat")), rate_hz)
+    assert len(set().union(*tracks)) == ids
+
+
+def test_a_profile_sets_what_the_user_has_not(recordings):
+    profile = read_profile(recordings / "radar/awr1843-sdk36-moving/dynmer1.cfg")
+    settings = settings_for_profile(TrackerSettings(max_range_m=3.0), profile)
+    assert settings.max_range_m == 3
+    assert settings.max_doppler_mps == pytest.approx(0.974, rel=0.05)  # the largest Doppler in its capture
