@@ -7,7 +7,7 @@ KERNELS := $(shell find $(FOLDERS) -name '*.pyx' -o -name '*.pxd')
 HAS_OLD_TFLITE := $(shell $(PYTHON) -c 'import sys; print("yes" * (sys.version_info < (3, 12) and sys.platform == "linux"))')
 OLD_TFLITE := $(if $(HAS_OLD_TFLITE),$(VENV)-tflite/bin/python)
 
-.PHONY: demo test lint benchmarks kernels clean
+.PHONY: demo test lint benchmarks examples kernels clean
 
 demo: $(VENV)/has-node kernels
 	$(BIN)/noctule demo $(ARGS)
@@ -23,6 +23,9 @@ lint: $(VENV)/has-dev build/links
 
 benchmarks: $(VENV)/has-benchmarks kernels
 	$(BIN)/python -m benchmarks $(ARGS)
+
+examples: $(VENV)/has-dev kernels
+	$(BIN)/python tests/make_examples.py
 
 kernels: $(VENV)/has-kernels
 

@@ -1,0 +1,66 @@
+import json
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from noctule.edge import load_settings, testing
+from noctule.edge.config import Settings
+
+EXAMPLES = Path(testing.__file__).with_name("examples")
+WALKERS = EXAMPLES / "walkers.dat"
+
+
+@pytest.mark.parametrize("name", ["walkers.dat", "drive.nmea"])
+def test_shipped_recordings_give_their_results(noctule, name):
+    """After a change that is meant to move tracks, run `make examples`."""
+    assert noctule("check", EXAMPLES / name, (EXAMPLES / name).with_suffix(".jsonl")).stdout.startswith("passed: all")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("[pose]\nposition_m = [0.5, 0, 0]", "a track has moved by 0.5 m"),
+        ("[forecast]\nsteps = 20", "a forecast has moved"),
+        ("[tracker]\nmax_range_m = 0.5", "0 tracks, not"),
+    ],
+)
+def test_a_regression_is_named_and_fails(noctule, tmp_path, settings, message):
+    (tmp_path / "changed.toml").write_text(settings)
+    results = WALKERS.with_suffix(".jsonl")
+    assert message in noctule("check", WALKERS, results, "--config", tmp_path / "changed.toml", status=1).stdout
+
+
+def test_a_nodes_own_output_is_checked_and_a_cut_one_fails(noctule, tmp_path):
+    output, lines = tmp_path / "board.jsonl", noctule("track", WALKERS).stdout.splitlines(keepends=True)
+    output.write_text("".join(json.dumps(json.loads(line)) + "\n" for line in lines))
+    noctule("check", output, WALKERS.with_suffix(".jsonl"))
+    output.write_text("".join(lines[:30]))
+    assert "no prediction" in noctule("check", output, WALKERS.with_suffix(".jsonl"), status=1).stdout
+
+
+def test_storing_never_overwrites_a_recording(noctule, tmp_path):
+    (tmp_path / "walk.dat").write_bytes(WALKERS.read_bytes())
+    noctule("check", WALKERS, tmp_path / "walk.dat", "--store", status=1)
+    assert (tmp_path / "walk.dat").read_bytes() == WALKERS.read_bytes()
+
+
+def test_the_settings_template_holds_the_defaults_and_overwrites_nothing(noctule, tmp_path):
+    path = tmp_path / "node.toml"
+    noctule("settings", path)
+    assert load_settings([path]) == Settings()
+    noctule("settings", path, status=1)
+    always_there = re.sub(r"(?m)^# \[.*\n(#.*\n)*", "", path.read_text())
+    path.write_text(re.sub(r"(?m)^# (\w+ = [^ ].*)", r"\1", always_there))
+    for name, table in msgspec.structs.asdict(load_settings([path])).items():
+        assert re.sub(r"(\.\d{4})\d+", r"\1", repr(table)) == re.sub(
+            r"(\.\d{4})\d+", r"\1", repr(getattr(Settings(), name))
+        )
+
+
+def test_bench_reports_each_stage_and_the_spare_capacity(noctule):
+    header, *rows = noctule("bench").stdout.splitlines()
+    assert header.split()[-9:-5] == ["decode", "track", "forecast", "send"]
+    assert len(rows) == 5
+    assert all(re.search(r"( +\d+){5} +[\d.]+% +\d+x$", row) for row in rows)
