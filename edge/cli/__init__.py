@@ -21,6 +21,7 @@ EXTRAS = {
     "paho": "mqtt",
     "dpkt": "raw",
     "tqdm": "export",
+    "threadpoolctl": "export",
     "onnx": "export",
     "onnxscript": "export",
     "litert_torch": "export-tflite",
