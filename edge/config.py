@@ -16,7 +16,7 @@ from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.schema import convert
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.settings import Section, SensorSettings
+from noctule.firmware_bridge.settings import RecordSettings, Section, SensorSettings
 
 SETTINGS_VERSION = 1
 MAX_FILE_BYTES = 16 << 20
@@ -33,6 +33,7 @@ class Settings(Section, frozen=True):
     sensor: SensorSettings = SensorSettings()
     more_sensors: tuple[SensorSettings, ...] = ()
     link: LinkSettings = LinkSettings()
+    record: RecordSettings = RecordSettings()
     pose: PoseSettings = PoseSettings()
     mount: MountSettings = MountSettings()
     rssi: RssiSettings = RssiSettings()

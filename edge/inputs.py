@@ -13,7 +13,7 @@ from noctule.edge.measurements import Input, Plot, Position
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
 from noctule.firmware_bridge.frames import Fix, RssiReading
 from noctule.firmware_bridge.raw.capture import open_raw
-from noctule.firmware_bridge.recordings import read_capture
+from noctule.firmware_bridge.recordings import is_mcap, read_capture
 
 if TYPE_CHECKING:
     from noctule.edge.tables import Table
@@ -24,6 +24,10 @@ UNNAMED_TAG = "tag"
 
 
 def read_inputs(path: Path, settings: Settings) -> Iterable[tuple[float, Input]]:
+    if is_mcap(path):
+        from noctule.edge.recording.reading import recorded_inputs
+
+        return recorded_inputs(path)
     if cubes := open_raw(path, settings.cube, settings.sensor):
         from noctule.edge.dsp.cubes import CubeProcessor
 
@@ -60,9 +64,9 @@ def _table_frames(table: "Table") -> Iterator[tuple[float, Input]]:
         for t, range_m, azimuth_deg in _of_one_target(table, "range_m", "azimuth_deg"):
             yield t, Plot(range_m, math.radians(azimuth_deg))
     elif table.has("lat") and not table.has("x", "y"):
-        for t, lat, lon, alt in _of_one_target(table, "lat", "lon", optional=("alt",)):
+        for t, lat, lon, alt, hdop in _of_one_target(table, "lat", "lon", optional=("alt", "hdop")):
             if lat or lon:  # loggers write zeros while they have no fix
-                yield t, Fix(lat, lon, alt)
+                yield t, Fix(lat, lon, alt, hdop=hdop)
     else:
         for t, x, y, z in _of_one_target(table, "x", "y", optional=("z",)):
             yield t, Position(np.array([x, y] if math.isnan(z) else [x, y, z]))

@@ -6,23 +6,30 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from noctule.edge.config import Settings
 from noctule.edge.link.base import Link, LinkContext
 from noctule.edge.link.registry import open_link
+from noctule.edge.link.urls import parse_url
 from noctule.edge.measurements import Input
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.predictions import Prediction
 from noctule.edge.sensors import SensorSlot
 from noctule.edge.status import Trouble
 from noctule.edge.watchdog import feed_watchdog
-from noctule.firmware_bridge.frames import BeatFrame, PointFrame
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import BeatFrame, PointFrame, RssiReading
+
+if TYPE_CHECKING:
+    from noctule.edge.recording.writing import NodeRecorder
 
 ANNOUNCE_INTERVAL_S = 1.0
 COAST_AFTER_S = 1.2  # longer than a 1 Hz receiver's pause
 MAX_BEHIND_S = 0.5  # spent on frames that came together, after which only the newest is taken
+_RADAR_FRAMES = (PointFrame, BeatFrame)
 
 
 class Node:
@@ -30,7 +37,7 @@ class Node:
 
     def __init__(self, settings: Settings, observers: Sequence[Link] = ()) -> None:
         self.pipeline = Pipeline(settings)
-        self._started_s = time.monotonic()
+        self._started_ns = time.monotonic_ns()
         self._context = LinkContext(
             settings.link,
             name=settings.node.name or socket.gethostname(),
@@ -40,16 +47,16 @@ class Node:
         )
         self._announce_s = self._reported_s = 0.0
         self._latest: Prediction | None = None
-        self._skipped = self._skipped_before = 0
+        self._skipped = self._skipped_before = self._relayed = 0
+        self._radar: SensorSlot | None = None
         with ExitStack() as opening:
-            self._links = [opening.enter_context(closing(open_link(url, self._context))) for url in settings.link.urls]
-            self._links += observers
-            self._sensors = [
-                opening.enter_context(closing(SensorSlot(sensor, index, wait=settings.node.wait)))
-                for index, sensor in enumerate(settings.sensors)
-                if sensor.port is not None
-            ]
+            links = [opening.enter_context(closing(open_link(url, self._context))) for url in settings.link.urls]
+            self._links = [*links, *observers]
+            self._recorder = self._open_recorder(settings, opening)
+            self._sensors = self._open_sensors(settings, opening)
             self._opened = opening.pop_all()
+        knows_anchors = settings.rssi.anchors or settings.rssi.anchors_file or settings.pose.source == "autopilot"
+        self._only_relays = any(link.sends_rssi for link in links) and not knows_anchors
 
     def __enter__(self) -> "Node":
         return self
@@ -58,8 +65,8 @@ class Node:
         self._opened.close()
 
     def now_s(self) -> float:
-        """The node's own clock, which no setting of the date can move."""
-        return time.monotonic() - self._started_s
+        """The node's own clock, which no setting of the date can move. Whole nanoseconds, as a recording holds."""
+        return (time.monotonic_ns() - self._started_ns) / 1e9
 
     def turn(self) -> None:
         """Sleeps until something arrives or falls due, at most a second, and deals with it."""
@@ -71,46 +78,80 @@ class Node:
         # Links come first, as they bring the pose that the sensors' frames need.
         for link in self._links:
             if link.fileno() in readable or link.deadline_s <= now_s:
-                self._process(link.service(now_s), now_s)
+                self._serve_link(link, now_s)
         for sensor in self._sensors:
             if sensor.fileno() in readable or sensor.deadline_s <= now_s:
-                frames = sensor.service(now_s)
-                self._process(frames, now_s)
-                self._forward(frames)
+                self._serve_sensor(sensor, now_s)
         self._report(self.pipeline.flush(now_s), now_s)
         if now_s >= self._announce_s:
             self._coast(now_s)
             self._announce(now_s)
 
-    def _process(self, inputs: Sequence[tuple[float, Input]], now_s: float) -> None:
-        for t, frame in inputs:
-            stale = frame is not inputs[-1][1] and self.now_s() - now_s > MAX_BEHIND_S
-            if stale and isinstance(frame, PointFrame | BeatFrame):
-                self._skipped += 1
-            else:
-                self._report(self.pipeline.step(t, frame), now_s)
+    def _open_recorder(self, settings: Settings, opening: ExitStack) -> "NodeRecorder | None":
+        if settings.record.path is None:
+            return None
+        from noctule.edge.recording.writing import NodeRecorder
 
-    def _forward(self, frames: Sequence[tuple[float, Input]]) -> None:
-        for link in self._links:
-            for t, frame in frames:
+        recorder = NodeRecorder(settings.record.path, int(settings.record.max_mb * 1e6), settings, self.now_s())
+        return opening.enter_context(closing(recorder))
+
+    def _open_sensors(self, settings: Settings, opening: ExitStack) -> list[SensorSlot]:
+        """With no port named, the sensor is searched for, unless other nodes supply the readings."""
+        taken = [port for sensor in settings.sensors for port in (sensor.port, sensor.command_port) if port]
+        searches = not taken and not any(link.receives_rssi for link in self._links)
+        taken += [url.host for url in map(parse_url, settings.link.urls) if url.transport == "serial"]
+        slots = (
+            SensorSlot(sensor, index, wait=settings.node.wait, taken=taken, tap=self._recorder)
+            for index, sensor in enumerate(settings.sensors)
+            if sensor.port or index or searches
+        )
+        return [opening.enter_context(closing(slot)) for slot in slots]
+
+    def _serve_link(self, link: Link, now_s: float) -> None:
+        for t, frame in link.service(now_s):
+            if self._recorder:
+                self._recorder.link_input(t, frame)
+            self._report(self.pipeline.step(t, frame), now_s)
+
+    def _serve_sensor(self, sensor: SensorSlot, now_s: float) -> None:
+        frames = sensor.service(now_s)
+        for t, frame in frames:
+            if self._takes(sensor, frame, behind=frame is not frames[-1][1] and self.now_s() - now_s > MAX_BEHIND_S):
+                self._report(self.pipeline.step(t, frame), now_s)
+            for link in self._links:
                 link.forward(t, frame)
+        if self._recorder and frames:
+            self._recorder.sensor_frame(*frames[-1], self.pipeline.placement.latest)
+
+    def _takes(self, sensor: SensorSlot, frame: Input, *, behind: bool) -> bool:
+        if self._only_relays and isinstance(frame, RssiReading):
+            self._relayed += 1
+            return False
+        if isinstance(frame, _RADAR_FRAMES):
+            if self._radar not in (None, sensor):
+                raise NoctuleError("a node has one mounting, and so one radar; run a node for each")
+            self._radar = sensor
+        self._skipped += behind
+        return not behind
 
     def _report(self, predictions: list[Prediction], now_s: float) -> None:
         for prediction in predictions:
             self._reported_s = now_s
             self._publish(prediction)
 
-    def _publish(self, prediction: Prediction) -> None:
+    def _publish(self, prediction: Prediction, *, coasted: bool = False) -> None:
         now_s, before, self._latest = self.now_s(), self._latest, prediction
         if before is None or prediction.world is not before.world:  # the ground needs the origin before the tracks
             self._announce(now_s)
         for link in self._links:
             link.publish(prediction, now_s)
+        if self._recorder:
+            self._recorder.prediction(prediction, coasted=coasted)
 
     def _coast(self, now_s: float) -> None:
         waiting = self._latest is not None and len(self._latest.tracks.ids) and now_s - self._reported_s > COAST_AFTER_S
         if waiting and (prediction := self.pipeline.coast(now_s)):
-            self._publish(prediction)
+            self._publish(prediction, coasted=True)
 
     def _announce(self, now_s: float) -> None:
         status = self.pipeline.status(self._context.name, self._context.run_id, now_s)
@@ -118,11 +159,14 @@ class Node:
             Trouble.NO_DATA: any(sensor.silent for sensor in self._sensors),
             Trouble.OVERLOAD: self._skipped > self._skipped_before,
             Trouble.LINK_DOWN: any(link.down for link in self._links),
+            Trouble.RECORDING_STOPPED: self._recorder is not None and self._recorder.stopped,
         }
         status = msgspec.structs.replace(
             status,
             troubles=(*(trouble for trouble, present in troubles.items() if present), *status.troubles),
-            bad_frames=sum(sensor.bad_frames for sensor in self._sensors),
+            frames=status.frames + self._relayed,
+            bad_frames=sum(sensor.bad_frames for sensor in self._sensors)
+            + sum(link.bad_frames for link in self._links),
             dropped_frames=status.dropped_frames + self._skipped,
         )
         self._skipped_before, self._announce_s = self._skipped, now_s + ANNOUNCE_INTERVAL_S

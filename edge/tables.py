@@ -34,6 +34,7 @@ _COLUMNS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "lat": (("latitude",), _DEGREES),
     "lon": (("longitude", "lng", "long"), _DEGREES),
     "alt": (("altitude",), _METRES),
+    "hdop": ((), ()),
     "range_m": (("range",), _METRES),
     "azimuth_deg": (("azimuth",), _DEGREES),
     "rssi": (("dbm",), ("dbm", "db")),
@@ -162,7 +163,7 @@ class Table:
         for index, cell in enumerate(self._header):
             if named := _column_and_unit(cell):
                 claims.setdefault(named[0], []).append(index)
-                if named[1] in _OTHER_UNITS:
+                if named[1] in _OTHER_UNITS and _COLUMNS[named[0]][1]:
                     raise self.error(f"column {cell.strip()!r} must be converted to {_COLUMNS[named[0]][1][0]}")
         for column, indices in claims.items():
             indices[:] = [index for index in indices if self._header[index].strip().lower() == column] or indices

@@ -12,7 +12,7 @@ from noctule.edge.config import write_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recording", type=Path, metavar="FLIGHT.mcap", help="from `noctule run --record`")
+    parser.add_argument("file", type=Path, metavar="FLIGHT.mcap", help="from `noctule run --record`")
     parser.add_argument("--out", type=Path, required=True, metavar="MOUNT.toml", help="the settings file to write")
     add_settings_flags(parser)
 
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     settings = settings_from(args)
     profile_limit_mps = read_profile(settings.sensor.cfg).max_speed_mps if settings.sensor.cfg else None
     max_speed_mps = settings.tracker.max_doppler_mps or profile_limit_mps or math.inf
-    fit = fit_mount(read_inputs(args.recording, settings), settings, max_speed_mps)
+    fit = fit_mount(read_inputs(args.file, settings), settings, max_speed_mps)
     mount = fit.mount
     write_settings(args.out, {"mount": mount})
     print(f"yaw {mount.yaw_deg}°, pitch {mount.pitch_deg}°, roll {mount.roll_deg}° (± {fit.angle_sigma_deg:.2f}°)")

@@ -7,6 +7,7 @@ from typing import Any
 
 from noctule.edge.config import Settings, load_settings
 from noctule.edge.tracking.presets import PRESETS
+from noctule.firmware_bridge.recordings import is_mcap
 
 
 def add_settings_flags(parser: argparse.ArgumentParser) -> None:
@@ -32,4 +33,9 @@ def settings_from(
     """`sensor` and `tables` hold the values of the command's own flags. `links` serve if nothing names any."""
     shared = {"cfg": args.cfg, "protocol": args.protocol, "rate_hz": getattr(args, "rate", None)}
     flags = {"sensor": {**shared, **(sensor or {})}, "link": {"urls": getattr(args, "link", None)}, **tables}
-    return load_settings(args.config, flags, {"link": {"urls": links}, **PRESETS.get(args.preset, {})})
+    recorded = {}
+    if (file := getattr(args, "file", None)) and is_mcap(file):
+        from noctule.edge.recording.reading import recorded_settings
+
+        recorded = recorded_settings(file)
+    return load_settings(args.config, flags, {"link": {"urls": links}, **recorded, **PRESETS.get(args.preset, {})})

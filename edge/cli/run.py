@@ -1,6 +1,6 @@
 """Run the node: sensor frames in, predictions out.
 
-Without a link, predictions are printed as JSON Lines.
+Without a sensor port, it searches for one. Without a link, predictions are printed as JSON Lines.
 """
 
 import argparse
@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--command-port", metavar="PORT", help="where a two-port TI radar takes its profile")
     parser.add_argument("--baud", type=int, help="the sensor's baud rate, if it should not be searched for")
     add_link_flag(parser, "where predictions go: udpout:HOST:PORT, a serial port, mqtt://HOST, - and more")
+    parser.add_argument("--record", metavar="F.mcap", help="record the run; existing files are kept")
     parser.add_argument("--wait", action="store_true", default=None, help="wait for ports that are not there yet")
 
 
@@ -24,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     from noctule.edge.node import Node
 
     sensor = {"port": args.sensor, "command_port": args.command_port, "baud": args.baud}
-    settings = settings_from(args, sensor, links=["-"], node={"wait": args.wait})
+    settings = settings_from(args, sensor, links=["-"], node={"wait": args.wait}, record={"path": args.record})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), Node(settings) as node:
         gc.freeze()  # so that no collection in flight walks the imported modules

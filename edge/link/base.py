@@ -24,6 +24,7 @@ class Link:
     """No method blocks. A link overrides those that its format has a use for."""
 
     down = False
+    sends_rssi = receives_rssi = False
     bad_frames = 0
 
     @property

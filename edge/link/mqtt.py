@@ -14,8 +14,9 @@ from noctule.firmware_bridge.frames import RssiReading
 
 class MqttLink(Link):
     def __init__(self, url: LinkUrl, context: LinkContext) -> None:
-        self._settings, self._run_id = context.settings.mqtt, context.run_id
-        self._broker = Broker(url, context.settings, ["rssi"] if self._settings.receive_rssi else [], context.name)
+        self._run_id = context.run_id
+        self.sends_rssi, self.receives_rssi = context.settings.mqtt.send_rssi, context.settings.mqtt.receive_rssi
+        self._broker = Broker(url, context.settings, ["rssi"] if self.receives_rssi else [], context.name)
 
     def fileno(self) -> int:
         return self._broker.fileno()
@@ -33,7 +34,7 @@ class MqttLink(Link):
         self._broker.publish("status", msgspec.json.encode(status))
 
     def forward(self, t: float, frame: Input) -> None:
-        if self._settings.send_rssi and isinstance(frame, RssiReading):
+        if self.sends_rssi and isinstance(frame, RssiReading):
             self._broker.publish("rssi", pack_reading(frame))
 
     def close(self) -> None:

@@ -47,9 +47,10 @@ class RssiLink(ChannelLink):
         if url.transport not in ("udpin", "udpout"):
             raise NoctuleError(f"link {url.text!r}: readings travel over udpout, udpin or MQTT")
         super().__init__(url, context)
+        self.sends_rssi, self.receives_rssi = url.transport == "udpout", url.transport == "udpin"
 
     def forward(self, t: float, frame: Input) -> None:
-        if self.channel.url.transport == "udpout" and isinstance(frame, RssiReading):
+        if self.sends_rssi and isinstance(frame, RssiReading):
             self.channel.write(pack_reading(frame))
 
     def receive(self, data: bytes, now_s: float) -> list[tuple[float, Input]]:

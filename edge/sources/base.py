@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from noctule.edge.config import Settings
 from noctule.edge.pose.placement import Placement
 from noctule.edge.tracks import TrackTable
+from noctule.firmware_bridge.frames import Floats
 
 FrameT = TypeVar("FrameT")
 
@@ -34,6 +35,10 @@ class Source(ABC, Generic[FrameT]):
         """For a source that gathers frames: the time and tracks that have fallen due. It sets the next `due_s`."""
         due_s, self.due_s = self.due_s, math.inf
         return due_s, self.coast(due_s)
+
+    def ahead(self, step_s: float, steps: int) -> Floats | None:
+        """The source's own forecast of east and north, (N, steps, 2), if it knows better than a straight line."""
+        return None
 
     def smoothed(self) -> tuple[float, TrackTable] | None:
         """The tracks at an earlier time, in the light of all frames since."""

@@ -23,8 +23,12 @@ class Lane:
     def forecast(self, t: float, table: TrackTable) -> Prediction:
         """Takes the source's newest table."""
         self._ids = {own: self._ids.get(own) or next(self._fresh_ids) for own in table.ids.tolist()}
-        self._latest = table, self.forecaster.step(t, table)
-        return self._predict(t, *self._latest)
+        forecasts = self.forecaster.step(t, table)
+        if self._ids and (own_m := self.source.ahead(forecasts.step_s[0], forecasts.positions.shape[1])) is not None:
+            # The two err in different ways, so their mean does about as well as the better.
+            forecasts.positions[..., :2] = (forecasts.positions[..., :2] + own_m) / 2
+        self._latest = table, forecasts
+        return self._predict(t, table, forecasts)
 
     def carry(self, t: float) -> Prediction | None:
         """The latest tracks and forecasts carried on to `t`. Nothing is learnt, so a replay need not repeat it."""

@@ -12,6 +12,7 @@ from noctule.edge.predictions import Prediction
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.faults import inject
 from noctule.firmware_bridge.recordings import read_capture
+from noctule.firmware_bridge.settings import RecordSettings
 
 
 class _Collector(Link):
@@ -29,7 +30,7 @@ def run_in_the_loop(
     capture, collector = read_capture(recording, settings.sensor), _Collector()
     with FakeDevice(inject(capture.chunks(), faults or {}, seed), capture.protocol) as device:
         sensor = replace(settings.sensor, port=device.port, command_port=device.command_port, protocol=capture.protocol)
-        isolated = replace(settings, sensor=sensor, more_sensors=(), link=LinkSettings())
+        isolated = replace(settings, sensor=sensor, more_sensors=(), link=LinkSettings(), record=RecordSettings())
         with Node(isolated, observers=[collector]) as node:
             while not device.wait(0):
                 node.turn()

@@ -1,10 +1,14 @@
 """The installed commands, with recorded or simulated frames on a pseudo-terminal."""
 
+import itertools
+import json
 import math
 import os
 import re
 import socket
-from contextlib import closing
+import time
+import urllib.request
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -12,11 +16,16 @@ from support.predictions import ZURICH, free_port
 from support.processes import StockClient, running
 from support.track_scores import firmware_agreement
 
+from noctule.edge import NoctuleError, load_settings
+from noctule.edge.config import write_settings
 from noctule.edge.link import payload
+from noctule.edge.link.base import Link
+from noctule.edge.node import Node
 from noctule.edge.sim.points import walkers
+from noctule.edge.sim.rssi import Hall
 from noctule.edge.status import Trouble
 from noctule.firmware_bridge.fake_device import FakeDevice
-from noctule.firmware_bridge.protocols import ti
+from noctule.firmware_bridge.protocols import rylr, ti
 from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -120,3 +129,80 @@ def test_the_loop_feeds_the_watchdog(tmp_path):
         systemd.settimeout(60)
         with running("run", "--sensor", radar.port, env={**os.environ, "NOTIFY_SOCKET": str(tmp_path / "notify")}):
             assert all(b"WATCHDOG=1" in systemd.recv(1000).split(b"\n") for _ in range(2))
+
+
+def test_a_recorded_flight_replays_to_the_very_same_lines_after_a_kill(noctule, tmp_path, client):
+    def fly():
+        boot_ms = round(os.times().elapsed * 1e3) % 2**31
+        client.send(client.codec.heartbeat_encode(2, 3, 0, 0, 4))
+        client.send(client.codec.attitude_encode(boot_ms, 0, 0, 1, 0, 0, 0))
+        client.send(client.codec.global_position_int_encode(boot_ms, 473_977_420, 85_455_940, 488_000, 0, 0, 0, 0, 0))
+
+    flags = ["--link", client.url, "--link", "-", "--record", tmp_path / "flight.mcap"]
+    with FakeDevice(wire(None)) as radar, running("run", "--sensor", radar.port, *flags) as node:
+        node.until(client.poll)
+        node.until(lambda: fly() or sum(bool(line["origin"] and line["tracks"]) for line in node.lines()) > 50)
+        node.process.kill()
+        node.process.wait()
+        live = node.lines()
+    replayed = [json.loads(line) for line in noctule("track", tmp_path / "flight.mcap").stdout.splitlines()]
+    assert replayed[: len(live)] == live[: len(replayed)]
+    assert replayed[-1]["t"] > live[-1]["t"] - 1
+    with running("ground", tmp_path / "flight.mcap", "--port", 0) as ground:
+        address = ground.until(lambda: re.search(r"http\S+", ground.log))[0]
+        with urllib.request.urlopen(f"{address}view.json?t={replayed[-1]['t']}") as reply:
+            assert len(json.load(reply)["tracks"]) == len(replayed[-1]["tracks"]) > 0
+
+
+def test_anchors_on_other_nodes_forward_their_readings_to_one_that_tracks(tmp_path):
+    hall, address = Hall(anchors=3, size_m=(6, 6)), f"127.0.0.1:{free_port()}"
+    write_settings(tmp_path / "site.toml", {"rssi": hall.settings()})
+    with ExitStack() as stack:
+        flags = ["--config", tmp_path / "site.toml", "--link", f"rssi+udpin:{address}", "--link", "-"]
+        hub = stack.enter_context(running("run", *flags))
+        for anchor in hall.anchors:
+            config = tmp_path / f"{anchor}.toml"
+            write_settings(config, {"sensor": {"protocol": "rylr", "gateway": {"role": "anchor", "id": anchor}}})
+            packets = hall.packets(tags=1, speed_mps=0, rate_hz=10)
+            lines = ((t, rylr.encode("7", each.dbm)) for t, each, _ in packets if each.anchor == anchor)
+            gateway = stack.enter_context(FakeDevice(list(itertools.islice(lines, 1000)), "rylr"))
+            stack.enter_context(
+                running("run", "--config", config, "--sensor", gateway.port, "--link", f"rssi+udpout:{address}")
+            )
+        true_m = next(hall.packets(tags=1, speed_mps=0)).truth["tag1"]
+        hub.until(
+            lambda: len(hub.lines()) > 10 and math.dist(hub.lines()[-1]["tracks"][0]["position"][:2], true_m[:2]) < 1.5
+        )
+        assert [track["tag"] for track in hub.lines()[-1]["tracks"]] == ["7"]
+
+
+def test_under_overload_old_frames_are_dropped_and_counted_and_the_newest_is_kept():
+    class Slow(Link):
+        def publish(self, prediction, now_s):
+            time.sleep(0.2)
+            reported.append(prediction.t)
+
+        def forward(self, t, frame):
+            heard.append(t)
+
+        def announce(self, status, now_s):
+            told.append(status)
+
+    reported, heard, told = [], [], []
+    with (
+        FakeDevice(wire(3)) as radar,
+        Node(load_settings(flags={"sensor": {"port": radar.port}}), observers=[Slow()]) as node,
+    ):
+        while not (told and told[-1].frames + told[-1].dropped_frames == 60):
+            node.turn()
+    assert heard[-1] in reported
+    assert told[-1].dropped_frames > 20
+    assert any(Trouble.OVERLOAD in status.troubles for status in told)
+
+
+def test_a_second_radar_is_refused_as_it_has_no_mounting_of_its_own():
+    with FakeDevice(wire(None)) as first, FakeDevice(wire(None)) as second:
+        settings = load_settings(flags={"sensor": {"port": first.port}, "more_sensors": [{"port": second.port}]})
+        with Node(settings) as node, pytest.raises(NoctuleError, match="one radar"):
+            while True:
+                node.turn()
