@@ -20,8 +20,8 @@ def report():
     return f"""
 # 24 simulated hours
 
-A simulated radar (10 Hz, three people, occlusions), RSSI gateway and GPS receiver feed one node's decoders, pipeline and
-TUNNEL payloads on a simulated clock. Each frame has a {CHANCES["flip"]:.1%} chance of each kind of damage that
+A simulated radar (10 Hz, three people, occlusions), RSSI gateway and GPS receiver feed one node's decoders, pipeline
+and TUNNEL payloads on a simulated clock. Each frame has a {CHANCES["flip"]:.1%} chance of each kind of damage that
 `noctule replay --fault` offers, and {CHANCES["stall"]:.2%} of starting a stall, a silence or a freeze.
 
 {table(["Measure", "Target", "Noctule"], rows)}

@@ -65,7 +65,8 @@ def load_settings(
 
 def write_settings(path: Path, tables: Mapping[str, Any]) -> None:
     """Writes some tables as a file that `--config` takes, once they are known to load."""
-    values = msgspec.to_builtins({"version": SETTINGS_VERSION, **tables}, enc_hook=str)
+    values: dict[str, Any] = {"version": SETTINGS_VERSION}
+    _merge(values, msgspec.to_builtins(tables, enc_hook=str))  # TOML has no null, and this leaves them out
     convert(values, Settings)
     draft = path.with_name(f".{path.name}.part")
     draft.write_bytes(msgspec.toml.encode(values))

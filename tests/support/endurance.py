@@ -1,4 +1,4 @@
-"""Hours of a node's life on a simulated clock: three sensors with faults, through to the ground's picture."""
+"""Hours of a node's life on a simulated clock: three sensors with faults, from bytes to TUNNEL payloads."""
 
 import heapq
 import itertools
@@ -9,7 +9,6 @@ import numpy as np
 
 from noctule.edge import Pipeline
 from noctule.edge.config import Settings
-from noctule.edge.ground.picture import Picture
 from noctule.edge.link.outbox import Outbox
 from noctule.edge.sim import gnss, points, rssi
 from noctule.firmware_bridge.faults import DAMAGE, SPELLS_S, inject
@@ -36,7 +35,7 @@ def endure(seconds, seed=0, checkpoints=24):
     }
     streams = {name: Stream(SensorSettings(protocol=name)) for name in wires}
     faulty = [zip(inject(wire, CHANCES, seed), itertools.repeat(name)) for name, wire in wires.items()]
-    pipeline, outbox, picture = Pipeline(Settings(rssi=hall.settings())), Outbox(1), Picture()
+    pipeline, outbox = Pipeline(Settings(rssi=hall.settings())), Outbox(1)
     reports = invalid = 0
     memory_mib = []
     for (now_s, data), name in heapq.merge(*faulty, key=lambda each: each[0][0]):
@@ -47,15 +46,13 @@ def endure(seconds, seed=0, checkpoints=24):
                 np.isfinite(tracks.states.sum() + forecasts.positions.sum())
                 and all(map(positive_definite, (tracks.covariances, forecasts.covariances)))
             )
-            for payload in outbox.payloads(prediction):
-                picture.add(*payload, now_s)
+            list(outbox.payloads(prediction))
         if now_s >= (len(memory_mib) + 1) * seconds / checkpoints:
-            picture.expire(now_s)
             memory_mib.append(resident_mib())
             if len(memory_mib) == checkpoints:
                 break
     counts = {kind: sum(getattr(each, kind) for each in streams.values()) for kind in ("good_frames", "bad_frames")}
-    return {**counts, "reports": reports, "invalid": invalid, "last_tracks": len(tracks.ids)}, memory_mib
+    return {**counts, "reports": reports, "invalid": invalid}, memory_mib
 
 
 def positive_definite(covariances):
