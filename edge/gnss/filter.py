@@ -11,11 +11,14 @@ from noctule.edge.gnss._coasting import Coaster
 from noctule.edge.gnss.noise import Colour
 
 JUMP_ODDS = 1e-4  # for each fix, and each factor of e in the jump's size
+RETURN_ODDS, RETURN_FADING = 0.003, 0.99  # added to that by each jump that came back, and kept at each fix
 PLAUSIBLE_SIGMAS = 4.0  # a smaller jump may as well be towards the truth, and is believed at once
 UPGRADE_RATIO = 0.5  # so is any jump to a fix whose expected error is this much smaller
 # What a target might do between fixes: accelerate from rest, and turn, up to a limit.
 NIMBLE_MPS2, NIMBLE_RAD_PER_S, HARDEST_MPS2 = 5.0, 1.0, 100.0
 SETTLING_FIXES = 4  # before so many, the track is no more credible than a fix
+SWERVE_FACTOR, SWERVE_FADING = 8.0, 0.5  # nor is a track that has just swerved, perhaps after a wild fix
+MOST_SURPRISES = 2  # in a row; after more, it is the motion or the noise that has changed
 MAX_GAP_S = 3600.0
 LEAST_BIAS_SHARE = 0.25  # of the expected variance, however much quick noise the fixes show
 # How much of the estimated noise is taken off a fix. Slow noise is hard to tell from slow motion.
@@ -50,8 +53,8 @@ class FixFilter:
         self._latest = Estimate(0j, 0j, math.inf, 0.0, math.inf)
         self.jump = 0j  # taken off the fixes, until they come back or have stayed away too long
         self._doubted_until = self._used_at = -math.inf
-        self._surprise: complex | None = None  # the last fix, if it was one
-        self._error_m = 0.0
+        self._surprises = 0
+        self._error_m = self._swerve_m = self._return_odds = 0.0
         self._gain = 0.0
 
     def step(self, t: float, fix: complex, hdop: float, error_m: float) -> Estimate:
@@ -85,15 +88,19 @@ class FixFilter:
     def _start(self, fix: complex, hdop: float) -> None:
         self.bank.start(fix, hdop)
         self._coaster.interrupt()
-        self.fixes, self.measured, self.jump, self._surprise, self._gain = 1, fix, 0j, None, 0.0
+        self.fixes, self.measured, self.jump, self._surprises, self._gain = 1, fix, 0j, 0, 0.0
 
     def _follow(self, dt: float, fix: complex, hdop: float, plausible_m: float) -> None:
-        bank = self.bank
+        bank, last_surprise = self.bank, self.expected_fix + self.jump
         bank.predict(dt, hdop)
+        self._return_odds *= RETURN_FADING
         self.predicted, self.expected_fix = bank.position, bank.position + bank.wander
         if self.jump and bank.log_density(fix) > bank.log_density(fix - self.jump):
             self.jump = 0j
+            self._return_odds += RETURN_ODDS
         if self._explains(fix - self.jump):
+            swerve_m = abs(fix - self.jump - self.expected_fix) - PLAUSIBLE_SIGMAS * math.sqrt(bank.white_variance)
+            self._swerve_m = max(swerve_m, SWERVE_FADING * self._swerve_m)
             if self.jump and self.t >= self._doubted_until:
                 bank.shift(self.jump, bank.noise_variance)
                 self._coaster.interrupt()
@@ -104,29 +111,30 @@ class FixFilter:
             self._doubted_until = -math.inf
         elif not self.jump:
             self._doubted_until = self.t + self._jump_hold_s
-        if self._surprise is None or self.t < self._doubted_until:
-            self._surprise, self.measured, self.jump = fix, None, fix - self.expected_fix
-        else:  # twice running: it is the motion or the noise that has changed
-            self._start(self._surprise, hdop)
+        self._surprises += 1
+        if self._surprises <= MOST_SURPRISES or self.t < self._doubted_until:
+            self.measured, self.jump = None, fix - self.expected_fix
+        else:
+            self._start(last_surprise, hdop)
             bank.predict(dt, hdop)
             self._use(fix)
 
     def _explains(self, fix: complex) -> bool:
         """Whether motion and noise account for a fix better than a jump does."""
-        size_m = abs(fix - self.expected_fix)
+        size_m, odds = abs(fix - self.expected_fix), JUMP_ODDS + self._return_odds
         shell = 2 * math.pi * size_m**2 if self._axes == 2 else 2 * size_m
-        return size_m**2 <= self.bank.position_variance or self.bank.log_density(fix) > math.log(JUMP_ODDS / shell)
+        return size_m**2 <= self.bank.position_variance or self.bank.log_density(fix) > math.log(odds / shell)
 
     def _is_far(self, jump: complex, plausible_m: float) -> bool:
         """Whether neither the receiver's usual error nor any manoeuvre could have caused a jump."""
         hardest_mps2 = min(HARDEST_MPS2, NIMBLE_MPS2 + NIMBLE_RAD_PER_S * abs(self.bank.velocity))
         reach_m = hardest_mps2 * (self.t - self._used_at) ** 2 / 2
-        return self.fixes >= SETTLING_FIXES and abs(jump) > plausible_m + reach_m
+        return self.fixes >= SETTLING_FIXES and abs(jump) > max(plausible_m + reach_m, SWERVE_FACTOR * self._swerve_m)
 
     def _use(self, fix: complex) -> None:
         self.bank.update(fix, self._error_m)
         self.fixes += 1
-        self.measured, self._surprise, self._used_at = fix, None, self.t
+        self.measured, self._surprises, self._used_at = fix, 0, self.t
 
     def _smoothed(self, fix: complex, variance: float) -> complex:
         """The fix less its noise, if taking that off has been worthwhile of late."""

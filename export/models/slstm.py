@@ -43,9 +43,9 @@ class SlstmOptions(Schedule, frozen=True):
     prediction_weight: NonNegative = 0.1  # the paper's epsilon
     prior_sigma: Positive = 1.0
     stacked: bool = True  # or else one plain cell with fixed weights, as a baseline
-    epochs: Count = 60
+    epochs: Count = 50
     batch_size: Count = 128
-    decay_epochs: Count = 12
+    decay_epochs: Count = 10
 
 
 class Sequences(NamedTuple):

@@ -67,6 +67,15 @@ def test_a_brief_jump_is_ignored(rate_hz, noise_m, offsets_m):
     assert np.abs(states[50:, 3:5] - [7.2, 9.6]).max() < 0.3 + 2 * noise_m
 
 
+@pytest.mark.parametrize("kind", ["walker", "legs"])
+@pytest.mark.parametrize("size_m", [8, 25])
+def test_outliers_that_pass_for_manoeuvres_never_carry_the_track_away(kind, size_m):
+    rng, times_s = np.random.default_rng(8), np.arange(1200.0)
+    truth_m = track_of(kind, rng, len(times_s))
+    fixes_m = noisy(truth_m, 1.0, 4) + size_m * rng.standard_normal(truth_m.shape) * (rng.random((1200, 1)) < 0.05)
+    assert rms(follow(times_s, fixes_m)[0][:, :2] - truth_m) <= rms(fixes_m - truth_m)
+
+
 def test_a_lasting_jump_is_believed_and_meanwhile_within_the_region():
     times_s = np.arange(200) / 10
     fixes_m = noisy(road(times_s), 0.01)
@@ -91,7 +100,7 @@ def test_a_wild_first_fix_and_a_sudden_reversal_are_outlived():
     fixes_m[0] += 5000
     states, _ = follow(times_s, fixes_m)
     np.testing.assert_allclose(states[:, :2], fixes_m, atol=1e-3)
-    np.testing.assert_allclose(states[54:, 3:5], np.tile([-7.2, -9.6], (46, 1)), atol=0.1)
+    np.testing.assert_allclose(states[56:, 3:5], np.tile([-7.2, -9.6], (44, 1)), atol=0.1)
 
 
 def test_an_outage_in_a_long_turn_is_bridged():
