@@ -1,7 +1,7 @@
 """When frames were measured: in a capture, which may hold no time at all, and live, where arrival times jitter."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import inf
 
 from noctule.firmware_bridge.frames import Fix, Frame
@@ -57,17 +57,19 @@ def shown_period_s(first: Sequence[Decoded]) -> float | None:
 
 def counted_times(decoded: Iterable[Decoded], period_s: float) -> Iterator[tuple[float, Frame, int]]:
     """Times from 0, a period for each frame that was sent, the lost ones too."""
-    frames = iter(decoded)
-    current, last, count = next(frames, None), None, -1
-    while current:
-        (frame, _, end), following = current, next(frames, None)
-        number = frame_number(frame)
-        steps = counter_steps(last, number) or 1
-        if steps > 1 and following and counter_steps(last, frame_number(following[0])) == 2:
-            steps, number = 1, (last or 0) + 1  # no checksum guards the counter, and this one was damaged
+    period_ms, count = period_s * 1e3, -1  # whole milliseconds give tidy decimals
+    last: int | None = None
+    for current, following in pairwise(chain(decoded, [None])):
+        assert current
+        frame, _, end = current
+        number, steps = frame_number(frame), 1
+        if last is not None and number != last + 1:
+            if following and counter_steps(last, frame_number(following[0])) == 2:
+                number = last + 1  # no checksum guards the counter, and this one was damaged
+            steps = counter_steps(last, number) or 1
         count += steps
-        yield round(count * period_s, 9), frame, end
-        current, last = following, number
+        last = number
+        yield count * period_ms / 1e3, frame, end
 
 
 def stamped_times(decoded: Iterable[Decoded], period_s: float) -> Iterator[tuple[float, Frame, int]]:

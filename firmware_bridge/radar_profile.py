@@ -96,10 +96,14 @@ class RadarProfile:
         return max(chirps.max_speed_mps for chirps in self.subframes)
 
 
+def profile_file(path: Path) -> Path:
+    """The file itself or, where there is none, the shipped profile of that name."""
+    shipped = SHIPPED_PROFILES / f"{path.name}.cfg"
+    return shipped if not path.exists() and shipped.is_file() else path
+
+
 def read_profile(path: Path | str) -> RadarProfile:
-    """Reads a .cfg file or, where there is none of that name, the shipped profile that has it."""
-    shipped = SHIPPED_PROFILES / f"{Path(path).name}.cfg"
-    with (shipped if not Path(path).exists() and shipped.is_file() else Path(path)).open("rb") as file:
+    with profile_file(Path(path)).open("rb") as file:
         content = file.read(MAX_PROFILE_BYTES + 1)
     try:
         if len(content) > MAX_PROFILE_BYTES:

@@ -1,0 +1,1 @@
+# Only `cimport` reaches this module; see _ti_packet.pxd.

@@ -14,6 +14,7 @@ cdef enum:
     PADDING = 32
     SIDE_INFO_BYTES = 4
     LAST_FIXED_POINT_SHIFT = 31
+    XWR14XX = 0xA1443
     TRACK_OLD_2D = 68
     TRACK_OLD_3D = 40
     TRACK_2D = 72
@@ -100,14 +101,19 @@ cdef bint read_as(Span whole, Family family, Packet* packet) noexcept nogil:
 
 cdef void read_header(Family family, Packet* packet) noexcept nogil:
     cdef const uint8_t* header = packet.whole.data
-    cdef uint8_t sdk = header[11]
-    cdef uint32_t cycles = 0
+    cdef uint32_t cycles = u32(header + (16 if family <= TRAFFIC else 24))
     packet.number = u32(header + (24 if family <= TRAFFIC else 20))
+    packet.time_s = cycles / clock_hz(header, family) if cycles else NAN
     if family == DEMO:
         packet.subframe = u32(header + 36)
-    if family != PEOPLE_COUNTING and sdk <= 3:  # the clock rates of later chips are not known
-        cycles = u32(header + (16 if family <= TRAFFIC else 24))
-    packet.time_s = cycles / (DSP_CLOCK_HZ if family == DEMO and sdk < 3 else ARM_CLOCK_HZ) if cycles else NAN
+
+
+cdef double clock_hz(const uint8_t* header, Family family) noexcept nogil:
+    """The rate of the cycle counter, where it is known. Before SDK 3, the xWR16xx demo read that of its DSP."""
+    cdef uint8_t sdk = header[11]
+    if family == PEOPLE_COUNTING or sdk > 3:
+        return NAN
+    return DSP_CLOCK_HZ if family >= DEMO and sdk < 3 and u32(header + 16) != XWR14XX else ARM_CLOCK_HZ
 
 
 cdef void note_demo_tlv(uint32_t kind, Span payload, Packet* packet) noexcept nogil:

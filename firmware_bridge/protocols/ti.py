@@ -65,6 +65,7 @@ class Family:
     track_bytes: int = 112
     padded: bool = True  # where not, a TLV's length counts its own header
     clock_hz: float = 200e6
+    platform: int = 0xA6843
 
 
 def encode(
@@ -102,7 +103,7 @@ def _tlvs(frame: PointFrame, layout: Family, doppler_step_mps: float) -> list[tu
 
 
 def _header(frame: PointFrame, layout: Family, body_bytes: int, tlv_count: int, time_s: float) -> bytes:
-    size, platform = layout.header_bytes + body_bytes, 0xA6843
+    size, platform = layout.header_bytes + body_bytes, layout.platform
     number, cycles = (frame.number or 0) % 2**32, round(time_s * layout.clock_hz) % 2**32
     words = {
         36: (size, platform, number, cycles, len(frame.points), tlv_count),
@@ -191,8 +192,8 @@ def _tracks(tracks: FirmwareTracks, track_bytes: int) -> bytes:
 
 
 FAMILIES = {
-    "sdk1": Family(36, 0x01020005, 1, _fixed),
-    "sdk2": Family(40, 0x02010004, 1, _fixed, clock_hz=600e6),
+    "sdk1": Family(36, 0x01020005, 1, _fixed, platform=0xA1443),
+    "sdk2": Family(40, 0x02010004, 1, _fixed, clock_hz=600e6, platform=0xA1642),
     "sdk3": Family(40, 0x03060000, 1, _cartesian, side_info_tlv=7),
     "sdk3-spherical": Family(40, 0x03060000, 1000, _spherical, side_info_tlv=7, tracks_tlv=1010),
     "people-counting-2d": Family(52, 0x02000004, 6, _polar_snr, tracks_tlv=7, track_bytes=68, padded=False),
@@ -201,5 +202,5 @@ FAMILIES = {
     "traffic": Family(52, 0x03050004, 6, _spherical, side_info_tlv=9, tracks_tlv=7),
     "people-counting": Family(48, 0x03050004, 6, _packed_spherical, tracks_tlv=7, padded=False),
     "people-tracking": Family(40, 0x03050004, 1020, _packed_spherical, tracks_tlv=1010),
-    "low-power": Family(40, 0x05030002, 301, _packed_cartesian, tracks_tlv=308),
+    "low-power": Family(40, 0x05030002, 301, _packed_cartesian, tracks_tlv=308, platform=0xA6432),
 }

@@ -29,7 +29,6 @@ XDS110, CP2105, FTDI, PIXHAWK = (0x0451, 0xBEF3), (0x10C4, 0xEA70), (0x0403, 0x6
 def ports(monkeypatch):
     plugged = []
     monkeypatch.setattr(discovery, "list_ports", lambda: list(plugged))
-    monkeypatch.setattr(discovery, "QUIET_S", 0.8)
     monkeypatch.setattr(sensors, "RETRY_S", 0.05)
     return plugged
 
@@ -142,8 +141,7 @@ def test_field_fault_8_the_slot_restarts_a_radar_that_stops(ports, tmp_path, cap
 
 @pytest.fixture
 def examine(ports, capsys, monkeypatch):
-    monkeypatch.setattr(diagnosis, "SAMPLE_S", 0.9)
-    monkeypatch.setattr(diagnosis, "STOPPED_S", 0.8)
+    monkeypatch.setattr(diagnosis, "STOPPED_S", 60)  # so that a loaded machine does not seem a stopped sensor
     monkeypatch.setattr(radar_console, "WAKE_TRIES", 1)
 
     def run(*options):

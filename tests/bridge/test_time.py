@@ -94,3 +94,8 @@ def test_readings_that_arrive_together_still_rise():
     t = live([(5.0, b"".join(map(SAMPLES["rylr"][1], range(4))))])
     assert (np.diff(t) > 0).all()
     assert 4.999 < t[0] < t[-1] <= 5.0 + 1e-9
+
+
+@pytest.mark.parametrize("family", ["sdk1", "sdk2", "sdk3", "people-counting-3d"])
+def test_each_familys_cycle_counter_runs_at_its_own_rate(times, family):
+    assert times([ti.encode(cloud(n), family, time_s=1 + n * 0.055) for n in range(4)]) == [0, 0.055, 0.11, 0.165]
