@@ -24,7 +24,7 @@ cdef double ERRATIC_MPS = 1  # Doppler that strays so far from a target's motion
 cdef double UNMOVED_S = 3  # a candidate that has not moved by then is left to the clutter map
 # A track earns time to coast by being seen, so one that lives on stray points soon ends.
 cdef double CREDIT_RATE = 2, FIRST_CREDIT_S = 0.3, MIN_COAST_FRAMES = 3.5
-cdef double STANDING_MPS = 0.12, MAX_STANDING_MPS = 0.7, STANDING_AFTER_S = 0.2, STRAYING_MPS = 0.5
+cdef double STANDING_MPS = 0.12, MAX_STANDING_MPS = 0.7, STANDING_AFTER_S = 0.2, STRAYING_MPS = 0.5, STRAYING_MPS2 = 2
 cdef double HEADING_MEMORY_S = 4
 cdef double TWIN_DISTANCE2 = 1.5, PART_DISTANCE2 = 9, TWIN_MPS = 0.5, TWIN_S = 1
 cdef double RETURN_DISTANCE2 = 14, JUST_LOST_S = 1
@@ -292,6 +292,9 @@ cdef int _find_lost(const Roster* roster, const Target* candidate) noexcept nogi
     for i in range(roster.count):
         track = roster.targets[i]
         if track.id == 0 or track.plainly_seen_s >= min(candidate.born_s + MIN_AGE_S, roster.t):
+            continue
+        if not _target.could_move_at(candidate, track.motion.x[3], track.motion.x[4],
+                                     STRAYING_MPS + STRAYING_MPS2 * (roster.t - track.plainly_seen_s)):
             continue
         memcpy(covariance, track.expected.spread, sizeof(covariance))
         add_block(covariance, track.motion.P, 6, 1)

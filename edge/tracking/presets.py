@@ -24,6 +24,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                 {**_AIRCRAFT, "acceleration_walk_mps2": 1.0, "velocity_walk_mps": 3.0, "turn_walk_radps": 0.002},
                 {**_AIRCRAFT, "acceleration_walk_mps2": 4.0, "velocity_walk_mps": 10.0, "turn_walk_radps": 0.03},
             ],
-        }
+        },
+        "refiner": {"enabled": False},  # these filters beat the network
     },
 }

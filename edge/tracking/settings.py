@@ -69,9 +69,16 @@ class FilterSettings(Section, frozen=True):
         ModelSettings(velocity_walk_mps=0.1),
         ModelSettings(kind="singer", acceleration_mps2=1.0, memory_s=5.0),
         ModelSettings(kind="ct", velocity_walk_mps=2.0, turn_walk_radps=0.2),
+        ModelSettings(
+            kind="cta",
+            velocity_walk_mps=0.1,
+            acceleration_walk_mps2=0.1,
+            turn_walk_radps=0.003,
+            turn_acceleration_walk_radps2=0.001,
+        ),
     )
     adapt: bool = True  # scale the models' noise to the target, so that only their ratios matter
-    dwell_s: Positive = 20.0
+    dwell_s: Positive = 50.0
     lag: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0  # samples
     coast_s: Positive = 10.0
     max_late_s: NonNegative = 0.5
