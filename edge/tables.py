@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 MAX_LINE_CHARACTERS = 1 << 16
 MAX_LINES_ABOVE_HEADER = 200
 MAX_MAGNITUDE = 1e15  # beyond any position or time, and its square still fits the filters' arithmetic
-SAMPLED_ROWS = 1000  # read ahead only to learn the decimal mark
+SAMPLED_ROWS = 1000  # read ahead only to learn how numbers are written
+LATEST_UNIX_TIME_S = 1e11
+SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
+SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
 
 TEXT_COLUMNS = frozenset(("anchor", "tag", "id"))
 _METRES = ("m", "metres", "meters")
@@ -58,11 +61,9 @@ class Table:
         self._header_line, self._delimiter, self._header = self._find_header()
         self.columns = self._name_columns()
         numeric = [index for column, index in self.columns.items() if column not in TEXT_COLUMNS]
-        sample = (row[index] for row in islice(self._cells(), SAMPLED_ROWS) for index in numeric)
-        self._mark = decimal_mark(sample)
-        if self._mark is None and self._delimiter == ";":
-            commas = any("," in row[index] for row in islice(self._cells(), SAMPLED_ROWS) for index in numeric)
-            self._mark = "," if commas else None
+        self._sample = list(islice(self._cells(), SAMPLED_ROWS))
+        numbers = [row[index] for row in self._sample for index in numeric]
+        self._mark = decimal_mark(numbers) or ("," if self._delimiter == ";" and "," in "".join(numbers) else None)
 
     def has(self, *columns: str) -> bool:
         return all(column in self.columns for column in columns)
@@ -75,6 +76,8 @@ class Table:
         if missing := [column for column in required if column not in self.columns]:
             found = ", ".join(name.strip() for name in self._header if name.strip())
             raise NoctuleError(f"{self.path}: no column {', '.join(map(repr, missing))}; the header has {found}")
+        if "t" in required:
+            self._check_time_unit()
         # An absent column reads the blank cell that ends every row.
         readers = [(self.columns.get(column, -1), self._reader(column)) for column in (*required, *optional)]
         complete, incomplete, first_incomplete = 0, 0, 0
@@ -98,6 +101,18 @@ class Table:
     def error(self, problem: str) -> NoctuleError:
         """An error that points at the latest row."""
         return NoctuleError(f"{self.path}, line {self.line}: {problem}")
+
+    def _check_time_unit(self) -> None:
+        """Days or milliseconds read as seconds would give wrong speeds, and no other sign."""
+        try:
+            times = sorted({parse_number(row[self.columns["t"]] or "0", self._mark) for row in self._sample} - {0})
+        except ValueError:
+            return
+        if len(times) > 1 and times[0] > LATEST_UNIX_TIME_S:
+            raise NoctuleError(f"{self.path}: times such as {times[0]:.0f} are ms or finer; convert them to seconds")
+        in_days = len(times) > 1 and SPREADSHEET_DAYS[0] < times[0] < SPREADSHEET_DAYS[1]
+        if in_days and times[-1] - times[0] < SHORTEST_MEAN_STEP_S * (len(times) - 1):
+            raise NoctuleError(f"{self.path}: times such as {times[0]} are a spreadsheet's days; format them as dates")
 
     def _reader(self, column: str) -> Callable[[str], Any]:
         if column in TEXT_COLUMNS:

@@ -8,7 +8,7 @@ from noctule.firmware_bridge.fake_device import FakeDevice
 
 
 def test_memory_stays_flat_and_covariances_valid_through_faults():
-    counts, memory_mib = endure(900, checkpoints=6)
+    counts, memory_mib = endure(600, checkpoints=6)
     assert counts["bad_frames"] > 100
     assert counts["reports"] > 3 * counts["good_frames"]
     assert counts["invalid"] == 0

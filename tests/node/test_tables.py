@@ -74,6 +74,8 @@ def test_dates_become_unix_time(table, time):
         ("t (ms),x,y\n0,1,2\n", "line 1: column 't \\(ms\\)' must be converted to s"),
         ("t,x,X,y\n0,1,2,3\n", "'x' and 'X' both name column 'x'"),
         ("t,x,why\n0,1,2\n", "no column 'y'; the header has t, x, why"),
+        ("t,x,y\n45325.41666,1,2\n45325.41668,1,2\n", "a spreadsheet's days"),
+        ("t,x,y\n1706954400000,1,2\n1706954400100,1,2\n", "ms or finer"),
         ("t,x,y\n", "no row has values"),
         ("0,1,2\n", "no header"),
         ("t,x,y\n0,1,2\n".encode("utf-16"), "UTF-8 CSV"),
