@@ -127,10 +127,12 @@ class Node:
         if self._only_relays and isinstance(frame, RssiReading):
             self._relayed += 1
             return False
-        if isinstance(frame, _RADAR_FRAMES):
-            if self._radar not in (None, sensor):
+        if sensor is not self._radar and isinstance(frame, _RADAR_FRAMES):
+            if self._radar is not None:
                 raise NoctuleError("a node has one mounting, and so one radar; run a node for each")
             self._radar = sensor
+            # The tracker's defaults follow from the radar's profile, which a search may only now have chosen.
+            self.pipeline.settings = msgspec.structs.replace(self.pipeline.settings, sensor=sensor.settings)
         self._skipped += behind
         return not behind
 

@@ -27,6 +27,7 @@ class SensorSlot:
     def __init__(
         self, settings: SensorSettings, index: int, *, wait: bool, taken: Collection[str] = (), tap: Tap | None = None
     ) -> None:
+        self.settings = settings  # with the ports and profile that were found
         self._finder = PortFinder(settings, taken)
         self._searches = settings.port is None
         self._index, self._tap = index, tap
@@ -100,7 +101,7 @@ class SensorSlot:
             self._outcome = error
 
     def _open(self) -> SerialSensor:
-        settings = self._finder.locate()
+        settings = self.settings = self._finder.locate()
         sensor = SerialSensor(settings, self._index, self._tap)
         if self._searches:
             started = f", started with {settings.cfg}" if settings.command_port else ""

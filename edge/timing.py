@@ -3,6 +3,7 @@
 import itertools
 import socket
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple, TypeVar
@@ -41,8 +42,8 @@ def time_scene(scene: Scene, seconds: float, own: Settings) -> Timing:
     predictions = list(Pipeline(settings).run(frames))  # also loads the code that the timed passes need
     pipeline, forecaster = Pipeline(settings), TrackForecaster(settings.forecast, settings.inference)
     pipeline.step(*frames[0])
-    pipeline_s, _ = _timed(lambda: sum(1 for _ in pipeline.run(frames[1:])))
-    forecast_s, _ = _timed(lambda: sum(1 for each in predictions if forecaster.step(each.t, each.tracks)))
+    pipeline_s, _ = _timed(lambda: deque(pipeline.run(frames[1:]), maxlen=0))
+    forecast_s, _ = _timed(lambda: deque((forecaster.step(each.t, each.tracks) for each in predictions), maxlen=0))
 
     with socket.socket(type=socket.SOCK_DGRAM) as ground:
         ground.bind(("127.0.0.1", 0))

@@ -36,12 +36,11 @@ def recorded_settings(path: Path) -> dict[str, Any]:
         tables = msgspec.json.decode(recording.settings_json, type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise NoctuleError(f"{path}: the recorded settings are damaged: {error}") from None
-    sensor = tables.get("sensor", {})
-    if sensor.get("cfg") and (profile := recording.profile):
+    if profile := recording.profile:
         with tempfile.NamedTemporaryFile("w", suffix=".cfg", delete=False) as file:
             file.write("\n".join(profile.commands))
         atexit.register(Path(file.name).unlink, missing_ok=True)
-        sensor["cfg"] = file.name
+        tables.setdefault("sensor", {})["cfg"] = file.name
     return tables
 
 

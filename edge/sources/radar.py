@@ -11,9 +11,11 @@ from noctule.edge.dsp.correction import correct_points
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
+from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.tracker import Tracker
 from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.frames import BeatFrame, PointFrame
+from noctule.firmware_bridge.radar_profile import read_profile
 
 if TYPE_CHECKING:
     from noctule.edge.dsp.ranging import Ranger
@@ -26,7 +28,8 @@ class RadarSource(Source[PointFrame | BeatFrame]):
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
-        self._tracker = Tracker(settings.tracker)
+        cfg = next((sensor.cfg for sensor in settings.sensors if sensor.cfg), None)
+        self._tracker = Tracker(settings_for_profile(settings.tracker, read_profile(cfg)) if cfg else settings.tracker)
         self._refiner = Refiner(settings.refiner, "points", settings.inference)
         self._without_pose = 0
         self._field_of_view_deg, self._reach_m = FIELD_OF_VIEW_DEG, 0.0
