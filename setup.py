@@ -2,10 +2,14 @@
 
 import os
 import shutil
+import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 FOLDERS = ("firmware_bridge", "edge", "calibration", "export")
 STAGE = Path("build/pxd")
@@ -13,6 +17,10 @@ STAGE = Path("build/pxd")
 SHARED_RUNTIME = Path("firmware_bridge/_cyutility.c")
 CHECKED = bool(os.environ.get("NOCTULE_CHECKED"))
 FLAGS = [] if os.name == "nt" else ["-O3", "-fno-math-errno", "-fno-trapping-math", "-g" if CHECKED else "-g0"]
+PROJECT_FILES = ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE")
+# Set by `noctule wheels` to a tag such as manylinux_2_28_aarch64, for a wheel that runs on other machines.
+PLATFORM = os.environ.get("NOCTULE_PLATFORM")
+LIMITED_API = bool(PLATFORM) and sys.version_info >= (3, 11)  # which has had buffers since then
 
 
 def find(pattern: str) -> list[Path]:
@@ -31,14 +39,51 @@ def stage_declarations() -> None:
         shutil.copy2(path, staged)
 
 
+def kernel(path: Path) -> Extension:
+    macros = [("Py_LIMITED_API", "0x030B0000")] if LIMITED_API else []
+    return Extension(dotted(path), [str(path)], extra_compile_args=FLAGS, define_macros=macros)
+
+
+class BuildPy(build_py):
+    def run(self) -> None:
+        """With these files, an installed Noctule can build its own wheel for a board."""
+        super().run()
+        folder = Path(self.build_lib, "noctule/export/flashing/project")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in PROJECT_FILES:
+            shutil.copy(name, folder)
+
+
+class CrossBuildExt(build_ext):
+    """Zig's C compiler comes as a wheel, serves every processor, and links against the glibc that it is told to."""
+
+    def build_extensions(self) -> None:
+        _, major, minor, machine = PLATFORM.split("_", 3)
+        compiler = [sys.executable, "-m", "ziglang", "cc", "-target", f"{machine}-linux-gnu.{major}.{minor}"]
+        self.compiler.set_executables(
+            compiler_so=[*compiler, "-fPIC", "-fwrapv", "-DNDEBUG"], linker_so=[*compiler, "-shared", "-O3", "-s"]
+        )
+        # The host's Python headers suit any 64-bit Linux, but Debian's look for pyconfig.h under the target's name.
+        alias = Path(self.build_temp, "include", f"{machine}-linux-gnu")
+        alias.parent.mkdir(parents=True, exist_ok=True)
+        alias.unlink(missing_ok=True)
+        alias.symlink_to(f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}")
+        self.compiler.add_include_dir(str(alias.parent))
+        self.compiler.set_library_dirs([])
+        super().build_extensions()
+
+    def get_ext_filename(self, fullname: str) -> str:
+        return fullname.replace(".", "/") + (".abi3.so" if LIMITED_API else ".so")
+
+
 stage_declarations()
 setup(
     packages=[dotted(path.parent) for path in find("__init__.py")],
     package_dir={f"noctule.{folder}": folder for folder in FOLDERS},
     include_package_data=True,
-    exclude_package_data={"": ["*.c", "*.pyx"]},
+    exclude_package_data={"": ["*.c"]},
     ext_modules=cythonize(
-        [Extension(dotted(path), [str(path)], extra_compile_args=FLAGS) for path in [SHARED_RUNTIME, *find("*.pyx")]],
+        [kernel(path) for path in [SHARED_RUNTIME, *find("*.pyx")]],
         build_dir="build/cython-checked" if CHECKED else "build/cython",
         include_path=[str(STAGE)],
         shared_utility_qualified_name=dotted(SHARED_RUNTIME),
@@ -51,5 +96,10 @@ setup(
             "auto_pickle": False,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    setup_requires=["ziglang>=0.15"] if PLATFORM else [],
+    cmdclass={"build_py": BuildPy, "build_ext": CrossBuildExt if PLATFORM else build_ext},
+    options={
+        "build_ext": {"parallel": os.cpu_count()},
+        "bdist_wheel": {"plat_name": PLATFORM, "py_limited_api": LIMITED_API and "cp311"} if PLATFORM else {},
+    },
 )

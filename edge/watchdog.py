@@ -12,6 +12,8 @@ def feed_watchdog(status: NodeStatus) -> None:
     if not address:
         return
     health = ", ".join(trouble.value for trouble in status.troubles) or "ok"
-    message = f"READY=1\nWATCHDOG=1\nSTATUS={health}; {status.frames} frames, {status.bad_frames} bad"
+    # `noctule flash` reads this line to judge a new release.
+    summary = f"{health}; {status.frames} frames, {status.bad_frames} bad; up {status.t:.0f} s"
+    message = f"READY=1\nWATCHDOG=1\nSTATUS={summary}"
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier:
         notifier.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)

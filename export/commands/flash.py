@@ -1,0 +1,130 @@
+"""Install the node on a board as a service, over ssh or on its mounted card.
+
+A new release goes beside the old one, which comes back if the node does not come up healthy. Without any settings, the
+board keeps those that it has.
+"""
+
+import argparse
+import contextlib
+import logging
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from noctule.edge.cli.options import add_link_flag, add_settings_flags, settings_from
+from noctule.export.commands.wheels import PYTHONS, add_extra_flag
+from noctule.firmware_bridge.errors import NoctuleError
+
+if TYPE_CHECKING:
+    from noctule.export.flashing.card import Card
+    from noctule.export.flashing.remote import RemoteBoard
+    from noctule.export.flashing.site import Site
+
+DEFAULT_TRIAL_S = 15.0
+MAX_TRIAL_S = 3600.0
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    place = parser.add_mutually_exclusive_group(required=True)
+    place.add_argument("board", nargs="?", metavar="USER@HOST", help="or any other destination that ssh takes")
+    place.add_argument("--root", type=Path, metavar="DIR", help="the card's root partition; the first boot finishes")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--status", action="store_true", help="show the releases and the node's health")
+    action.add_argument("--rollback", action="store_true", help="go back to the release before")
+    action.add_argument("--uninstall", action="store_true", help="remove all but the settings and recordings")
+    parser.add_argument("--dry-run", action="store_true", help="say what would be done, and leave the board as it is")
+    add_settings_flags(parser)
+    parser.add_argument("--sensor", metavar="PORT", help="the board's serial port that the frames come on")
+    add_link_flag(parser, "where the board sends its predictions")
+    parser.add_argument("--record", type=Path, metavar="F.mcap", help="the name of the board's recordings")
+    parser.add_argument("--wheelhouse", type=Path, metavar="DIR", help="take ready wheels; build and download nothing")
+    add_extra_flag(parser)
+    parser.add_argument(
+        "--trial", type=float, default=DEFAULT_TRIAL_S, metavar="S", help="how long the node must run (default 15)"
+    )
+    parser.add_argument("--allow-no-data", action="store_true", help="keep a release that stops hearing the sensor")
+    parser.add_argument(
+        "-o", "--ssh-option", action="append", default=[], metavar="KEY=VALUE", help="such as Port=2222; may be repeated"
+    )
+    parser.add_argument("--python", choices=PYTHONS, help="the board's, if --root holds no system yet")
+    parser.add_argument("--prefix", default="", metavar="DIR", help="for tests: a folder on the board that stands for /")
+
+
+def run(args: argparse.Namespace) -> None:
+    from noctule.export.flashing.card import Card
+    from noctule.export.flashing.remote import connect
+
+    if not 1 <= args.trial <= MAX_TRIAL_S:
+        raise NoctuleError(f"--trial must be from 1 to {MAX_TRIAL_S:g} seconds")
+    if not re.fullmatch(r"(/[\w.-]+)*", args.prefix):
+        raise NoctuleError("--prefix must be an absolute path of letters, digits, dots and dashes")
+    site = _site(args)  # first, so that a mistake in the settings costs no login
+    with contextlib.ExitStack() as stack:
+        board = (
+            Card(args.root, args.python)
+            if args.root
+            else stack.enter_context(connect(args.board, args.ssh_option, args.prefix))
+        )
+        if args.status:
+            print(board.survey().report())
+        elif args.rollback:
+            _roll_back(board, args)
+        elif args.uninstall:
+            _uninstall(board, args)
+        else:
+            _install(board, site, args)
+
+
+def _site(args: argparse.Namespace) -> "Site | None":
+    from noctule.export.flashing.site import Site
+
+    if not any((args.config, args.preset, args.cfg, args.protocol, args.sensor, args.link, args.record)):
+        return None
+    if args.status or args.rollback or args.uninstall:
+        raise NoctuleError("--status, --rollback and --uninstall take no settings")
+    record = {"record": {"path": args.record}} if args.record else {}
+    return Site(settings_from(args, {"port": args.sensor}, **record), args.config, args.prefix)
+
+
+def _install(board: "Card | RemoteBoard", site: "Site | None", args: argparse.Namespace) -> None:
+    from noctule.export.flashing.parcel import pack
+    from noctule.export.flashing.wheelhouse import cached_wheelhouse, choose, gather
+
+    survey = board.survey()
+    log.info("%s: %s", board.name, survey.target)
+    find = choose if args.wheelhouse else gather
+    wheels = find(args.wheelhouse or cached_wheelhouse(), survey.target, args.extra)
+    parcel = pack(survey, wheels, site, prefix=args.prefix, trial_s=args.trial, keep_data=not args.allow_no_data)
+    name = parcel.order.release.name
+    if not parcel.changes(survey):
+        print(f"{board.name} has {name} already; nothing to do")
+    elif args.dry_run:
+        print(f"would install {name} on {board.name}, with:")
+        for path, content in parcel.contents.items():
+            print(f"{len(content):>12,} {path}")
+    else:
+        board.install(survey, parcel)
+        print(board.survey().report())
+
+
+def _roll_back(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
+    survey = board.survey()
+    if survey.state.previous is None:
+        raise NoctuleError(f"{board.name} has no earlier release to go back to")
+    if args.dry_run:
+        print(f"would go back to {survey.state.previous.name} on {board.name}")
+    else:
+        board.roll_back(survey, args.trial)
+        print(board.survey().report())
+
+
+def _uninstall(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
+    from noctule.export.flashing.board.tree import DATA, SITES
+
+    survey = board.survey()
+    if not args.dry_run:
+        board.uninstall(survey)
+    done = "would remove" if args.dry_run else "removed"
+    print(f"{done} Noctule from {board.name}; settings stay in /{SITES}, and recordings in /{DATA}")

@@ -1,0 +1,1 @@
+"""Builds wheels for a board, and installs the node on it."""

@@ -1,0 +1,159 @@
+"""Installs, rolls back and uninstalls on the running board, as root."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+import sys
+import venv
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from noctule.export.flashing.board import service
+from noctule.export.flashing.board.records import Release, State, decode_order
+from noctule.export.flashing.board.tree import CARRIED, DATA, ORDER, SETTINGS, Tree
+from noctule.firmware_bridge.errors import NoctuleError
+
+CHECKED = "checked"  # the last file that an environment gets
+CHECKS = "noctule.export.flashing.checks"
+
+
+def main() -> None:
+    """Arguments: the action, the root of the tree, and the action's own."""
+    action, root, *arguments = sys.argv[1:]
+    for interruption in (signal.SIGHUP, signal.SIGINT):  # a lost connection must not leave the switch half made
+        signal.signal(interruption, signal.SIG_IGN)
+    os.umask(0o022)
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    try:
+        tree = Tree(Path(root))
+        with _alone(tree):
+            ACTIONS[action](tree, *arguments)
+    except (NoctuleError, OSError) as error:
+        _say(f"error: {error}")
+        sys.exit(1)
+
+
+def install(tree: Tree, parcel: str) -> None:
+    try:
+        tree.stage(decode_order(Path(parcel, ORDER).read_text()), lambda name: Path(parcel, name).read_bytes())
+    finally:
+        shutil.rmtree(parcel)
+    finish(tree)
+
+
+def finish(tree: Tree) -> None:
+    """May be run again after a power cut at any point."""
+    order, state = tree.order, tree.state
+    release = order.release
+    try:
+        service.create_user(Path("/", DATA))
+        _prepare_environment(tree, release)
+        service.run("chgrp", "-hR", service.USER, tree.site(release) / CARRIED)
+        _say("checking the settings and their models")
+        _check(tree, release, "settings", tree.site(release) / SETTINGS)
+        _try_out(tree, release, order.trial_s, needs_data=order.keep_data and service.health().hears_sensor)
+    except (NoctuleError, OSError) as error:
+        outcome = _fall_back(tree, state.good)
+        tree.tidy()  # first, as the disk may be full
+        tree.state = replace(state, failure=f"{release.name} failed: {error}")
+        raise NoctuleError(f"{release.name} failed: {error}\n{outcome}") from None
+    tree.state = State(release, state.previous if release == state.good else state.good)
+    tree.tidy()
+
+
+def roll_back(tree: Tree, trial_s: str) -> None:
+    state = tree.state
+    if state.previous is None:
+        raise NoctuleError("there is no earlier release to go back to")
+    try:
+        _try_out(tree, state.previous, float(trial_s), needs_data=False)
+    except NoctuleError as error:
+        raise NoctuleError(f"{state.previous.name} failed: {error}\n{_fall_back(tree, state.good)}") from None
+    tree.state = State(state.previous, state.good)
+    tree.tidy()
+
+
+def uninstall(tree: Tree) -> None:
+    service.stop()
+    tree.uninstall()
+    service.reload()
+
+
+def _prepare_environment(tree: Tree, release: Release) -> None:
+    """Needs neither pip nor ensurepip, which Raspberry Pi OS may lack."""
+    folder = tree.environment(release)
+    if (folder / CHECKED).exists():
+        return
+    _say("unpacking the wheels")
+    venv.create(folder, clear=True, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for wheel in tree.pending.glob("*.whl"):
+        try:
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(packages)
+        except zipfile.BadZipFile as error:
+            raise NoctuleError(f"{wheel.name}: {error}") from None
+    for library in list(packages.glob("*.data/p[ul][ra][et]lib")):  # purelib and platlib; scripts are of no use here
+        shutil.copytree(library, packages, copy_function=os.rename, dirs_exist_ok=True)
+    _say("checking the shipped models on each runtime")
+    _check(tree, release, "environment")
+    os.sync()
+    (folder / CHECKED).touch()
+
+
+def _check(tree: Tree, release: Release, *arguments: str | Path) -> None:
+    for line in service.run(tree.environment(release) / "bin/python", "-I", "-m", CHECKS, *arguments).splitlines():
+        _say(line)
+
+
+def _try_out(tree: Tree, release: Release, trial_s: float, *, needs_data: bool) -> None:
+    _say(f"starting {release.name}, and watching it for {trial_s:g} s")
+    _switch(tree, release)
+    service.pass_trial(trial_s, needs_data=needs_data)
+
+
+def _switch(tree: Tree, release: Release | None) -> None:
+    service.stop()  # first, as a running node imports through the link that is about to move
+    tree.activate(release)
+    os.sync()
+    service.reload()
+    if release is not None:
+        service.start()
+
+
+def _fall_back(tree: Tree, good: Release | None) -> str:
+    if good is None:
+        _switch(tree, None)
+        return "No release is running, as there was none before."
+    if tree.current != good.name or not service.health().running:
+        _switch(tree, good)
+    return f"The board keeps {good.name}, which is {service.health().state}."
+
+
+@contextlib.contextmanager
+def _alone(tree: Tree) -> Iterator[None]:
+    tree.home.mkdir(parents=True, exist_ok=True)
+    lock = os.open(tree.home, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise NoctuleError("another installation is running on this board; try again when it has ended") from None
+    yield
+    os.close(lock)
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):  # whoever listened may have gone
+        os.write(sys.stderr.fileno(), f"board: {text}\n".encode())
+
+
+ACTIONS: dict[str, Callable[..., None]] = {
+    "install": install,
+    "finish": finish,
+    "rollback": roll_back,
+    "uninstall": uninstall,
+}

@@ -1,0 +1,107 @@
+"""Tries a new release on the board, in its own environment, before the service gets it.
+
+As root, these imports also leave the compiled modules that the service may not write.
+"""
+
+import compileall
+import itertools
+import logging
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from noctule.edge.inference.bundle import SHIPPED, open_bundle, shipped_bundles
+from noctule.edge.inference.model import RuntimeMismatch, load_variant
+from noctule.edge.inference.runtimes import RUNTIMES
+from noctule.export.flashing.board.service import explain_failure
+from noctule.firmware_bridge.errors import NoctuleError
+
+RUNTIME_TIMEOUT_S = 300
+
+
+def check_environment() -> None:
+    """On some boards a runtime kills the process that imports it, so each is tried in a process of its own."""
+    compileall.compile_dir(SHIPPED.parent, quiet=2)
+    served: set[str] = set()
+    problems = []
+    for name, runtime in RUNTIMES.items():
+        if not runtime.installed:
+            continue
+        try:
+            served.update(_bundles_served_apart(name))
+        except NoctuleError as error:
+            problems.append(f"{name} does not work on this board ({error})")
+            _hide(runtime.package)
+    if unserved := sorted(set(shipped_bundles()) - served):
+        raise NoctuleError("; ".join([f"no runtime serves the model {', '.join(unserved)}", *problems]))
+    for problem in problems:
+        print(f"{problem}; the node will use another")
+
+
+def check_runtime(name: str) -> None:
+    """Prints the shipped bundles that it answers rightly."""
+    mismatches = []
+    served = set()
+    for bundle_name in shipped_bundles():
+        bundle = open_bundle(bundle_name)
+        for variant in bundle.manifest.variants:
+            if variant.format == RUNTIMES[name].format:
+                try:
+                    load_variant(bundle, variant, name)
+                    served.add(bundle_name)
+                except RuntimeMismatch as error:
+                    mismatches.append(error)
+    if mismatches and not served:
+        raise mismatches[0]
+    print(*served)
+
+
+def check_settings(path: str) -> None:
+    """Builds the stages that the node would build only at its first frame, which a trial may never see."""
+    from noctule.edge.config import Settings, load_settings
+    from noctule.edge.link.urls import parse_url
+    from noctule.edge.pipeline import Pipeline
+    from noctule.edge.sources.lane import Lane
+
+    settings, usual = load_settings([Path(path)]), Settings()
+    placement = Pipeline(settings).placement
+    sources = {"radar": True, "rssi": settings.rssi != usual.rssi, "gnss": settings.gnss != usual.gnss}
+    for name in (name for name, wanted in sources.items() if wanted):
+        source = getattr(import_module(f"noctule.edge.sources.{name}"), f"{name.title()}Source")
+        Lane(source(settings, placement), itertools.count())
+    import_module("noctule.edge.node")
+    if any(parse_url(url).format == "mavlink" for url in settings.link.urls):
+        import_module("noctule.edge.link.telemetry")  # pymavlink takes seconds to compile
+
+
+def _bundles_served_apart(runtime: str) -> list[str]:
+    command = [sys.executable, "-I", "-m", __spec__.name, "runtime", runtime]
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=RUNTIME_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        raise NoctuleError("it hangs") from None
+    if result.returncode:
+        raise NoctuleError(explain_failure(command, result.returncode, result.stderr))
+    return result.stdout.split()
+
+
+def _hide(package: str) -> None:
+    """From now on this environment finds no such package, so the node and `noctule verify` pass it over."""
+    hook = Path(sysconfig.get_path("purelib"), f"without-{package}.pth")
+    hook.write_text(f"import sys; sys.modules[{package!r}] = None\n")
+
+
+if __name__ == "__main__":
+    checks: dict[str, Callable[..., None]] = {
+        "environment": check_environment,
+        "runtime": check_runtime,
+        "settings": check_settings,
+    }
+    logging.basicConfig(format="%(message)s", stream=sys.stdout)
+    try:
+        checks[sys.argv[1]](*sys.argv[2:])
+    except (NoctuleError, OSError) as failure:
+        sys.exit(str(failure))

@@ -1,0 +1,82 @@
+"""Packs a release for a board, leaving out the parts that the board already has."""
+
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from noctule.edge.config import Settings
+from noctule.export.flashing.board.records import Order, Release
+from noctule.export.flashing.board.tree import DATA, HOME, INSTALL_UNIT, INSTALLER, SETTINGS, sha256
+from noctule.export.flashing.site import Site
+from noctule.export.flashing.survey import Survey
+from noctule.firmware_bridge import errors
+
+HERE = Path(__file__).parent
+NAME_DIGITS = 12
+ENTRY = b"from noctule.export.flashing.board.installer import main\n\nmain()\n"
+
+
+@dataclass(frozen=True)
+class Parcel:
+    order: Order
+    contents: dict[str, bytes]  # by their paths, which begin with pending/, release/ or site/
+
+    def changes(self, survey: Survey) -> bool:
+        """Whether the board lacks anything of it."""
+        release, health = self.order.release, survey.health
+        if survey.pending is not None:
+            return health is not None or survey.pending != release  # a card finishes at its next boot anyway
+        settings = self.contents.get(f"site/{SETTINGS}")
+        edited = settings is not None and settings.decode() != survey.settings
+        return survey.state.good != release or edited or (health is not None and not health.running)
+
+
+def pack(
+    survey: Survey, wheels: Sequence[Path], site: Site | None, *, prefix: str, trial_s: float, keep_data: bool
+) -> Parcel:
+    """Without a site, the board keeps the one that it has."""
+    libraries = {path.name: path.read_bytes() for path in wheels}
+    environment = _name(libraries, survey.target)
+    if site is None and (latest := survey.pending or survey.state.good):
+        site_name = latest.site
+    else:
+        site = site or Site(Settings())
+        site_name = _name(site.files)
+    system = {path.name: _system_file(path, prefix) for path in (HERE / "system").iterdir()}
+    pending = {INSTALLER: pack_installer(), INSTALL_UNIT: system.pop(INSTALL_UNIT)}
+    version = next(path.name.split("-")[1] for path in wheels if path.name.startswith("noctule-"))
+    release = Release(f"{version}-{_name(system, environment, site_name)}", environment, site_name)
+    parts = {
+        "pending": pending if environment in survey.environments else libraries | pending,
+        "release": system,
+        "site": site.files if site else {},
+    }
+    contents = {f"{part}/{name}": content for part, files in parts.items() for name, content in files.items()}
+    digests = {name: sha256(content) for name, content in contents.items()}
+    return Parcel(Order(release, digests, site.links if site else {}, trial_s, keep_data), contents)
+
+
+def pack_installer() -> bytes:
+    """A zip file that Python runs."""
+    modules = {f"noctule/export/flashing/board/{path.name}": path for path in sorted((HERE / "board").glob("*.py"))}
+    modules["noctule/firmware_bridge/errors.py"] = Path(errors.__file__)
+    packages = ("noctule", "noctule/export", "noctule/export/flashing", "noctule/firmware_bridge")
+    members = {"__main__.py": ENTRY, **{f"{package}/__init__.py": b"" for package in packages}}
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in (members | {name: path.read_bytes() for name, path in modules.items()}).items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return buffer.getvalue()
+
+
+def _system_file(path: Path, prefix: str) -> bytes:
+    text = path.read_text()  # which also undoes a Windows checkout's line ends
+    for place in (f"/{HOME}", f"/{DATA}", "/usr/bin/python3"):
+        text = text.replace(place, prefix + place)
+    return text.replace(" finish /", f" finish {prefix}/").encode()
+
+
+def _name(files: Mapping[str, bytes], *others: object) -> str:
+    described = sorted((name, sha256(content)) for name, content in files.items()), [str(other) for other in others]
+    return sha256(repr(described).encode())[:NAME_DIGITS]

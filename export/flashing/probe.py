@@ -1,0 +1,50 @@
+"""Describes the board, as one line of JSON. It is piped to whatever Python 3 is there, however old, and writes nothing.
+
+Arguments: Noctule's home, the folder for uploads, then the command that shows the service.
+"""
+
+import json
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+
+def _output(*command: str) -> "str | None":
+    try:
+        return subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL).decode()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def read_home(home: Path) -> "dict[str, object]":
+    """The part of the description that a card can give too."""
+    files = {"state": "state.json", "order": "pending/order.json", "settings": "current/site/settings.toml"}
+    return {
+        **{key: (home / name).read_text("utf-8", "replace") for key, name in files.items() if (home / name).is_file()},
+        "environments": [path.parent.name for path in home.glob("environments/*/checked")],
+    }
+
+
+def _privilege() -> str:
+    if _output("id", "-u") == "0\n":
+        return "root"
+    return "password" if _output("sudo", "-n", "true") is None else "sudo"
+
+
+def _describe(home: str, uploads: str, *show: str) -> "dict[str, object]":
+    return {
+        **read_home(Path(home)),
+        # A 32-bit Raspberry Pi OS runs on a 64-bit kernel.
+        "machine": platform.machine() if sys.maxsize > 2**32 else "32-bit",
+        "python": platform.python_version(),
+        "glibc": (_output("getconf", "GNU_LIBC_VERSION") or "0.0").split()[-1],
+        "interpreter": sys.executable,
+        "privilege": _privilege(),
+        "uploaded": {path.name: path.stat().st_size for path in Path(uploads).glob("pending/*.whl")},
+        "service": _output(*show),
+    }
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(_describe(*sys.argv[1:])))
