@@ -46,10 +46,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--allow-no-data", action="store_true", help="keep a release that stops hearing the sensor")
     parser.add_argument(
-        "-o", "--ssh-option", action="append", default=[], metavar="KEY=VALUE", help="such as Port=2222; may be repeated"
+        "-o",
+        "--ssh-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="such as Port=2222; may be repeated",
     )
     parser.add_argument("--python", choices=PYTHONS, help="the board's, if --root holds no system yet")
-    parser.add_argument("--prefix", default="", metavar="DIR", help="for tests: a folder on the board that stands for /")
+    parser.add_argument(
+        "--prefix", default="", metavar="DIR", help="for tests: a folder on the board that stands for /"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

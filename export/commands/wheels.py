@@ -36,4 +36,6 @@ def run(args: argparse.Namespace) -> None:
     for python in args.python or PYTHONS[1:]:
         target = Target(args.machine, parse_version(python))
         wheels = gather(args.out, target, args.extra)
-        print(f"{target}: {len(wheels)} wheels, {sum(path.stat().st_size for path in wheels) / 1e6:.0f} MB in {args.out}")
+        print(
+            f"{target}: {len(wheels)} wheels, {sum(path.stat().st_size for path in wheels) / 1e6:.0f} MB in {args.out}"
+        )

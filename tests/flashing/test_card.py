@@ -39,11 +39,14 @@ def pretend_finished(tree):
 
 
 def test_the_system_on_a_card_is_recognised(tmp_path):
-    assert Card(make_card(tmp_path, "3.10", glibc="2.35-0ubuntu3")).survey().target == Target("aarch64", (3, 10), (2, 35))
+    assert Card(make_card(tmp_path, "3.10", glibc="2.35-0ubuntu3")).survey().target == Target(
+        "aarch64", (3, 10), (2, 35)
+    )
 
 
 @pytest.mark.parametrize(
-    ("system", "message"), [({"machine": 40}, "needs a 64-bit one"), ({"python": "3.8"}, "has Python 3.8"), (None, "boot")]
+    ("system", "message"),
+    [({"machine": 40}, "needs a 64-bit one"), ({"python": "3.8"}, "has Python 3.8"), (None, "boot")],
 )
 def test_an_unsuitable_card_is_refused_untouched(tmp_path, capsys, system, message):
     before = snapshot(make_card(tmp_path, **system) if system else tmp_path)
@@ -57,14 +60,16 @@ def test_staging_stays_inside_and_twice_changes_nothing(tmp_path, card, stage):
         return {path: found for path, found in snapshot(tmp_path).items() if not path.is_relative_to(card)}
 
     before = outside()
-    assert stage("--link=udpout:127.0.0.1:9") == 0
+    assert stage("--sensor=/dev/ttyUSB0") == 0
     assert outside() == before
     staged = snapshot(card)
     links = [path for path in staged if path.is_symlink() and path.name != "python3"]
     assert len(links) == 3
     assert all(not link.readlink().is_absolute() and link.resolve().is_relative_to(card) for link in links)
-    assert not any(str(tmp_path).encode() in path.read_bytes() for path in staged if path.is_file() and path not in links)
-    assert stage("--link=udpout:127.0.0.1:9") == stage() == 0
+    assert not any(
+        str(tmp_path).encode() in path.read_bytes() for path in staged if path.is_file() and path not in links
+    )
+    assert stage("--sensor=/dev/ttyUSB0") == stage() == 0
     assert snapshot(card) == staged
 
 
@@ -113,7 +118,7 @@ def test_two_releases_and_all_sites_are_kept_and_a_card_rolls_back(card, stage):
 def test_a_damaged_record_is_named_and_can_be_uninstalled(card, stage, capsys):
     stage()
     (card / "opt/noctule/state.json").write_text("")
-    assert stage() == 1
+    assert flash("--root", card, "--status") == 1
     assert "damaged" in capsys.readouterr().err
     assert flash("--root", card, "--uninstall") == 0
 

@@ -10,6 +10,7 @@ import sys
 import threading
 
 import pytest
+from pymavlink.dialects.v20.common import MAVLINK_IFLAG_SIGNED
 from support.board import Board, cut_cable, needs_sshd, snapshot, wrap_checkout, write_wheel
 from support.predictions import eventually
 from support.processes import StockClient
@@ -29,7 +30,9 @@ def board(tmp_path_factory):
     with Board(tmp_path_factory.mktemp("board")).serving() as board:
         board.wheelhouse = wrap_checkout(board.folder / "wheels", {"ai_edge_litert/__init__.py": FATAL_IMPORT}).parent
         board.absent = f"--sensor={board.folder / 'absent'}"  # named, so that the node looks at no real port
-        board.update = lambda *arguments, **options: board.flash("--wheelhouse", board.wheelhouse, *arguments, **options)
+        board.update = lambda *arguments, **options: board.flash(
+            "--wheelhouse", board.wheelhouse, *arguments, **options
+        )
         assert board.update(board.absent) == 0
         yield board
 
@@ -65,7 +68,7 @@ def test_flashing_twice_and_dry_runs_change_nothing(board, capfd):
     before = snapshot(board.root / "opt"), snapshot(board.root / "etc"), board.health.process
     assert board.update() == 0
     assert "nothing to do" in capfd.readouterr().out
-    assert board.update("--link=udpout:127.0.0.1:9", "--dry-run") == 0
+    assert board.update("--sensor=/dev/another", "--dry-run") == 0
     planned = capfd.readouterr().out
     assert "site/settings.toml" in planned
     assert ".whl" not in planned
@@ -81,7 +84,7 @@ def test_a_release_carries_its_files_and_can_be_rolled_back(board, tmp_path):
     config.write_text(f'forecast.model = "tuned"\nlink = {{urls = ["{ground.url}"], signing_key_file = "key"}}')
     assert board.update("--config", config, board.absent) == 0
     shutil.rmtree(tmp_path)
-    assert eventually(ground.poll)[0].get_signed()
+    assert eventually(ground.poll)[0].get_header().incompat_flags == MAVLINK_IFLAG_SIGNED
     ground.close()
     key = board.tree.site(board.tree.state.good) / "files/link.signing_key_file/key"
     assert not key.stat().st_mode & stat.S_IRWXO
@@ -99,19 +102,19 @@ def test_a_damaged_model_is_refused_before_the_node_is_stopped(board, tmp_path, 
     shutil.copytree(SHIPPED / "elm", tmp_path / "tuned")
     (tmp_path / "tuned/model.onnx").write_bytes(b"damaged")
     (tmp_path / "site.toml").write_text('forecast.model = "tuned"')
-    assert board.update("--config", tmp_path / "site.toml") == 1
+    assert board.update("--config", tmp_path / "site.toml", board.absent) == 1
     assert "model.onnx: its checksum does not match" in capfd.readouterr().err
     assert (board.tree.current, board.health.process) == before
 
 
-def test_a_release_that_does_not_start_is_rolled_back(board, capfd):
+def test_a_release_whose_node_ends_is_rolled_back(board, capfd):
     before = board.tree.state
-    assert board.update(f"--sensor={board.folder}") == 1
+    assert board.update(f"--sensor={board.folder}", "--trial=30") == 1
     assert "not a serial port" in capfd.readouterr().err  # from the node's own log
     assert (board.tree.current, board.health.state) == (before.good.name, "active")
     assert (board.tree.state.good, board.tree.state.previous) == (before.good, before.previous)
     board.flash("--status")
-    assert "the node did not start" in capfd.readouterr().out
+    assert "failed: the node " in capfd.readouterr().out
 
 
 def test_a_release_whose_loop_stops_is_rolled_back(board, capfd):
@@ -140,17 +143,17 @@ def test_a_release_that_loses_the_sensor_is_rolled_back(board, capfd):
         assert board.update(board.absent, "--allow-no-data") == 0
 
 
-def test_a_transfer_cut_midway_changes_nothing_and_is_resumed(board, tmp_path, capfd):
+def test_a_transfer_cut_midway_changes_nothing_and_is_resumed(board, tmp_path, capfd, caplog):
     write_wheel(tmp_path, "first", files={"padding": bytes(1_000_000)})
-    write_wheel(tmp_path, "noctule", requires=["first"], files={"padding": bytes(3_000_000)})
+    write_wheel(tmp_path, "noctule", requires=["first"], files={"padding": bytes(12_000_000)})
     before = snapshot(board.root / "opt"), snapshot(board.root / "etc"), board.health.process
-    with cut_cable(board.port, lambda sent: sent > 2_500_000) as port:
+    with cut_cable(board.port, lambda: list(board.root.glob(".noctule-upload/pending/noctule-*.whl"))) as port:
         assert board.flash("--wheelhouse", tmp_path, port=port) == 1
     assert "broke off" in capfd.readouterr().err
     assert (snapshot(board.root / "opt"), snapshot(board.root / "etc"), board.health.process) == before
 
-    eventually(lambda: list(board.root.glob(".noctule-upload/pending/noctule-*.whl")))
     assert board.flash("--wheelhouse", tmp_path) == 1  # this wheel holds no program
+    assert [line for line in caplog.messages if "sending" in line] == ["sending 13.0 MB", "sending 12.0 MB"]
     errors = capfd.readouterr().err
     assert "unpacking the wheels" in errors
     assert "No module named 'noctule'" in errors

@@ -171,14 +171,12 @@ class Board:
 
 @contextlib.contextmanager
 def cut_cable(port, when):
-    """A port that leads to `port`, until `when(bytes sent)` holds."""
+    """A port that leads to `port`, until `when()` holds."""
 
     def relay(source, sink, limited):
-        sent = 0
         with contextlib.suppress(OSError):
-            while (data := source.recv(65536)) and not (limited and when(sent)):
+            while (data := source.recv(65536)) and not (limited and when()):
                 sink.sendall(data)
-                sent += len(data)
         for end in (source, sink):
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
