@@ -9,7 +9,7 @@ import contextlib
 import logging
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from noctule.edge.cli.options import add_link_flag, add_settings_flags, settings_from
 from noctule.export.commands.wheels import PYTHONS, add_extra_flag
@@ -91,7 +91,7 @@ def _site(args: argparse.Namespace) -> "Site | None":
         return None
     if args.status or args.rollback or args.uninstall:
         raise NoctuleError("--status, --rollback and --uninstall take no settings")
-    record = {"record": {"path": args.record}} if args.record else {}
+    record: dict[str, Any] = {"record": {"path": args.record}} if args.record else {}
     return Site(settings_from(args, {"port": args.sensor}, **record), args.config, args.prefix)
 
 

@@ -35,7 +35,7 @@ STAND_INS = {
         daemon-reload) cp "$ROOT/etc/systemd/system/noctule.service" "$RUN/unit" || rm -f "$RUN/unit" ;;
         start)
             [ -e "$RUN/unit" ] || exit 5
-            setsid "$ROOT/usr/bin/python3" -IS "$SUPERVISOR" "$RUN/unit" "$RUN" >> "$RUN/journal" 2>&1 < /dev/null &
+            setsid $SUPERVISOR "$RUN/unit" "$RUN" >> "$RUN/journal" 2>&1 < /dev/null &
             echo $! > "$RUN/supervisor"
             while grep -q =inactive "$RUN/shown"; do sleep 0.1; done
             grep -q =active "$RUN/shown" ;;
@@ -92,17 +92,17 @@ def snapshot(folder):
 
 
 class Board:
-    def __init__(self, folder):
+    def __init__(self, folder, python=sys.executable):
         self.folder, self.root, self.run = folder, folder / "root", folder / "run"
         for made in (self.root / "usr/bin", self.run, folder / "bin"):
             made.mkdir(parents=True)
-        python = self.root / f"usr/bin/python{sysconfig.get_python_version()}"
-        python.symlink_to(Path(sys.executable).resolve())
-        python.with_name("python3").symlink_to(python.name)
+        versioned = self.root / f"usr/bin/python{sysconfig.get_python_version()}"
+        versioned.symlink_to(Path(python).resolve())
+        versioned.with_name("python3").symlink_to(versioned.name)
         (self.run / "shown").write_text("ActiveState=inactive\nMainPID=0\nStatusText=\n")
-        supervisor = Path(__file__).with_name("supervisor.py")
+        supervisor = f"{sys.executable} -IS {Path(__file__).with_name('supervisor.py')}"
         for name, script in STAND_INS.items():
-            variables = f"RUN={self.run} ROOT={self.root} SUPERVISOR={supervisor}"
+            variables = f"RUN={self.run} ROOT={self.root} SUPERVISOR='{supervisor}'"
             (folder / "bin" / name).write_text(f'#!/bin/sh\n{variables}\necho {name} "$@" >> $RUN/calls\n{script}\n')
             (folder / "bin" / name).chmod(0o755)
         self.tree = Tree(self.root)

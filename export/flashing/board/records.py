@@ -40,14 +40,15 @@ def encode(record: Order | State) -> bytes:
 
 def decode_order(text: str) -> Order:
     values = _decode(text)
-    return Order(**values | {"release": Release(**values["release"])})
+    return Order(Release(**values.pop("release")), **values)
 
 
 def decode_state(text: str | None) -> State:
     if text is None:
         return State()
     values = _decode(text)
-    return State(**values | {key: Release(**values[key]) for key in ("good", "previous") if values[key]})
+    good, previous = (values[key] and Release(**values[key]) for key in ("good", "previous"))
+    return State(good, previous, values["failure"])
 
 
 def _decode(text: str) -> dict[str, Any]:
