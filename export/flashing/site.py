@@ -75,7 +75,7 @@ class Site:
 
     def _recording(self, path: Path) -> str:
         on_board = PurePosixPath("/", *path.parts[1:])
-        relative = not path.root or any(map(path.is_relative_to, self._host_folders))
+        relative = not path.root or ".." in path.parts or any(map(path.is_relative_to, self._host_folders))
         if relative or not any(map(on_board.is_relative_to, WRITABLE)):
             on_board = PurePosixPath("/", DATA, "recordings", path.name)
         log.info("the board will record to %s", on_board)
