@@ -73,15 +73,21 @@ def fft_peak_m(signal):
     return (first + spectra[:, first:last].argmax(axis=1)) * step_m
 
 
-def accuracy_row(name, target, radar, rng):
+def accuracy_rows(name, target, radar, rng):
     truths, ranger = rng.uniform(1, 6, TRIALS), Ranger()
     frames = [radar.frame([Reflector(truth)], rng) for truth in truths]
     found = [ranger.step(frame) for frame in frames]
     ranges, variances = np.transpose([(e.values[0, 0], e.variances[0, 0]) if len(e.values) else (0, 1) for e in found])
-    ours = np.sqrt(np.mean((ranges - truths) ** 2))
-    fft = np.sqrt(np.mean(([fft_peak_m(frame.up[0]) for frame in frames] - truths[:, None]) ** 2, axis=0)).min()
-    covered = np.mean((ranges - truths) ** 2 < 1.96**2 * variances)
-    return name, target, f"{1e3 * fft:.2f} mm", f"{1e3 * ours:.2f} mm", f"{ours / fft:.2f}", f"{covered:.1%}"
+    errors, fft_errors = ranges - truths, [fft_peak_m(frame.up[0]) for frame in frames] - truths[:, None]
+
+    def row(label, kept):
+        ours, fft = np.sqrt(np.mean(errors[kept] ** 2)), np.sqrt(np.mean(fft_errors[kept] ** 2, axis=0)).min()
+        covered = np.mean(errors[kept] ** 2 < 1.96**2 * variances[kept])
+        return label, target, f"{1e3 * fft:.2f} mm", f"{1e3 * ours:.2f} mm", f"{ours / fft:.2f}", f"{covered:.1%}"
+
+    yield row(name, slice(None))
+    if (outshone := errors > radar.echo_delays_m[0] / 2).any():
+        yield row(f"The same, without the {outshone.sum()} of {TRIALS} trials where an echo came first", ~outshone)
 
 
 def known_range_rows(folder):
@@ -120,7 +126,7 @@ def report():
     )
     accuracy = table(
         ("Scene", "Target", "FFT peak", "Noctule", "Ratio", "Within its own 95% interval"),
-        [accuracy_row(*scene, rng) for scene in SCENES],
+        [row for scene in SCENES for row in accuracy_rows(*scene, rng)],
     )
     samples, ranger = PAPER.samples, Ranger()
     bound_m = np.sqrt(6 * PAPER.noise**2 / (samples * (samples**2 - 1))) / (2 * np.pi)
@@ -149,6 +155,7 @@ The FFT is padded {FFT_PADDING} times, looks only beyond 0.7 m, and gets the bet
 
 {accuracy}
 
+Echoes that happen to coincide can add up to more than the target. They are then the strongest range, for both methods.
 Noise alone gave a target in {alarms} of {10 * TRIALS} sweeps.
 
 ## Real sweeps

@@ -9,6 +9,7 @@ class ToneFit:
     limit: int
     kept: int
     unexplained: float
+    is_large: bool
     noise_left: float
     residual: Signal
     bridged: Signal

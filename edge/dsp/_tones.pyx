@@ -96,6 +96,10 @@ cdef class ToneFit:
         """The share of the noise that stays in the residual: each tone fits three numbers, each baseline tone two."""
         return max(1 - (3.0 * self.count + 2 * self.fixed) / (self.components * self.kept), 0.25)
 
+    @property
+    def is_large(self):
+        return self.count >= MANY_TONES
+
     def blank(self, const unsigned char[::1] mask):
         """Leaves more samples out, unless that would leave out most. Returns whether anything changed."""
         cdef Py_ssize_t sample, kept = 0

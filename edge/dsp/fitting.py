@@ -9,12 +9,12 @@ from noctule.edge.dsp.signals import spectrum
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
 from noctule.firmware_bridge.frames import Floats
 
-MAX_ROUNDS = 5
+MAX_ROUNDS = 5  # more would start to stack tones that cancel each other
 # A tone joins the fit on weaker evidence than it takes to report it: a missing one biases its neighbours.
 NEAR_PROBABILITY = 2e-3  # for a noise cell beside another tone
 FAR_PROBABILITY = 0.02  # for a whole ramp
 ROUGH = 5.0  # the fit has failed where it leaves this many times the white noise's power
-STALLED = 0.5  # and is given up once a round leaves more than this share of what the round before did
+STALLED = 0.5  # a large one is given up once a round leaves more than this share of what the round before did
 CROWDED_CELLS = 1.0  # tones this close may be propping each other up
 MAX_TRIALS = 6
 
@@ -29,14 +29,14 @@ def complete(fit: ToneFit) -> Floats:
         fit.refine()
         periodogram = total_power(spectrum(fit.residual, 2 * samples), 1 / fit.kept)
         noise = noise_floor(periodogram, median_to_mean(antennas) / fit.noise_left)
-        if fit.count == fit.limit or (fit.unexplained > STALLED * before and rough_bins(noise).any()):
+        if fit.count == fit.limit or (fit.is_large and fit.unexplained > STALLED * before and rough_bins(noise).any()):
             return noise
         before = fit.unexplained
         if not rounds_left or not (
             fit.revise(periodogram, noise, near, far) | fit.blank(find_bursts(fit.residual.view(np.float64), samples))
         ):
             break
-    if fit.count > 1 and not rough_bins(noise).any():
+    if fit.count > 1 and not fit.is_large:
         _thin_out(fit, far * noise.min())
     return noise
 
