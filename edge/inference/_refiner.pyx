@@ -13,7 +13,7 @@ from noctule.edge.inference._window cimport (
 
 cdef double RANGE_MARGIN = 0.1  # a feature may pass its training range by this share of the range, plus this much
 cdef double VERDICT_MEMORY = 0.995  # for each comparison with the filter: about the last 200 count
-cdef double YIELD_SIGMAS = 1.0  # the model yields this many standard errors behind the filter, and returns once ahead
+cdef double PROOF_SIGMAS = 1.0  # the model takes over this many standard errors ahead, and yields once behind
 cdef double FAMILIARITY_MEMORY = 0.9  # for each window
 cdef double MOSTLY = 0.5
 
@@ -63,6 +63,7 @@ cdef class Windows:
             raise ValueError(f"it must take {MIN_LENGTH} to {MAX_LENGTH} measurements, and correct each")
         margin = RANGE_MARGIN * (1 + high - low)
         self.low, self.high, self.scale = low - margin, high + margin, read_scale(properties)
+        self.lead_variance, self.behind = 1, True  # as after one whole vote, so that a few small ones prove nothing
         self.rows = np.zeros(self.capacity, np.intc)
         # Twice the capacity, so that a table of new tracks fits beside those about to be forgotten.
         self.tracks = <Track*> PyMem_Calloc(2 * self.capacity, sizeof(Track))
@@ -78,7 +79,7 @@ cdef class Windows:
 
     @property
     def yielded(self):
-        return self.behind or self.unfamiliar_share > MOSTLY
+        return (self.behind and self.outdone > 0) or self.unfamiliar_share > MOSTLY
 
     def gather(self, double t, table, const double[:] sensor_m):
         cdef const int64_t[:] ids = table.ids
@@ -149,7 +150,7 @@ cdef class Windows:
         if isfinite(vote):
             self.lead = VERDICT_MEMORY * self.lead + vote
             self.lead_variance = VERDICT_MEMORY * VERDICT_MEMORY * self.lead_variance + vote * vote
-            self.behind = self.lead < (0 if self.behind else -YIELD_SIGMAS * sqrt(self.lead_variance))
+            self.behind = self.lead < (PROOF_SIGMAS * sqrt(self.lead_variance) if self.behind else 0)
 
     cdef bint feed(self, const Track* track) noexcept nogil:
         """Describes a window in the model's next row, and says whether training saw its like."""

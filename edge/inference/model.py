@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from noctule.edge.inference.bundle import Arrays, Bundle, Manifest, Tensor, Variant, deviation, open_bundle
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, Run
@@ -32,6 +32,7 @@ class Model:
         self.max_rows = max_rows
         self.inputs = _buffers(manifest.inputs, max_rows)
         self.outputs = _buffers(manifest.outputs, max_rows)
+        self._row_shapes = tuple(_shapes(manifest.inputs).items())
         self._run = bind(self.inputs, self.outputs)
 
     def run(self, rows: int) -> None:
@@ -41,22 +42,29 @@ class Model:
         elif rows:
             raise ValueError(f"{rows} rows do not fit buffers of {self.max_rows}")
 
-    def __call__(self, **inputs: ArrayLike) -> Arrays:
+    def __call__(self, **inputs: NDArray[Any]) -> Arrays:
         """Serves any number of rows, and returns new arrays."""
-        arrays = {name: np.asarray(values) for name, values in inputs.items()}
-        total = min((len(array) for array in arrays.values() if array.ndim), default=0)
-        shapes = {name: array.shape for name, array in arrays.items()}
-        if shapes != {name: (total, *tensor.shape) for name, tensor in self.manifest.inputs.items()}:
-            raise NoctuleError(f"{self.manifest.name} takes rows of {_shapes(self.manifest.inputs)}, not {shapes}")
-        answers = _buffers(self.manifest.outputs, total)
-        for start in range(0, total, self.max_rows):
-            rows = min(self.max_rows, total - start)
-            for name, array in arrays.items():
-                self.inputs[name][:rows] = array[start : start + rows]
+        rows = -1
+        for name, shape in self._row_shapes:
+            array = inputs.get(name)
+            if array is None or not array.ndim or array.shape[1:] != shape or rows not in (-1, len(array)):
+                raise self._misfit(inputs)
+            rows = len(array)
+        if len(inputs) != len(self.inputs):
+            raise self._misfit(inputs)
+        if rows > self.max_rows:
+            chunks = (slice(start, start + self.max_rows) for start in range(0, rows, self.max_rows))
+            parts = [self(**{name: array[chunk] for name, array in inputs.items()}) for chunk in chunks]
+            return {name: np.concatenate([part[name] for part in parts]) for name in self.outputs}
+        for name, array in inputs.items():
+            self.inputs[name][:rows] = array
+        if rows:
             self._run(rows)
-            for name, answer in answers.items():
-                answer[start : start + rows] = self.outputs[name][:rows]
-        return answers
+        return {name: buffer[:rows].copy() for name, buffer in self.outputs.items()}
+
+    def _misfit(self, inputs: Mapping[str, NDArray[Any]]) -> NoctuleError:
+        shapes = {name: array.shape for name, array in inputs.items()}
+        return NoctuleError(f"{self.manifest.name} takes rows of {dict(self._row_shapes)}, not {shapes}")
 
     def require(self, inputs: Shapes, outputs: Shapes) -> None:
         """Refuses a model without exactly these inputs and at least these outputs. `None` stands for any length."""
@@ -99,6 +107,8 @@ def load_model(
             continue
         for failure in failures:
             log.warning("%s; using %s", failure, runtime)
+        if settings.precision not in (None, variant.precision):  # one setting serves all of a node's bundles
+            log.info("%s has no usable %s file; using %s", source, settings.precision, variant.precision)
         return model
     raise NoctuleError("; ".join(failures))
 
@@ -136,17 +146,16 @@ def _candidates(bundle: Bundle, settings: InferenceSettings) -> list[tuple[str, 
     candidates = [
         (name, variant)
         for name in runtimes
-        for precision in ([settings.precision] if settings.precision else get_args(Precision))
+        for precision in get_args(Precision)
         for variant in bundle.manifest.variants
         if (variant.format, variant.precision) == (RUNTIMES[name].format, precision)
     ]
     if not candidates:
         held = ", ".join(variant.file for variant in bundle.manifest.variants)
         raise NoctuleError(
-            f"{bundle.folder} has no {settings.precision or 'model'} file for {' or '.join(runtimes)}, only {held}; "
-            "`noctule export` writes others"
+            f"{bundle.folder} has no file for {' or '.join(runtimes)}, only {held}; `noctule export` writes others"
         )
-    return candidates
+    return sorted(candidates, key=lambda candidate: candidate[1].precision != settings.precision)
 
 
 def _buffers(tensors: Mapping[str, Tensor], rows: int) -> Arrays:

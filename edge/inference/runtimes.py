@@ -17,10 +17,13 @@ from noctule.firmware_bridge.errors import NoctuleError
 
 STDERR = 2
 CPU_PROVIDER = "CPUExecutionProvider"
+PROVIDER_OPTIONS = {"CUDAExecutionProvider": {"use_tf32": "0"}}  # its default rounds products to 10 bits
 ORT_FATAL_ONLY = 4  # errors reach us as exceptions anyway
 MAX_TFLITE_BATCH = 32  # larger calls gain nothing, and each size costs an interpreter
 
 Run = Callable[[int], None]  # computes the first rows of the output buffers from those of the input buffers
+# An interpreter will not run while a view of its memory exists, so each buffer is paired with a maker of views.
+Transfers = list[tuple[Callable[[], Any], Any]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ def _bind_onnx(graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = ORT_FATAL_ONLY
-    session = onnxruntime.InferenceSession(graph.content, options, providers=[provider], enable_fallback=False)
+    providers = [(provider, PROVIDER_OPTIONS.get(provider, {}))]
+    session = onnxruntime.InferenceSession(graph.content, options, providers, enable_fallback=False)
     if provider not in session.get_providers():
         raise NoctuleError(f"its provider '{provider}' did not start")
 
@@ -129,33 +133,37 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
         return interpreter, fed, read
 
     @cache
-    def prepare(start: int, rows: int) -> Callable[[], None]:
-        interpreter, fed, read = sized(min(1 << (rows - 1).bit_length(), largest))
-        chosen = slice(start, start + rows)
-        writes = [(interpreter.tensor(fed[name]), buffer[chosen]) for name, buffer in inputs.items()]
-        reads = [(interpreter.tensor(read[name]), buffer[chosen]) for name, buffer in outputs.items()]
-        invoke = interpreter.invoke
+    def prepare(start: int, rows: int) -> tuple[Transfers, Callable[[], None], Transfers]:
+        size = min(1 << (rows - 1).bit_length(), largest)
+        interpreter, fed, read = sized(size)
 
-        def call() -> None:
-            for tensor, buffer in writes:
-                tensor()[:rows] = buffer
-            invoke()
-            for tensor, buffer in reads:
-                buffer[...] = tensor()[:rows]
+        def transfers(indices: dict[str, int], buffers: Arrays) -> Transfers:
+            tensors = [
+                (interpreter.tensor(indices[name]), each[start : start + rows]) for name, each in buffers.items()
+            ]
+            return tensors if size == rows else [(partial(_first_rows, view, rows), each) for view, each in tensors]
 
-        return call
+        return transfers(fed, inputs), interpreter.invoke, transfers(read, outputs)
 
     @cache
-    def plan(rows: int) -> list[Callable[[], None]]:
+    def plan(rows: int) -> list[tuple[Transfers, Callable[[], None], Transfers]]:
         return [prepare(start, min(largest, rows - start)) for start in range(0, rows, largest)]
 
     def run(rows: int) -> None:
-        for call in plan(rows):
-            call()
+        for writes, invoke, reads in plan(rows):
+            for view, buffer in writes:
+                view()[...] = buffer
+            invoke()
+            for view, buffer in reads:
+                buffer[...] = view()
 
     with muted_stderr():  # the first interpreter announces its delegate
         sized(1)
     return run
+
+
+def _first_rows(view: Callable[[], Any], rows: int) -> Any:
+    return view()[:rows]
 
 
 RUNTIMES = {  # the lightest first

@@ -10,12 +10,12 @@ Precision = Literal["float32", "float16", "int8", "int8-static"]
 
 class InferenceSettings(Section, frozen=True):
     runtime: Literal["auto", "tflite-runtime", "litert", "onnxruntime"] = "auto"
-    precision: Precision | None = None  # by default, the most exact that the bundle holds
+    precision: Precision | None = None  # preferred where a bundle holds it; otherwise its most exact is used
     provider: str | None = None  # an execution provider of ONNX Runtime, such as CUDAExecutionProvider
 
 
 class RefinerSettings(Section, frozen=True):
-    enabled: bool | None = None  # by default, only if `bundle` is set
+    enabled: bool | None = None  # by default, for plots, and wherever `bundle` is set
     bundle: Path | None = None  # a model of the role "filter"; by default the shipped one for the kind of sensor
 
 

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         network = load_user_code(source)() if is_user_code(source) else path
         if not isinstance(network, nn.Module | Path):
             raise NoctuleError(f"{source} must return a torch.nn.Module, not {type(network).__name__}")
-        job, figures, name = Job(model=ROLES[args.role]), {}, path.stem
+        job, figures, name = Job(model=ROLES[args.role]), {"elsewhere": path.name}, path.stem
     else:
         if source == path.name and not path.is_dir() and (RUNS / source / JOB).is_file():
             source = str(RUNS / source)

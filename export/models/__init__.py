@@ -22,8 +22,13 @@ ROLES = {"filter": "tcn-resgru-mha", "locator": "conv-bilstm", "forecaster": "el
 
 def make_recipe(job: "Job") -> "Recipe[Any]":
     """The job's model is a name in `RECIPES`, or a user's recipe as FILE.py:CLASS."""
+    from noctule.export.recipe import Recipe  # with PyTorch, which `--help` does without
+
+    kind: Any
     if is_user_code(job.model):
         kind = load_user_code(job.model)
+        if not (isinstance(kind, type) and issubclass(kind, Recipe)):
+            raise NoctuleError(f"{job.model} must be a subclass of noctule.export.recipe.Recipe")
     elif job.model in RECIPES:
         module, _, name = RECIPES[job.model].partition(":")
         kind = getattr(import_module(module), name)

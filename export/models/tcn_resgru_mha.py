@@ -29,7 +29,7 @@ SPREAD_WEIGHT = 0.01  # its layer learns alone, so this only keeps it from swayi
 
 
 class PlotOptions(NetworkOptions, frozen=True):
-    epochs: Count = 200
+    epochs: Count = 100
     batch_size: Count = 256
     learning_rate: Positive = 0.004  # the paper's 0.01 stalls on these features
     decay_epochs: Count = 25
@@ -48,9 +48,9 @@ class PointOptions(PlotOptions, frozen=True):
     attention: Literal["mha", "se", "none"] = "se"
     width: Count = 16
     tcn: tuple[Count, ...] = (16, 8, 4)
-    epochs: Count = 24
-    decay_epochs: Count = 4
-    scenes: Count = 200  # simulated halls
+    epochs: Count = 12
+    decay_epochs: Count = 2
+    scenes: Count = 120  # simulated halls
     period_s: Positive = 0.07
     range_sigma_m: NonNegative = 0.02
     azimuth_sigma_deg: NonNegative = 0.6  # of a cluster's centre, not of one point
