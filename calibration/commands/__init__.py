@@ -4,7 +4,7 @@ import argparse
 
 from noctule.edge.cli import add_commands
 
-KINDS = ("radar", "mount", "noise")
+KINDS = ("rssi", "radar", "mount", "noise")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

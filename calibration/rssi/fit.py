@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from noctule.calibration.rssi.hearing import Hearing
-from noctule.calibration.rssi.path_loss import Law, fit_law, loss_db
+from noctule.calibration.rssi.path_loss import EXPONENT_RANGE, Law, fit_law, loss_db
 from noctule.calibration.rssi.shadows import Kernel, Residuals, Shadows, fit_kernel
 from noctule.calibration.rssi.survey import Survey, find_spots, group_means
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
@@ -54,6 +54,10 @@ def fit_site(
 ) -> SiteFit:
     """Anchors that the survey hardly heard keep just their position."""
     heard = _hearings(survey, positions_m)
+    if np.median(survey.dbm) > 0 and all(
+        hearing.rough_law(NEAR_CHOICES_M[0])[0].exponent <= EXPONENT_RANGE[0] for hearing in heard
+    ):
+        raise NoctuleError("the survey's levels rise with distance; do they lack their minus sign?")
     heights_m = survey.position_m[np.isfinite(survey.position_m[:, 2]), 2]
     near_m = NEAR_CHOICES_M[0]
     if not len(heights_m) or any(math.isnan(hearing.position_m[2]) for hearing in heard):
@@ -112,7 +116,7 @@ def _fit_anchors(
     for whole, hearing, law, field, scatter_db in zip(heard, hearings, laws, fields, scatters_db, strict=True):
         shadows = Shadows(kernel, field)
         errors_db = hearing.residuals(law, near_m) - shadows.left_out()[hearing.spot]
-        bias_db = float(errors_db.mean())  # the levels lie above the mean packet
+        bias_db = float(errors_db.mean())
         centred = law._replace(power_dbm=law.power_dbm + bias_db)
         fits.append(
             AnchorFit(hearing, len(whole.dbm) - len(hearing.dbm), centred, scatter_db, errors_db - bias_db, shadows)

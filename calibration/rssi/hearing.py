@@ -51,5 +51,8 @@ class Hearing:
         residuals = self.residuals(law, near_m)
         caps = group_quantiles(self.spot, residuals, LEVEL_CAP)
         powers = 10 ** (LEVEL_ORDER * np.minimum(residuals - caps[self.spot], 0) / 10)
-        levels: Floats = caps + 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers))
+        leaning = caps + 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers))
+        # The lean grows with a spot's number of packets, which says nothing of the place.
+        growth, lean = 1 - np.bincount(self.spot) ** -0.5, leaning - group_means(self.spot, residuals)
+        levels: Floats = leaning - growth * (lean.sum() / (growth.sum() or 1))
         return levels

@@ -15,6 +15,8 @@ from noctule.firmware_bridge.frames import Floats
 FITTED_ANCHORS = 12  # enough to learn the kernel that all share
 STEPS = (2.0, 2.0, 1.4, 1.2)  # the factors tried on each parameter, sweep by sweep
 JITTER_DB2 = 0.01
+FINEST_SPACINGS = 2.0  # of the survey's spots
+FIRST_BEARING_RAD = 0.35
 
 
 class Kernel(NamedTuple):
@@ -75,13 +77,15 @@ def fit_kernel(anchors: list[Residuals], diagonal_m: float) -> Kernel:
         return sum(_surprise(_gram(kernel, s, apart), s.db) for s, apart in zip(chosen, separations, strict=True))
 
     part_db = math.sqrt(np.mean(np.concatenate([spots.db for spots in chosen]) ** 2) / 3 + JITTER_DB2)
-    best = Kernel(part_db, diagonal_m / 8, part_db, 0.5, part_db)
+    # What is finer than the survey cannot be told from multipath, and must not be drawn into the map.
+    finest_m = FINEST_SPACINGS * float(np.median(np.sort(separations[0][0], axis=1)[:, :2].max(axis=1)))
+    best = Kernel(part_db, max(diagonal_m / 8, finest_m), part_db, FIRST_BEARING_RAD, part_db)
     least = cost(best)
     for step in STEPS:
         for index in range(len(best)):
             for factor in (step, 1 / step):
                 trial = Kernel(*(value * factor if place == index else value for place, value in enumerate(best)))
-                if (found := cost(trial)) < least:
+                if trial.nearby_m >= finest_m and (found := cost(trial)) < least:
                     best, least = trial, found
                     break
     return best

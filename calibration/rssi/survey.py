@@ -1,5 +1,6 @@
 """A survey's packets, cleared of outliers and pooled into spots."""
 
+import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM
 from noctule.edge.tables import Table
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
+log = logging.getLogger(__name__)
+
+RARE = 0.1  # a larger share of positive levels means a source of uncalibrated power
 MAX_SPOTS = 300  # a Gaussian process takes the cube of this
 PACKETS_PER_SPOT = 4  # of an anchor, on average: a walk is pooled until scatter can be told from shadow
 LEAST_SPOTS = 25  # but no further than this
@@ -28,13 +34,24 @@ class Survey:
     position_m: Floats  # (N, 3), with NaN for an unknown height
     t: Floats  # NaN if unknown
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Survey":
+    def where(self, chosen: NDArray[np.bool_] | Indices) -> "Survey":
         return Survey(self.names, self.anchor[chosen], self.dbm[chosen], self.position_m[chosen], self.t[chosen])
 
 
 def read_survey(paths: list[Path]) -> Survey:
     tables = [Table(path).read("anchor", "rssi", "x", "y", optional=("z", "t")) for path in paths]
     columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    sane = np.abs(columns["rssi"]) <= MAX_DBM
+    if not sane.any():
+        raise NoctuleError(f"the survey's levels are not in dBm: all are beyond ±{MAX_DBM:g}")
+    if max(np.nanmax(np.abs(columns[axis]), initial=0) for axis in "xyz") > MAX_COORDINATE_M:
+        raise NoctuleError(f"the survey's positions must be within {MAX_COORDINATE_M:g} m of the origin")
+    # In a survey in dBm, 0 is a logger's mark for no packet, and more is impossible.
+    if np.mean(columns["rssi"][sane] > 0) < RARE and (columns["rssi"][sane] < 0).any():
+        sane &= columns["rssi"] < 0
+    if not sane.all():
+        log.warning("leaving out %d packets whose level is impossible", np.count_nonzero(~sane))
+    columns = {name: values[sane] for name, values in columns.items()}
     names, anchor = np.unique(columns["anchor"], return_inverse=True)
     position_m = np.column_stack([columns[axis] for axis in "xyz"])
     return Survey(tuple(names.tolist()), anchor, columns["rssi"], position_m, columns["t"])
@@ -55,14 +72,16 @@ def find_spots(survey: Survey) -> Indices:
 
 def group_means(groups: Indices, values: Floats) -> Floats:
     """For groups numbered from 0 without gaps."""
-    return np.bincount(groups, values) / np.bincount(groups)
+    means: Floats = np.bincount(groups, values) / np.bincount(groups)
+    return means
 
 
 def group_quantiles(groups: Indices, values: Floats, share: float) -> Floats:
     """The value of each group that has at most `share` of the others below it."""
     counts = np.bincount(groups)
     ranks = np.cumsum(counts) - counts + (share * (counts - 1)).astype(np.intp)
-    return values[np.lexsort((values, groups))[ranks]]
+    quantiles: Floats = values[np.lexsort((values, groups))[ranks]]
+    return quantiles
 
 
 def robust_sigma(residuals: Floats) -> float:

@@ -10,22 +10,24 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from noctule.edge.rssi._fast cimport clip, exp2_fast, log2_fast, sqrtf
-from noctule.edge.rssi._site cimport Anchor, Field, Sighting, add_steady_error
+from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, add_steady_error, admit, check_row
 
 import numpy as np
 
 cdef enum:
     LANES = 64  # particles in a block
-    SHADOWS = 16  # the anchors heard last, whose shadows are remembered
     FIXED_ROWS = 10  # of a block, before its shadows
     NORMALS = 1 << 15
     DENSITY_STEPS = 1024
 
 cdef double STEP_S = 0.05  # packets closer in time share one move
-cdef double VELOCITY_MEMORY_S = 60
-cdef double PACE_SPREAD = 0.7  # of its logarithm, about the site's typical speed
+cdef double VELOCITY_MEMORY_S = 100
+cdef double PACE_SPREAD = 0.6  # of its logarithm, about the site's typical speed
 cdef double PACE_KEPT = 0.7  # the correlation of that logarithm across a change of course
-cdef double SHADOW_SHARE = 0.6  # of the shadow's variance, which is estimated; the rest counts as noise
+cdef double SHADOW_SHARE = 0.4  # of the shadow's variance, which is estimated; the rest counts as noise
+cdef int ODD_EVERY = 8  # one particle in so many takes the tag for another make
+cdef double ODD_VARIANCE = 25  # which multiplies the variance of its power, up to ODD_LIMIT_DB
+cdef double ODD_LIMIT_DB = 20
 cdef double POWER_MEMORY_S = 600
 cdef double POWER_DRIFT_DB = 2  # at most, in that time
 cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the area
@@ -50,15 +52,9 @@ cdef struct Block:
     float power_variance[LANES]
     float covariance[LANES]
     float exponent_variance[LANES]
-    float shadow[SHADOWS][LANES]
+    float shadow[SEATS][LANES]  # in dB, for each anchor of the audience
     float log_weight[LANES]  # to base 2
     float weight[LANES]
-
-
-cdef struct Shadow:
-    void* anchor  # only ever compared
-    double t
-    double variance
 
 
 cdef class Workshop:
@@ -99,9 +95,9 @@ cdef class Cloud:
     cdef Field field
     cdef object storage
     cdef Block* block
-    cdef int blocks, shadows_used
-    cdef Shadow shadows[SHADOWS]
-    cdef Sighting sightings[SHADOWS]
+    cdef int blocks
+    cdef Audience audience
+    cdef double shadow_variances[SEATS]
     cdef uint64_t random
     cdef double t, total_weight, misfit, resolution_m
     cdef bint fresh, summed, on_course
@@ -148,9 +144,7 @@ cdef class Cloud:
 
     def report(self, double t, double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row):
         """Writes the horizontal part of a row of a track table, carried forward to `t`. The cloud stays as it is."""
-        if not (0 <= row < min(states.shape[0], covariances.shape[0])
-                and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6):
-            raise ValueError("no such row in a track table")
+        check_row(states, covariances, row)
         cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / self.field.course_s)
         cdef double kept = exp(-dt / memory_s), travel = memory_s * (1 - kept)
         cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
@@ -172,7 +166,7 @@ cdef class Cloud:
                 covariances[row, i + 3, j + 3] = (
                     kept * kept * self.spread[i + 2][j + 2] + self.pace2 * (1 - kept * kept) * (i == j)
                 )
-        add_steady_error(self.field, self.sightings, self.shadows_used, self.mean, &covariances[row, 0, 0])
+        add_steady_error(self.field, &self.audience, self.mean, &covariances[row, 0, 0])
 
     cdef inline const float* normals(self) noexcept nogil:
         """A block's worth of normal numbers: a random stretch of a long table costs far less than drawing them."""
@@ -180,17 +174,19 @@ cdef class Cloud:
 
     cdef void scatter(self) noexcept nogil:
         """Starts afresh, anywhere in the area."""
+        cdef double usual = self.field.power_variance, odd = max(usual, min(ODD_VARIANCE * usual, ODD_LIMIT_DB ** 2))
         cdef Block* p
         cdef int b, i
         memset(self.block, 0, self.blocks * sizeof(Block))
-        self.fresh, self.on_course, self.summed, self.shadows_used, self.misfit = True, False, False, 0, 0
+        self.fresh, self.on_course, self.summed, self.audience.count, self.misfit = True, False, False, 0, 0
         self.total_weight = self.blocks * LANES
         for b in range(self.blocks):
             p = self.block + b
             for i in range(LANES):
                 p.x[i] = self.field.west + (self.field.east - self.field.west) * uniform(&self.random)
                 p.y[i] = self.field.south + (self.field.north - self.field.south) * uniform(&self.random)
-                p.power_variance[i], p.exponent_variance[i] = self.field.power_variance, self.field.exponent_variance
+                p.power_variance[i] = usual if i % ODD_EVERY else odd
+                p.exponent_variance[i] = self.field.exponent_variance
                 p.weight[i] = 1
         self.draw_velocities()
 
@@ -274,25 +270,10 @@ cdef class Cloud:
             for i in range(LANES):
                 self.block[b].power_variance[i] += renewed * variance
 
-    cdef int shadow_of(self, Anchor anchor) noexcept nogil:
-        """The anchor's slot, taken if need be from the one that has been silent longest."""
-        cdef int slot, oldest = 0
-        for slot in range(self.shadows_used):
-            if self.shadows[slot].anchor == <void*>anchor:
-                return slot
-            if self.shadows[slot].t < self.shadows[oldest].t:
-                oldest = slot
-        if self.shadows_used < SHADOWS:
-            oldest = self.shadows_used
-            self.shadows_used += 1
-        self.shadows[oldest] = Shadow(<void*>anchor, -INFINITY, 0)
-        return oldest
-
     cdef void weigh(self, Anchor anchor, double dbm) noexcept nogil:
-        cdef int slot = self.shadow_of(anchor), b, i
-        cdef Shadow* shadow = self.shadows + slot
-        cdef float kept = exp((shadow.t - self.t) / self.field.shadow_s)
-        cdef float shadow2 = kept * kept * shadow.variance + (1 - kept * kept) * SHADOW_SHARE * anchor.shadow2
+        cdef int slot = admit(&self.audience, anchor, self.t), b, i
+        cdef float kept = exp(-self.audience.seats[slot].silent_s / self.field.shadow_s)
+        cdef float shadow2 = kept * kept * self.shadow_variances[slot] + (1 - kept * kept) * SHADOW_SHARE * anchor.shadow2
         cdef float noise2 = anchor.scatter2 + (1 - SHADOW_SHARE) * anchor.shadow2
         cdef float temper = 1 / (1 + self.field.caution * anchor.shadow2 / (anchor.shadow2 + anchor.scatter2))
         cdef float x = anchor.x, y = anchor.y, rise2 = anchor.rise2, reference_db = self.field.reference_db
@@ -337,8 +318,7 @@ cdef class Cloud:
             memcpy(p.shadow[slot], old_shadow, sizeof(old_shadow))
             for i in range(LANES):
                 p.log_weight[i] += temper * log_density[step[i]]
-        self.sightings[slot] = anchor.sighting()
-        shadow.t, shadow.variance = self.t, shadow2 * noise2 / (shadow2 + noise2)
+        self.shadow_variances[slot] = shadow2 * noise2 / (shadow2 + noise2)
         self.misfit += (lane_sum(misfit) / self.total_weight - self.misfit) / LOST_PACKETS
         dx, dy = self.block.x[0] - x, self.block.y[0] - y
         self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * (noise2 + shadow2)) * M_LN10 / (10 * exponent)
@@ -382,7 +362,7 @@ cdef class Cloud:
                 reached += self.block[parent // LANES].weight[parent % LANES]
             parents[child] = parent
             mark += stride
-        for row in range(FIXED_ROWS + self.shadows_used):
+        for row in range(FIXED_ROWS + self.audience.count):
             for b in range(self.blocks):
                 memcpy(copy + b * LANES, <float*>(self.block + b) + row * LANES, LANES * sizeof(float))
             for b in range(self.blocks):

@@ -1,8 +1,18 @@
 """What the filters know of a site. Positions are relative to its centre, so that single precision holds them."""
 
+cdef enum:
+    SEATS = 16
 
-cdef struct Sighting:  # an anchor, as it was when it heard a tag
+
+cdef struct Seat:  # an anchor, as it was when it last heard a tag
+    void* anchor  # only ever compared
+    double t, silent_s  # that time, and the silence before it (infinite for a newcomer)
     double x, y, rise2, exponent, shadow2
+
+
+cdef struct Audience:  # the anchors that heard a tag last
+    int count
+    Seat seats[SEATS]
 
 
 cdef class Anchor:
@@ -14,7 +24,6 @@ cdef class Anchor:
     cdef double west, south, cells_per_m
 
     cdef const float* cell(self, double x, double y) noexcept nogil
-    cdef Sighting sighting(self) noexcept nogil
 
 
 cdef class Field:
@@ -26,5 +35,6 @@ cdef class Field:
     cdef public double reference_db  # 10 log10 of the distance at which those two errors are independent
 
 
-cdef void add_steady_error(Field field, const Sighting* sightings, int count, const double* state,
-                           double* covariance) noexcept nogil
+cdef int admit(Audience* audience, Anchor anchor, double t) noexcept nogil
+cdef void add_steady_error(Field field, const Audience* audience, const double* state, double* covariance) noexcept nogil
+cdef int check_row(double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row) except -1

@@ -48,13 +48,15 @@ class Search:
             for spot in spots.values():
                 self._pool(spot)
 
-    def report(self, states: Floats, covariances: Floats, row: int) -> None:
+    def settle(self) -> None:
         if self._readings >= self._renew_at:
             sums = np.array(list(self._spots.values()))
             self._mean_m, self._covariance = _locate(
                 sums[:, 1:4] / sums[:, :1], sums[:, 4] / sums[:, 0], sums[:, 0], self._height_m
             )
             self._renew_at = self._readings * RENEWAL
+
+    def report(self, states: Floats, covariances: Floats, row: int) -> None:
         states[row, :3] = self._mean_m
         covariances[row] = STILL_MPS**2 * np.eye(6)
         covariances[row, :3, :3] = self._covariance

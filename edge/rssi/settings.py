@@ -7,8 +7,10 @@ from msgspec import Meta
 
 from noctule.firmware_bridge.settings import Section
 
-Coordinate = Annotated[float, Meta(ge=-1e8, le=1e8)]
-Level = Annotated[float, Meta(ge=-300, le=300)]
+MAX_DBM, MAX_COORDINATE_M = 300.0, 1e8
+
+Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
+Level = Annotated[float, Meta(ge=-MAX_DBM, le=MAX_DBM)]
 Spread = Annotated[float, Meta(ge=0, le=100)]
 Scatter = Annotated[float, Meta(ge=0.01, le=100)]
 Exponent = Annotated[float, Meta(ge=0.1, le=10)]
@@ -33,7 +35,7 @@ class RssiSettings(Section, frozen=True):
     near_m: Annotated[float, Meta(ge=0.01, le=1e4)] = 0.3  # closer than this, a signal grows little stronger
     shadow_db: Spread = 3.5  # the error of an anchor's mean at one place, which more packets do not remove
     shadow_m: Annotated[float, Meta(ge=0.001, le=1e7)] | None = None  # how far it persists; from the area if unset
-    tag_power_sigma_db: Spread = 2.0  # how tags differ from the surveyed one
+    tag_power_sigma_db: Spread = 1.0  # how tags differ from the surveyed one
     speed_mps: Annotated[float, Meta(ge=0.001, le=1000)] | None = None  # a typical tag's; from the area if unset
     method: Method = "particles"
     model: Path | None = None  # a Conv-BiLSTM bundle in place of the shipped one

@@ -20,9 +20,10 @@ EXPONENT, EXPONENT_SIGMA = 2.4, 0.6
 SCATTER_DB = 5.0
 ANCHOR_SIGMA_DB = 2.5  # between one receiver and the next
 TAIL_DEGREES = 6  # of Student's t
-COURSE_S, SHADOW_S, CAUTION = 25.0, 2.0, 1.5  # see Field
+COURSE_S, SHADOW_S, CAUTION = 15.0, 2.0, 1.2  # see Field
 AREA_MARGIN = 0.05  # of the anchors' diagonal, around them
 SHADOW_REACH = 0.3  # of the diagonal: without a map, whole walls cast the shadows
+OFFSET_REACH = 4.0  # likewise without laws: an anchor's own offset is the same everywhere
 LEAST_ASPECT = 0.3  # anchors along one wall still watch a room
 LONE_ANCHOR_AREA_M = 20.0
 SPEED_PER_ROOT_M = 0.1  # larger sites hold faster things: 0.5 m/s in a hall of 25 m, 3 m/s over a kilometre
@@ -41,9 +42,10 @@ class Site:
             raise NoctuleError(f"a site may have at most {MAX_ANCHORS} anchors, not {len(self.positions_m)}")
         student = -(TAIL_DEGREES + 1) / 2 * np.log1p(RESIDUALS**2 / (TAIL_DEGREES - 2))
         self.log_density = self.map.log_density if self.map else student
+        self.calibrated = bool(self._given("power_dbm"))
         self.field = Field()
         self.field.course_s, self.field.shadow_s, self.field.caution = COURSE_S, SHADOW_S, CAUTION
-        self.field.power_variance = (settings.tag_power_sigma_db if self._given("power_dbm") else POWER_SIGMA_DB) ** 2
+        self.field.power_variance = (settings.tag_power_sigma_db if self.calibrated else POWER_SIGMA_DB) ** 2
         self.field.exponent_variance = 0.0 if self._given("exponent") else EXPONENT_SIGMA**2
         self.anchors: dict[str, Anchor] = {}
         self.centre_m = np.zeros(2)
@@ -67,8 +69,8 @@ class Site:
         field, diagonal_m = self.field, math.dist(*area_m)
         field.west, field.south, field.east, field.north = (area_m - self.centre_m).ravel()
         field.speed_mps = self.settings.speed_mps or SPEED_PER_ROOT_M * math.sqrt(diagonal_m)
-        field.shadow_m = self.settings.shadow_m or SHADOW_REACH * diagonal_m
-        field.reference_db = 0.0 if self._given("power_dbm") else 10 * math.log10(diagonal_m / 3)
+        field.shadow_m = self.settings.shadow_m or diagonal_m * (SHADOW_REACH if self.calibrated else OFFSET_REACH)
+        field.reference_db = 0.0 if self.calibrated else 10 * math.log10(diagonal_m / 3)
 
     def place(self, name: str, east: float, north: float, up: float) -> Anchor:
         """The named anchor, now at this position."""

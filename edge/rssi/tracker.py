@@ -5,38 +5,35 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from noctule.edge.inference.settings import InferenceSettings
+from noctule.edge.rssi._kalman import Follower
 from noctule.edge.rssi._particles import Cloud, Workshop
-from noctule.edge.rssi._site import Anchor
 from noctule.edge.rssi.course import Course
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
 from noctule.edge.rssi.search import Search
-from noctule.edge.rssi.settings import RssiSettings
+from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM, RssiSettings
 from noctule.edge.rssi.site import MAX_ANCHORS, Site
 from noctule.edge.tracks import TrackTable
-from noctule.firmware_bridge.frames import Floats
+from noctule.firmware_bridge.errors import NoctuleError
+
+if TYPE_CHECKING:
+    from noctule.edge.rssi.locator import Locator
 
 log = logging.getLogger(__name__)
 
 Place = tuple[float, float, float]
 
 MAX_LATE_S = 2.0
-MAX_DBM, MAX_COORDINATE_M = 300.0, 1e8
 MISSED_PACKETS = 3  # a tag that is heard rarely expires only after so many of its usual gaps
+LONGEST_GAP = 10  # times the expiry: a tag that is back within this is taken to be heard rarely
 GAP_MEMORY = 0.98  # of the longest gap, from packet to packet
 SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, and the beacon stays
 FIXING_ANCHORS = 3  # so many can follow a tag that moves
 HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
-
-
-class TagFilter(Protocol):
-    def follow(self, course: Course, x: float, y: float) -> None: ...
-    def add(self, t: float, anchor: Anchor, dbm: float) -> None: ...
-    def report(self, t: float, states: Floats, covariances: Floats, row: int) -> None: ...
 
 
 @dataclass(slots=True)
@@ -44,7 +41,8 @@ class _Tag:
     id: int
     heard_s: float
     gap_s: float = 0.0
-    estimator: TagFilter | Search | None = None
+    shown: bool = False  # has been in a report
+    estimator: Cloud | Follower | Search | None = None
     receivers: set[str] = field(default_factory=set)  # of a search
 
 
@@ -65,27 +63,42 @@ class RssiTracker:
         self.dropped = 0
         self.latest_s = -math.inf
         self._tags: dict[str, _Tag] = {}
+        self._gone: dict[str, float] = {}  # when tags that have expired were last heard
         self._wanted = frozenset(settings.tags)
         self._last_id = 0
         self._roamers: dict[str, Place] = {}  # where each anchor that gives its own position was last
         self._warned: set[str] = set()
-        shop = Workshop(self.site.field, settings.particles, RESIDUALS, self.site.log_density, seed)
-        self._new_filter: Callable[[float], TagFilter] = partial(Cloud, shop)
+        self._new_filter: Callable[[float], Cloud | Follower]
+        self._locator: Locator | None = None
+        if settings.method == "conv-bilstm":
+            if not self.site.calibrated:
+                raise NoctuleError("the method conv-bilstm needs the anchors' laws; run `noctule calibrate rssi`")
+            from noctule.edge.rssi import locator  # the other method needs no inference runtime
+
+            self._locator = locator.Locator(self.site, inference)
+            self._new_filter = self._locator.new_filter
+        else:
+            shop = Workshop(self.site.field, settings.particles, RESIDUALS, self.site.log_density, seed)
+            self._new_filter = partial(Cloud, shop)
+
+    @property
+    def network_yielded(self) -> bool:
+        return self._locator is not None and self._locator.yielded
 
     def add(self, t: float, anchor: str, tag: str, dbm: float, position_m: Place | None = None) -> bool:
         """Whether the packet was used. An anchor that moves gives its `position_m`, with NaN for an unknown height."""
         if self._wanted and tag not in self._wanted:
             return False
         if not (self.latest_s - MAX_LATE_S <= t < math.inf and abs(dbm) <= MAX_DBM):
-            return self._drop("packets that are over %g s late, or whose level is no number", MAX_LATE_S)
+            return self.drop("packets that are over %g s late, or whose level is no number", MAX_LATE_S)
         if position_m is None:
             if anchor not in self.site.positions_m:
-                return self._drop("packets of anchors without a position, such as %r", anchor)
+                return self.drop("packets of anchors without a position, such as %r", anchor)
         elif not self._note(anchor, position_m):
-            return self._drop("packets with impossible positions, or from anchors past the first %d", MAX_ANCHORS)
+            return self.drop("packets with impossible positions, or from anchors past the first %d", MAX_ANCHORS)
         state = self._hear(tag, t)
         if state is None:
-            return self._drop("tags past the first %d; raise 'rssi.max_tags', or list 'rssi.tags'", len(self._tags))
+            return self.drop("tags past the first %d; raise 'rssi.max_tags', or list 'rssi.tags'", len(self._tags))
         if position_m is not None and (search := self._search(state, anchor)):
             search.add(position_m, dbm)
             return True
@@ -103,8 +116,20 @@ class RssiTracker:
 
     def tracks(self, t: float) -> TrackTable:
         """The tracks at `t`, which is no earlier than the latest packet."""
-        self._expire(t)
-        tags, count = self._tags.values(), len(self._tags)
+        for name, tag in list(self._tags.items()):
+            tag.shown = True
+            if self._expired(tag, t):
+                self._forget(name)
+            elif isinstance(tag.estimator, Search):
+                tag.estimator.settle()
+        if self._locator:
+            self._locator.settle([tag.estimator for tag in self._tags.values() if isinstance(tag.estimator, Follower)])
+        return self.carried(t)
+
+    def carried(self, t: float) -> TrackTable:
+        """The tracks of the last call of `tracks`, at `t`. Unlike that, this has no effect on later results."""
+        tags = [tag for tag in self._tags.values() if tag.shown and not self._expired(tag, t)]
+        count = len(tags)
         states, covariances = np.zeros((count, 6)), np.zeros((count, 6, 6))
         covariances[:, 2, 2], covariances[:, 5, 5] = HEIGHT_SIGMA_M**2, CLIMB_SIGMA_MPS**2
         origin_m = (*self.site.centre_m, self.site.height_m)
@@ -122,11 +147,16 @@ class RssiTracker:
         if t > self.latest_s:
             self.latest_s = t
         tag = self._tags.get(name)
+        if tag is not None and t - tag.heard_s > self.settings.expire_s and self._expired(tag, t):
+            self._forget(name)
+            tag = None
         if tag is None:
             if len(self._tags) >= self.settings.max_tags:
                 return None
             self._last_id += 1
             tag = self._tags[name] = _Tag(self._last_id, t)
+            if (gap_s := t - self._gone.pop(name, -math.inf)) < LONGEST_GAP * self.settings.expire_s:
+                tag.gap_s = gap_s
             self.names[tag.id] = name
         elif t > tag.heard_s:
             tag.gap_s, tag.heard_s = max(t - tag.heard_s, GAP_MEMORY * tag.gap_s), t
@@ -151,15 +181,21 @@ class RssiTracker:
             tag.estimator = Search(self.settings.height_m)
         return tag.estimator if isinstance(tag.estimator, Search) and len(tag.receivers) < FIXING_ANCHORS else None
 
-    def _expire(self, t: float) -> None:
-        for name, tag in list(self._tags.items()):
-            patience_s = self.settings.expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
-            if t - tag.heard_s > max(patience_s, MISSED_PACKETS * tag.gap_s):
-                del self._tags[name], self.names[tag.id]
+    def _expired(self, tag: _Tag, t: float) -> bool:
+        patience_s = self.settings.expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
+        return t - tag.heard_s > max(patience_s, MISSED_PACKETS * tag.gap_s)
 
-    def _drop(self, what: str, detail: object) -> bool:
+    def _forget(self, name: str) -> None:
+        tag = self._tags.pop(name)
+        del self.names[tag.id]
+        self._gone[name] = tag.heard_s
+        if len(self._gone) > self.settings.max_tags:
+            del self._gone[next(iter(self._gone))]
+
+    def drop(self, what: str, *details: object) -> bool:
+        """Counts a packet that is left out, and says why at the first of its kind."""
         self.dropped += 1
         if what not in self._warned:
             self._warned.add(what)
-            log.warning("leaving out %s", what % detail)
+            log.warning("leaving out %s", what % details)
         return False

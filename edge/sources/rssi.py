@@ -11,38 +11,63 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats, RssiReading
 
 GATHER_S = 0.03  # the anchors' reports of one transmission arrive within this
+LONGEST_GAP_S = 0.5  # between reports, while there are tracks
 
 
 class RssiSource(Source[RssiReading]):
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
         self.tracker = RssiTracker(settings.rssi, settings.inference)
-        self.names = self.tracker.names  # track id to tag
-        self.due_s = math.inf  # once time has passed this, packets are waiting to be reported
+        self.names = self.tracker.names
+        self._waiting = False  # whether packets have come since the last report
         self._reported_s = -math.inf
-        self._without_pose = 0
+        self._in_dbm = all(anchor.power_dbm < 0 for anchor in self.tracker.site.anchors.values())
+        ranges = [sensor.gateway.valid_dbm for sensor in (settings.sensor, *settings.more_sensors)]
+        self._valid_dbm = min(low for low, _ in ranges), max(high for _, high in ranges)
 
-    def step(self, t: float, frame: RssiReading) -> TrackTable | None:
+    def step(self, t: float, frame: RssiReading) -> None:
         position_m: Floats | tuple[float, float, float] | None = frame.anchor_position
         if frame.anchor_geodetic is not None:
             position_m = self.placement.to_local(*frame.anchor_geodetic)
         elif position_m is None and frame.anchor not in self.tracker.site.positions_m:
             position_m = self._own_position(t, frame.anchor)
             if position_m is None and self.placement.flying:
-                self._without_pose += 1
-                return None
+                self.tracker.drop("packets that came while the vehicle's position was unknown")
+                return
+        elif position_m is None and self._impossible(frame.dbm):
+            self.tracker.drop("levels outside sensor.gateway.valid_dbm, such as %g", frame.dbm)
+            return
         place = None if position_m is None else (float(position_m[0]), float(position_m[1]), float(position_m[2]))
-        if self.tracker.add(t, frame.anchor, frame.tag, frame.dbm, place) and self.due_s == math.inf:
-            self.due_s = max(t + GATHER_S, self._reported_s + self.settings.rssi.interval_s)
-        return self.coast(t) if t > self.due_s and t >= self.tracker.latest_s else None
+        if (
+            self.tracker.add(t, frame.anchor, frame.tag, frame.dbm, place)
+            and not self._waiting
+            and t > self._reported_s
+        ):
+            earliest_s = self._reported_s + self.settings.rssi.interval_s
+            self._waiting, self.due_s = True, min(max(t + GATHER_S, earliest_s), self.due_s)
+
+    def report(self) -> tuple[float, TrackTable]:
+        """At the time of the latest packet, or between sparse packets when the gap has grown long enough."""
+        t = self.tracker.latest_s if self._waiting else self.due_s
+        table = self.tracker.tracks(t)
+        self._waiting, self._reported_s = False, t
+        self.due_s = t + max(LONGEST_GAP_S, self.settings.rssi.interval_s) if len(table.ids) else math.inf
+        return t, table
 
     def coast(self, t: float) -> TrackTable:
-        self.due_s, self._reported_s = math.inf, t
-        return self.tracker.tracks(t)
+        return self.tracker.carried(t)
+
+    @property
+    def network_yielded(self) -> bool:
+        return self.tracker.network_yielded
 
     @property
     def dropped_frames(self) -> int:
-        return self.tracker.dropped + self._without_pose
+        return self.tracker.dropped
+
+    def _impossible(self, dbm: float) -> bool:
+        """Tables pass no gateway's check. A site that was calibrated in other units is not held to dBm."""
+        return self._in_dbm and not self._valid_dbm[0] <= dbm <= self._valid_dbm[1]
 
     def _own_position(self, t: float, anchor: str) -> Floats | None:
         """On a vehicle, an anchor that the site does not list is the node's own gateway."""

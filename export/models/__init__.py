@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from noctule.export.recipe import Job, Recipe
 
 RECIPES = {
+    "conv-bilstm": "noctule.export.models.conv_bilstm:ConvBiLstmRecipe",
     "elm": "noctule.export.models.elm:ElmRecipe",
     "tcn-resgru-mha": "noctule.export.models.tcn_resgru_mha:PlotFilterRecipe",
     "tcn-resgru-mha-mmwave": "noctule.export.models.tcn_resgru_mha:PointFilterRecipe",

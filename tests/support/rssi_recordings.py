@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import RECORDINGS
 from noctule.calibration.rssi.survey import Survey, read_survey
 from noctule.edge.geodesy import WorldFrame
 from noctule.edge.rssi.site import read_anchors
 
-FOLDER = RECORDINGS / "rssi"
+REGION_95 = 5.991  # chi-squared, two degrees of freedom
 ROBOT_ANCHORS = {"1": (0, 0), "2": (0, 1.75), "3": (2.34, 1.75), "4": (2.34, 0)}
 DRONE_BEACON = (35.72806709, -78.69730398)
 
@@ -24,15 +23,15 @@ class Run(NamedTuple):
     truth_m: np.ndarray
 
 
-def ble_site():
-    tables = FOLDER / "ble-tetam/tables"
+def ble_site(recordings):
+    tables = recordings / "rssi/ble-tetam/tables"
     return read_survey([tables / "survey.csv"]), read_anchors(tables / "anchors.csv")
 
 
-def ble_walks():
+def ble_walks(recordings):
     """Each walk is scored at the last packet of every second."""
     walks = {}
-    for path in sorted((FOLDER / "ble-tetam/trk").glob("*.mbd")):
+    for path in sorted((recordings / "rssi/ble-tetam/trk").glob("*.mbd")):
         rows = [row for row in csv.reader(path.read_text().splitlines()) if float(row[3]) < 0]
         rows.sort(key=lambda row: float(row[0]))
         t, x, y = np.array([(row[0], row[4], row[5]) for row in rows], float).T
@@ -42,10 +41,10 @@ def ble_walks():
     return walks
 
 
-def robot_runs(number):
+def robot_runs(recordings, number):
     """The first or second run of each experiment, scored row by row."""
     runs = {}
-    for path in sorted((FOLDER / "wifi-robot").glob(f"*.{number}.csv")):
+    for path in sorted((recordings / "rssi/wifi-robot").glob(f"*.{number}.csv")):
         rows = np.genfromtxt(path, delimiter=",", names=True)
         t = rows["temp_sec"] + rows["temp_nsec"] / 1e9
         levels = [(when, name, row[f"rssi{name}"]) for when, row in zip(t, rows, strict=True) for name in ROBOT_ANCHORS]
@@ -54,11 +53,11 @@ def robot_runs(number):
     return runs
 
 
-def robot_site():
+def robot_site(recordings):
     names = tuple(ROBOT_ANCHORS)
     rows = [
         (t, names.index(anchor), dbm, *run.truth_m[np.searchsorted(run.times, t)], np.nan)
-        for run in robot_runs(1).values()
+        for run in robot_runs(recordings, 1).values()
         for t, anchor, dbm in run.packets
     ]
     table = np.array(rows)
@@ -66,9 +65,9 @@ def robot_site():
     return survey, {name: np.array([*position, np.nan]) for name, position in ROBOT_ANCHORS.items()}
 
 
-def drone_flight():
+def drone_flight(recordings):
     """(t, position, level) of each reading, about an origin at the first, and the beacon's east and north."""
-    text = next((FOLDER / "aerpaw-afar").glob("*.txt")).read_text(errors="replace")
+    text = next((recordings / "rssi/aerpaw-afar").glob("*.txt")).read_text(errors="replace")
     lines = re.findall(r"\[(.*?)] Filtered data \(avg\): Pwr:(.*?),.*?({.*?})", text)
     places = [[json.loads(place)[key] for key in ("lat", "lon", "alt")] for _, _, place in lines]
     world = WorldFrame(tuple(places[0]))
@@ -79,17 +78,46 @@ def drone_flight():
     return readings, world.to_local(*DRONE_BEACON, np.nan)[:2]
 
 
-def robot_searches():
+def robot_searches(recordings):
     """The same for a robot's centre antenna, which hears one access point."""
-    for path in sorted((FOLDER / "wifi-single-ap").glob("*.datalog")):
+    for path in sorted((recordings / "rssi/wifi-single-ap").glob("*.datalog")):
         rows = np.loadtxt(path, skiprows=1, usecols=(1, 2, 3, 4, 19))
         yield path.stem, [(s + ns / 1e9, (x, y, np.nan), dbm) for s, ns, x, y, dbm in rows], np.array([9.0, 0.0])
 
 
-def lora_search():
+def lora_search(recordings):
     """The same for a walker who hears one LoRaWAN gateway."""
-    path = next((FOLDER / "lora-ufjf").glob("*.csv"))
+    path = next((recordings / "rssi/lora-ufjf").glob("*.csv"))
     rows = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(3, 4, 5, 9))
     world = WorldFrame(tuple(rows[0, :3]))
     readings = [(8.0 * index, tuple(world.to_local(*row[:3])), row[3]) for index, row in enumerate(rows)]
     return readings, world.to_local(-21.7788416, -43.3733624, 932)[:2]
+
+
+def miss(table, truth_m, row=0):
+    """A track's horizontal error, and whether its 95% region holds the truth."""
+    offset_m = table.states[row, :2] - truth_m[:2]
+    return np.hypot(*offset_m), offset_m @ np.linalg.solve(table.covariances[row, :2, :2], offset_m) <= REGION_95
+
+
+def play(tracker, run):
+    """(times, 2): `miss` at each of a run's times, with the tracks asked for after each transmission."""
+    misses, packets = [], iter(run.packets)
+    packet = next(packets)
+    for t, truth_m in zip(run.times, run.truth_m, strict=True):
+        while packet and packet[0] <= t:
+            when, anchor, dbm = packet
+            tracker.add(when, anchor, "tag", dbm)
+            if (packet := next(packets, None)) and when + 0.1 < packet[0] <= t:
+                tracker.tracks(when)
+        misses.append(miss(tracker.tracks(t), truth_m))
+    return np.array(misses)
+
+
+def search(tracker, readings, beacon_m):
+    """(readings, 2): `miss` after each reading."""
+    misses = []
+    for t, position_m, level in readings:
+        tracker.add(t, "receiver", "beacon", level, position_m)
+        misses.append(miss(tracker.tracks(t), beacon_m))
+    return np.array(misses)

@@ -1,0 +1,88 @@
+"""Fit each anchor's path loss and a radio map to an RSSI survey.
+
+The survey has a row for each packet (anchor, rssi, x, y[, z][, t]), from static points or a walk. Beside SITE.toml go
+SITE.map.npz, which the node needs too, and a report, SITE.html. Without a survey, the file holds just the anchors.
+"""
+
+import argparse
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from noctule.edge.config import write_settings
+from noctule.firmware_bridge.errors import NoctuleError
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("surveys", type=Path, nargs="*", metavar="SURVEY.csv", help="packets at known positions")
+    parser.add_argument("--anchors", type=Path, required=True, metavar="A.csv", help="a table of anchor, x, y[, z]")
+    parser.add_argument("--out", type=Path, required=True, metavar="SITE.toml", help="the settings file to write")
+    parser.add_argument("--model", type=Path, metavar="BUNDLE", help="a Conv-BiLSTM to try in place of the shipped one")
+    parser.add_argument("--force", action="store_true", help="replace an earlier result")
+
+
+def run(args: argparse.Namespace) -> None:
+    from noctule.calibration.rssi.checks import likelier_position
+    from noctule.calibration.rssi.fit import bare_anchors, fit_site
+    from noctule.calibration.rssi.report import Report
+    from noctule.calibration.rssi.survey import read_survey
+    from noctule.calibration.rssi.validation import validate
+    from noctule.edge.rssi.site import read_anchors
+
+    map_path, page_path = (args.out.parent / f"{args.out.stem}{suffix}" for suffix in (".map.npz", ".html"))
+    _check_outputs([args.out, map_path, page_path] if args.surveys else [args.out], args)
+    positions_m = read_anchors(args.anchors)
+    if not args.surveys:
+        _write(args.out, {"anchors": bare_anchors(positions_m)})
+        print(f"Wrote {args.out} with {len(positions_m)} anchors. A survey would narrow the errors.")
+        return
+    survey = read_survey(args.surveys)
+    if not set(survey.names) & positions_m.keys():
+        raise NoctuleError(f"{args.anchors} lists {_some(list(positions_m))}, but the survey has {_some(survey.names)}")
+    if unlisted := [name for name in survey.names if name not in positions_m]:
+        log.warning("leaving out the survey's %s: not in %s", _some(unlisted), args.anchors)
+    site = fit_site(survey, positions_m)
+    if unheard := [name for name in positions_m if name not in site.map.anchors]:
+        log.warning("%s: hardly in the survey, so taken to be like the other anchors", _some(unheard))
+    validation = validate(survey, positions_m, site, args.model)
+    likelier_m = {fit.hearing.name: likelier_position(fit, site) for fit in site.anchors}
+    report = Report(site, validation, {name: place for name, place in likelier_m.items() if place is not None})
+
+    page_path.write_text(report.page(), encoding="utf-8")
+    site.map.save(map_path)
+    fitted = {key: getattr(site.settings, key) for key in ("area_m", "height_m", "near_m", "shadow_db", "shadow_m")}
+    model = _beside(args.model, args.out) if args.model else None
+    method = {"method": validation.best, "model": model, "map": map_path.name}
+    _write(args.out, {**method, **fitted, "anchors": site.settings.anchors})
+    print(f"{report.text()}\nWrote {args.out}, {map_path.name} (keep the two together) and {page_path.name}.")
+
+
+def _check_outputs(paths: list[Path], args: argparse.Namespace) -> None:
+    if not args.out.parent.is_dir() or args.out.is_dir() or len(set(paths)) < len(paths):
+        raise NoctuleError(f"--out {args.out} must name a .toml file in a folder that exists")
+    for path in paths:
+        if path.exists() and (not args.force or any(map(path.samefile, [args.anchors, *args.surveys]))):
+            raise NoctuleError(f"{path} exists; name another file, or add --force to replace an earlier result")
+
+
+def _write(path: Path, values: dict[str, object]) -> None:
+    write_settings(path, {"rssi": _without_unset(msgspec.to_builtins(values))})
+
+
+def _without_unset(table: dict[str, object]) -> dict[str, object]:
+    """TOML has no null."""
+    given = {key: value for key, value in table.items() if value is not None}
+    return {key: _without_unset(value) if isinstance(value, dict) else value for key, value in given.items()}
+
+
+def _beside(path: Path, site_file: Path) -> str:
+    return Path(os.path.relpath(path, site_file.parent)).as_posix()
+
+
+def _some(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,55 @@
+"""What a fitted site says about itself: where errors will be large, and which anchors seem misplaced."""
+
+import math
+
+import numpy as np
+
+from noctule.calibration.rssi.fit import AnchorFit, SiteFit
+from noctule.calibration.rssi.path_loss import loss_db
+from noctule.calibration.rssi.survey import group_quantiles
+from noctule.firmware_bridge.frames import Floats
+
+LEAST_SPOTS = 12  # fewer fit any position
+CANDIDATES = 40  # a side
+LEAST_SHIFT = 0.1  # of the area's diagonal
+LEAST_GAIN = 0.4  # the share of the squared misfit that the other position must remove
+PACKETS = 8  # of each anchor, that the expected error assumes
+WIDEST = 0.3  # of the area's diagonal: the error of a guess
+
+
+def likelier_position(fit: AnchorFit, site: SiteFit) -> Floats | None:
+    """East and north of a place that explains the anchor's packets far better than its stated one."""
+    hearing, (low_m, high_m) = fit.hearing, _area(site)
+    spots_m, dbm = hearing.spots_m, group_quantiles(hearing.spot, hearing.dbm, 0.5)
+    if len(dbm) < LEAST_SPOTS:
+        return None
+    ground_m = np.stack(np.meshgrid(*np.linspace(low_m, high_m, CANDIDATES).T), axis=-1).reshape(-1, 2)
+    candidates_m = np.vstack([hearing.position_m, np.insert(ground_m, 2, hearing.position_m[2], axis=1)])
+    losses = loss_db(candidates_m[:, None], spots_m, site.settings.near_m)
+    losses, dbm = losses - losses.mean(axis=1, keepdims=True), dbm - dbm.mean()
+    misfits = dbm @ dbm - np.minimum(losses @ dbm, 0) ** 2 / ((losses**2).sum(axis=1) + 1e-12)
+    best_m: Floats = candidates_m[misfits.argmin(), :2]
+    far = math.dist(best_m, hearing.position_m[:2]) > LEAST_SHIFT * math.dist(low_m, high_m)
+    return best_m if far and misfits.min() < (1 - LEAST_GAIN) * misfits[0] else None
+
+
+def expected_errors(site: SiteFit) -> Floats:
+    """The root mean square error of a tag at rest in each cell of the map, by Cramér and Rao's bound on the laws."""
+    settings, cells = site.settings, site.map.cells
+    north, east = (np.indices(cells.shape[1:3]) + 0.5) * site.map.cell_m
+    height_m = math.nan if settings.height_m is None else settings.height_m
+    places_m = np.stack([east, north, np.full_like(east, height_m)], axis=-1) + np.append(site.map.corner_m, 0)
+    information = np.eye(2) / (WIDEST * math.dist(*_area(site))) ** 2
+    for fit, layer in zip(site.anchors, cells, strict=True):
+        distances2 = 10 ** (loss_db(fit.hearing.position_m, places_m, settings.near_m) / 5)
+        slopes = (places_m - fit.hearing.position_m)[..., :2] * (10 / math.log(10) * fit.law.exponent / distances2)[
+            ..., None
+        ]
+        variances = settings.shadow_db**2 + layer[..., 1] + fit.scatter_db**2 / PACKETS
+        information = information + slopes[..., None] * slopes[..., None, :] / variances[..., None, None]
+    errors_m: Floats = np.sqrt(np.trace(np.linalg.inv(information), axis1=2, axis2=3))
+    return errors_m
+
+
+def _area(site: SiteFit) -> Floats:
+    return np.array(site.settings.area_m).reshape(2, 2)

@@ -1,0 +1,96 @@
+"""The calibration's findings, as text and as one self-contained page."""
+
+import base64
+import html
+import logging
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from noctule.calibration.rssi.fit import SiteFit
+from noctule.calibration.rssi.validation import Validation
+from noctule.firmware_bridge.frames import Floats
+
+log = logging.getLogger(__name__)
+
+HEADINGS = ("anchor", "packets", "outliers", "dBm at 1 m", "exponent", "scatter dB", "map error dB")
+PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<title>RSSI calibration</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }}
+td, th {{ padding: 0.1rem 0.8rem; text-align: right }}
+td:first-child, th:first-child {{ text-align: left }}
+img {{ max-width: 100% }}
+</style>
+<h1>RSSI calibration</h1>
+{findings}
+<table>{rows}</table>
+{plots}
+</html>
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    site: SiteFit
+    validation: Validation
+    misplaced: dict[str, Floats]  # the likelier east and north, by anchor
+
+    def text(self) -> str:
+        rows = [tuple(map(_printable, row)) for row in (HEADINGS, *self._rows())]
+        width = max(len(row[0]) for row in rows)
+        lines = [name.ljust(width) + "".join(cell.rjust(14) for cell in cells) for name, *cells in rows]
+        return "\n".join([*lines, "", *map(_printable, self._findings())])
+
+    def page(self) -> str:
+        headings = "".join(f"<th>{heading}" for heading in HEADINGS)
+        rows = ("".join(f"<td>{html.escape(cell)}" for cell in row) for row in self._rows())
+        return PAGE.format(
+            findings="".join(f"<p>{html.escape(finding)}</p>" for finding in self._findings()),
+            rows="".join(f"\n<tr>{row}" for row in (headings, *rows)),
+            plots=self._plots(),
+        )
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        return [
+            (
+                fit.hearing.name,
+                str(len(fit.hearing.dbm)),
+                str(fit.outliers),
+                f"{fit.law.power_dbm:.1f}",
+                f"{fit.law.exponent:.2f}",
+                f"{fit.scatter_db:.1f}",
+                f"{max(fit.errors_db.var() - fit.scatter_db**2, 0) ** 0.5:.1f}",
+            )
+            for fit in self.site.anchors
+        ]
+
+    def _findings(self) -> list[str]:
+        findings = [
+            f"Anchor {name} looks misplaced: its packets fit x = {x:.1f}, y = {y:.1f} m far better."
+            for name, (x, y) in self.misplaced.items()
+        ]
+        if count := len(self.validation.places_m):
+            errors = ", ".join(f"{method} {found.mean():.2f} m" for method, found in self.validation.errors_m.items())
+            findings.append(f"Mean error in a tag's first seconds, on {count} parts of the survey left out: {errors}.")
+        return [*findings, f"Method: {self.validation.best}."]
+
+    def _plots(self) -> str:
+        if find_spec("matplotlib") is None:
+            log.warning("the report has no plots; they need Noctule's [calibrate] extra")
+            return ""
+        from noctule.calibration.rssi import plots
+
+        pictures = {
+            "Expected error of a tag at rest": plots.error_map(self.site, self.validation, self.misplaced),
+            "Each anchor's law, with the mean at each surveyed spot": plots.laws(self.site),
+        }
+        return "".join(
+            f'<h2>{title}</h2><img alt="{title}" src="data:image/png;base64,{base64.b64encode(png).decode()}">\n'
+            for title, png in pictures.items()
+        )
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,156 @@
+"""Calibration, on simulated sites and on real ones."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import rssi_recordings as real
+from support.rssi_halls import static_survey, walk, walked_survey, write_table
+
+from noctule.calibration.rssi.checks import expected_errors, likelier_position
+from noctule.calibration.rssi.fit import fit_site
+from noctule.calibration.rssi.survey import Survey
+from noctule.calibration.rssi.validation import Validation, validate
+from noctule.edge.cli import main
+from noctule.edge.config import load_settings
+from noctule.edge.rssi.radio_map import load_map
+from noctule.edge.rssi.settings import RssiSettings
+from noctule.edge.rssi.tracker import RssiTracker
+from noctule.edge.sim.rssi import Hall
+from noctule.firmware_bridge.errors import NoctuleError
+
+HALL = Hall(8, anchors=6)
+SURVEY = static_survey(HALL)
+
+
+def scores(fit, runs):
+    return np.vstack([real.play(RssiTracker(fit.settings, radio_map=fit.map), run) for run in runs]).mean(axis=0)
+
+
+def write_inputs(folder, survey=SURVEY, rename=str, header="anchor,rssi,x,y,z"):
+    width = header.count(",") + 1
+    columns = zip(survey.anchor, survey.dbm, *survey.position_m.T, strict=True)
+    write_table(folder / "survey.csv", header, [(rename(survey.names[a]), *rest)[:width] for a, *rest in columns])
+    write_table(folder / "a.csv", "anchor,x,y,z", [(rename(name), *at) for name, at in HALL.anchors.items()])
+    return ["calibrate", "rssi", f"{folder}/survey.csv", f"--anchors={folder}/a.csv", f"--out={folder}/site.toml"]
+
+
+@pytest.mark.parametrize("surveyed", [static_survey, walked_survey])
+def test_each_anchors_offset_slope_and_scatter_are_found_despite_outliers(surveyed):
+    hall, rng = Hall(9, anchors=6, shadow_db=0), np.random.default_rng(0)
+    survey = surveyed(hall)
+    wild = rng.random(len(survey.dbm)) < 0.04
+    survey.dbm[wild] = rng.uniform(-127, -1, wild.sum())
+    found = fit_site(survey, hall.anchors).settings
+    for name, law in hall.settings().anchors.items():
+        fitted = found.anchors[name]
+        assert fitted.exponent == pytest.approx(law.exponent, abs=0.4)
+        loss = 10 * np.log10(np.linalg.norm(survey.position_m - law.position_m, axis=1)).mean()
+        assert fitted.power_dbm - loss * fitted.exponent == pytest.approx(law.power_dbm - loss * law.exponent, abs=0.5)
+        assert fitted.scatter_db == pytest.approx(law.scatter_db, rel=0.2)
+    assert found.shadow_db < 1.5
+
+
+def test_the_map_learns_the_shadows_and_knows_its_error():
+    hall = Hall(10, anchors=8, shadow_db=4)
+    fit, runs = fit_site(static_survey(hall, side=9), hall.anchors), [walk(hall, 40, walk=n) for n in range(2)]
+    error_m, covered = scores(fit, runs)
+    assert error_m < 0.7 * np.vstack([real.play(RssiTracker(hall.settings()), run) for run in runs])[:, 0].mean()
+    assert covered > 0.85
+    assert 1 < np.median(expected_errors(fit)) / error_m < 3  # a tag at rest cannot average the shadows
+
+
+def test_swapped_anchors_are_pointed_out():
+    stated = HALL.anchors | {"A1": HALL.anchors["A2"], "A2": HALL.anchors["A1"]}
+    site = fit_site(SURVEY, stated)
+    found = {fit.hearing.name: at for fit in site.anchors if (at := likelier_position(fit, site)) is not None}
+    assert found.keys() == {"A1", "A2"}
+    assert all(np.linalg.norm(at - HALL.anchors[name][:2]) < 4 for name, at in found.items())
+
+
+def test_a_walk_is_cross_validated_by_stretches():
+    survey = walked_survey(HALL, 100)
+    validation = validate(survey, HALL.anchors, fit_site(survey, HALL.anchors), None)
+    assert all(len(errors_m) == 16 and 0.5 < errors_m.mean() < 3.5 for errors_m in validation.errors_m.values())
+
+
+@pytest.mark.parametrize(("gain_m", "best"), [(-0.5, "particles"), (0.02, "particles"), (0.5, "conv-bilstm")])
+def test_the_network_is_chosen_only_if_clearly_better(gain_m, best):
+    first, second = np.random.default_rng(0).normal(2, 0.3, (2, 40))
+    assert Validation(np.zeros((40, 2)), {"particles": first, "conv-bilstm": second - gain_m}).best == best
+
+
+def test_a_site_file_travels_with_its_map_and_names_stay_text(noctule, tmp_path):
+    def rename(name):
+        return f"007<b>$\\{name}$.é"
+
+    (tmp_path / "here").mkdir()
+    command = write_inputs(tmp_path / "here", rename=rename, header="anchor,rssi,x,y")
+    assert "misplaced" not in noctule(*command).stdout
+    page = (tmp_path / "here/site.html").read_text(encoding="utf-8")
+    assert (page.count("data:image/png"), page.count("007&lt;b&gt;$"), page.count("<b>")) == (2, 6, 0)
+    assert main(command) == 1
+
+    shutil.move(tmp_path / "here", tmp_path / "there")
+    run = walk(HALL, 30)
+    log = write_table(tmp_path / "log.csv", "t,anchor,rssi", [(t, rename(a), dbm) for t, a, dbm in run.packets])
+    lines = map(json.loads, noctule("track", log, "--config", tmp_path / "there/site.toml").stdout.splitlines())
+    found = {line["t"]: line["tracks"][0]["position"] for line in lines}
+    assert np.linalg.norm((np.array([found[t] for t in run.times]) - run.truth_m)[:, :2], axis=1).mean() < 2.2
+
+
+def test_the_least_survey_still_gives_a_site(tmp_path, monkeypatch):
+    monkeypatch.setattr("noctule.calibration.rssi.report.find_spec", lambda name: None)
+    places_m = np.array([[1.0, 1, 1], [5, 1, 1], [9, 1, 1]])
+    survey = Survey(("A1",), np.zeros(3, np.intp), np.full(3, -60.0), places_m, np.full(3, np.nan))
+    assert main(write_inputs(tmp_path, survey)) == 0
+    assert np.isfinite(real.play(RssiTracker(load_settings([tmp_path / "site.toml"]).rssi), walk(HALL, 3))).all()
+
+
+@pytest.mark.parametrize(
+    ("survey", "message"),
+    [
+        (Survey(SURVEY.names, SURVEY.anchor, -SURVEY.dbm, SURVEY.position_m, SURVEY.t), "minus sign"),
+        (Survey(tuple("abcdef"), SURVEY.anchor, SURVEY.dbm, SURVEY.position_m, SURVEY.t), "but the survey has 'a'"),
+        (SURVEY.where(np.arange(6)), "3 or more places"),
+    ],
+)
+def test_mistakes_are_explained_and_nothing_is_written(tmp_path, capsys, survey, message):
+    assert main(write_inputs(tmp_path, survey)) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.glob("site*"))
+
+
+def test_a_missing_damaged_or_newer_map_is_refused(tmp_path):
+    path = tmp_path / "site.map.npz"
+    with pytest.raises(NoctuleError, match="missing"):
+        load_map(path)
+    fit_site(SURVEY, HALL.anchors, map_cells=8).map.save(path)
+    whole, parts = path.read_bytes(), dict(np.load(path))
+    for change, message in (({"version": 2}, "version 2"), ({"cells": np.zeros((6, 0, 3, 2))}, "damaged")):
+        np.savez(path, **parts | change)
+        with pytest.raises(NoctuleError, match=message):
+            load_map(path)
+    for damaged in (b"", whole[:-30], whole[:900] + bytes(9) + whole[909:]):
+        path.write_bytes(damaged)
+        with pytest.raises(NoctuleError, match="damaged"):
+            load_map(path)
+
+
+def test_real_ble_walks(recordings):
+    site = fit_site(*real.ble_site(recordings))
+    error_m, covered = scores(site, real.ble_walks(recordings).values())
+    assert error_m < 1.23  # one seed's result lies within 0.03 m of the mean over seeds
+    assert 0.9 <= covered <= 0.98
+    assert all(likelier_position(fit, site) is None for fit in site.anchors)
+
+
+def test_real_robot(recordings):
+    assert scores(fit_site(*real.robot_site(recordings)), real.robot_runs(recordings, 2).values())[0] < 0.5
+
+
+def test_real_drone_search(recordings):
+    error_m, inside = real.search(RssiTracker(RssiSettings()), *real.drone_flight(recordings))[-1]
+    assert error_m < 37
+    assert inside
