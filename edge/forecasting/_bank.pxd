@@ -28,7 +28,8 @@ cdef struct Bank:
     Errors next_sample
     Errors last_step
     double noise[3][FILTERS]  # the measurement variance that would explain a filter's innovations
-    double weight[3][FILTERS]
+    double weight[3][FILTERS]  # for the last step
+    double near_weight[3][FILTERS]  # for the first
 
 
 cdef struct Blend:
@@ -36,13 +37,15 @@ cdef struct Blend:
     double each[3][FILTERS]
     double mean[3]
     double spread[3]  # variance among the filters
+    double variance[3]  # of the error, as the filters themselves expect it
 
 
 cdef void start(Bank* bank, const Models* models, const double* position) noexcept nogil
+cdef bint is_wild(Bank* bank, const Models* models, const double* position) noexcept nogil
 cdef void advance(Bank* bank, const Models* models, const double* position, double silent_s) noexcept nogil
 cdef void judge(Bank* bank, const Blend* forecast, const double* observed) noexcept nogil
 cdef void weigh(Bank* bank, const Models* models) noexcept nogil
+cpdef double nearness(int ahead, int steps) noexcept nogil
 cdef void blend(const Bank* bank, const Models* models, int ahead, Blend* forecast) noexcept nogil
-cdef void variance(const Bank* bank, const Models* models, int ahead, double* variances) noexcept nogil
-cdef void average(const Bank* bank, const double* values, double* means) noexcept nogil
+cdef void average(const double* weights, const double* values, double* means) noexcept nogil
 cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogil

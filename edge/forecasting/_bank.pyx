@@ -7,6 +7,7 @@ nothing here knows the size of the target's motion or of the sensor's noise.
 from libc.math cimport INFINITY, expf, fabs, logf, sqrt
 from libc.string cimport memcpy, memset
 
+from noctule.edge.forecasting._models cimport EVIDENCE, Outlook, Votes
 from noctule.edge.forecasting._space cimport cross, dot, fading_rate, into_frame, normalise, out_of_frame
 from noctule.edge.tracking cimport _ekf
 
@@ -19,10 +20,20 @@ cdef double SCATTER_MEMORY = 200
 
 cdef double FLOOR_M2 = 1e-14  # errors below it are rounding
 cdef double SHORTEST_M = 1e-7
-cdef double LEVEL_PRIOR = 0.02  # a straight path lies in many planes; this picks the most level one
+cdef double LEVEL_PRIOR = 0.004  # a straight path lies in many planes; this picks the most level one
 cdef double WORST_SURPRISE = 100  # a squared error counts as at most this many recent ones
+cdef double WILD_NEXT_SAMPLE = 50  # a wild sample's squared innovation exceeds both these multiples of recent errors
+cdef double WILD_LAST_STEP = 9
 cdef double SETTLED = 100  # units of regular samples after which the gains no longer move
 cdef double REGULAR = 0.02  # jitter, as a share of the interval, that leaves the gains as they are
+cdef double DOUBTED = 4  # errors count half when so few have been seen
+cdef double HOPELESS = 1e30  # a ratio of errors that still fits a float
+cdef float NEGLIGIBLE = -40  # the logarithm of a weight
+
+# For the fitting of the table.
+MEMORIES = NEXT_SAMPLE_MEMORY, LAST_STEP_MEMORY, LASTING_MEMORY
+SETTLED_UNITS = SETTLED
+DOUBTED_SAMPLES = DOUBTED
 
 
 cdef void start(Bank* bank, const Models* models, const double* position) noexcept nogil:
@@ -36,6 +47,21 @@ cdef void start(Bank* bank, const Models* models, const double* position) noexce
         for i in range(ORDER):
             bank.P[k][i * ORDER + i] = models.start_variance[k][i]
     weigh(bank, models)
+
+
+cdef bint is_wild(Bank* bank, const Models* models, const double* position) noexcept nogil:
+    """Whether the next position is so far from every filter's prediction that it is more likely a fault."""
+    cdef double limit = max(
+        WILD_NEXT_SAMPLE * _least_total(bank.next_sample.recent), WILD_LAST_STEP * _least_total(bank.last_step.recent)
+    )
+    cdef double predicted[3]
+    cdef int k
+    for k in range(FILTERS):
+        _ekf.multiply(1, ORDER, 3, models.advance[k].F, &bank.x[k][0][0], predicted)
+        into_frame(bank.frame, position, predicted, predicted)
+        if dot(predicted, predicted) < limit:
+            return False
+    return bank.next_sample.count >= 2 * NEXT_SAMPLE_MEMORY
 
 
 cdef void advance(Bank* bank, const Models* models, const double* position, double silent_s) noexcept nogil:
@@ -74,75 +100,58 @@ cdef void judge(Bank* bank, const Blend* forecast, const double* observed) noexc
 
 cdef void weigh(Bank* bank, const Models* models) noexcept nogil:
     """A weight is a prior times powers of the filter's errors, each relative to the best filter's."""
-    cdef float shared[FILTERS]
-    cdef float score[FILTERS]
-    cdef float best
-    cdef double whole
-    cdef int k, axis
-    memset(shared, 0, sizeof(shared))
-    _penalise_totals(bank.next_sample.recent, models.exponent[0], shared)
-    _penalise_totals(bank.next_sample.lasting, models.exponent[1], shared)
-    _penalise_totals(bank.last_step.lasting, models.exponent[2], shared)
+    cdef float evidence[EVIDENCE][FILTERS]
+    cdef float trust = bank.next_sample.count / (bank.next_sample.count + DOUBTED)
+    cdef int axis
+    _rank_totals(bank.next_sample.recent, evidence[0])
+    _rank_totals(bank.next_sample.lasting, evidence[1])
+    _rank_totals(bank.last_step.lasting, evidence[2])
     for axis in range(3):
-        for k in range(FILTERS):
-            score[k] = shared[k] + models.prior[axis][k]
-        _penalise(bank.next_sample.recent[axis], models.exponent[3], score)
-        _penalise(bank.last_step.recent[axis], models.exponent[4], score)
-        _penalise(bank.last_step.lasting[axis], models.exponent[5], score)
-        best, whole = score[0], 0
-        for k in range(FILTERS):
-            best = max(best, score[k])
-        for k in range(FILTERS):
-            bank.weight[axis][k] = expf(score[k] - best)
-            whole += bank.weight[axis][k]
-        for k in range(FILTERS):
-            bank.weight[axis][k] *= 1 / whole
+        _rank(bank.next_sample.recent[axis], evidence[3])
+        _rank(bank.last_step.recent[axis], evidence[4])
+        _rank(bank.last_step.lasting[axis], evidence[5])
+        _vote(&models.far, axis, evidence, trust, bank.weight[axis])
+        _vote(&models.near, axis, evidence, trust, bank.near_weight[axis])
+
+
+cpdef double nearness(int ahead, int steps) noexcept nogil:
+    """The share of the first step's weights in those of the step `ahead`."""
+    return 0 if ahead == steps else min(1.0, (steps - ahead) / max(steps - 1.0, 1.0))
 
 
 cdef void blend(const Bank* bank, const Models* models, int ahead, Blend* forecast) noexcept nogil:
     """The position `ahead` steps from now."""
+    cdef const Outlook* outlook = &models.outlooks[ahead]
+    cdef double weights[3][FILTERS]
     cdef double squares[3][FILTERS]
-    cdef double position
+    cdef double near = nearness(ahead, models.steps), position
     cdef int k, i, axis
     for axis in range(3):
         for k in range(FILTERS):
             position = 0
             for i in range(ORDER):
-                position += models.outlooks[ahead].row[i][k] * bank.local[axis][i][k]
+                position += outlook.row[i][k] * bank.local[axis][i][k]
             forecast.each[axis][k] = position
-    average(bank, &forecast.each[0][0], forecast.mean)
+            weights[axis][k] = near * bank.near_weight[axis][k] + (1 - near) * bank.weight[axis][k]
+    average(&weights[0][0], &forecast.each[0][0], forecast.mean)
     for axis in range(3):
         for k in range(FILTERS):
             squares[axis][k] = (forecast.each[axis][k] - forecast.mean[axis]) ** 2
-    average(bank, &squares[0][0], forecast.spread)
+    average(&weights[0][0], &squares[0][0], forecast.spread)
+    _expect_squares(bank, outlook, squares)
+    average(&weights[0][0], &squares[0][0], forecast.variance)
 
 
-cdef void variance(const Bank* bank, const Models* models, int ahead, double* variances) noexcept nogil:
-    """What the filters themselves expect of their error `ahead` steps from now."""
-    cdef double each[3][FILTERS]
-    cdef double relative
-    cdef int k, i, j, axis
-    for k in range(FILTERS):
-        relative = models.outlooks[ahead].noise[k]
-        for i in range(ORDER):
-            for j in range(ORDER):
-                relative += models.outlooks[ahead].row[i][k] * bank.P[k][i * ORDER + j] * models.outlooks[ahead].row[j][k]
-        for axis in range(3):
-            each[axis][k] = max(relative, 0.0) * bank.noise[axis][k]
-    average(bank, &each[0][0], variances)
-
-
-cdef void average(const Bank* bank, const double* values, double* means) noexcept nogil:
-    """The weighted means of `values` (3, FILTERS)."""
-    cdef double sums[3][2]  # two a side, so that the loop vectorises without reordering a sum
+cdef void average(const double* weights, const double* values, double* means) noexcept nogil:
+    """The means of `values` (3, FILTERS), under `weights` of that shape."""
+    cdef double sums[2]  # side by side, so that the loop vectorises without reordering a sum
     cdef int k, lane, axis
-    memset(sums, 0, sizeof(sums))
-    for k in range(0, FILTERS, 2):
-        for axis in range(3):
-            for lane in range(2):
-                sums[axis][lane] += bank.weight[axis][k + lane] * values[axis * FILTERS + k + lane]
     for axis in range(3):
-        means[axis] = sums[axis][0] + sums[axis][1]
+        sums = [0, 0]
+        for k in range(axis * FILTERS // 2, (axis + 1) * FILTERS // 2):
+            for lane in range(2):
+                sums[lane] += weights[2 * k + lane] * values[2 * k + lane]
+        means[axis] = sums[0] + sums[1]
 
 
 cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogil:
@@ -154,7 +163,7 @@ cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogi
     for axis in range(3):
         for k in range(FILTERS):
             each[axis][k] = span * (bank.local[axis][1][k] + span / 2 * bank.local[axis][2][k])
-    average(bank, &each[0][0], moved)
+    average(&bank.near_weight[0][0], &each[0][0], moved)
     out_of_frame(bank.frame, moved, bank.origin, position)
 
 
@@ -282,19 +291,54 @@ cdef double _least_total(double[FILTERS]* squares) noexcept nogil:
     return least + FLOOR_M2
 
 
-cdef void _penalise_totals(double[FILTERS]* squares, const float* exponent, float* score) noexcept nogil:
+cdef void _rank_totals(double[FILTERS]* squares, float* evidence) noexcept nogil:
     cdef double totals[FILTERS]
     cdef int k
     for k in range(FILTERS):
         totals[k] = squares[0][k] + squares[1][k] + squares[2][k]
-    _penalise(totals, exponent, score)
+    _rank(totals, evidence)
 
 
-cdef void _penalise(const double* squares, const float* exponent, float* score) noexcept nogil:
+cdef void _rank(const double* squares, float* evidence) noexcept nogil:
+    """The logarithm of each filter's error over the least."""
     cdef double least = INFINITY
     cdef int k
     for k in range(FILTERS):
         least = min(least, squares[k])
     least = 1 / (least + FLOOR_M2)
     for k in range(FILTERS):
-        score[k] -= exponent[k] * logf(min((squares[k] + FLOOR_M2) * least, 1e30))
+        evidence[k] = logf(min((squares[k] + FLOOR_M2) * least, HOPELESS))
+
+
+cdef void _vote(const Votes* votes, int axis, float[FILTERS]* evidence, float trust, double* weights) noexcept nogil:
+    cdef float scores[FILTERS]
+    cdef float penalty, best = -INFINITY
+    cdef double whole = 0
+    cdef int k, i
+    for k in range(FILTERS):
+        penalty = 0
+        for i in range(EVIDENCE):
+            penalty += votes.exponent[i][k] * evidence[i][k]
+        scores[k] = votes.prior[axis][k] - trust * penalty
+    for k in range(FILTERS):
+        best = max(best, scores[k])
+    for k in range(FILTERS):
+        weights[k] = expf(scores[k] - best) if scores[k] - best > NEGLIGIBLE else 0
+        whole += weights[k]
+    whole = 1 / whole
+    for k in range(FILTERS):
+        weights[k] *= whole
+
+
+cdef void _expect_squares(const Bank* bank, const Outlook* outlook, double[FILTERS]* squares) noexcept nogil:
+    cdef double relative, inner
+    cdef int k, i, j, axis
+    for k in range(FILTERS):
+        relative = outlook.noise[k]
+        for i in range(ORDER):
+            inner = 0
+            for j in range(ORDER):
+                inner += bank.P[k][i * ORDER + j] * outlook.row[j][k]
+            relative += outlook.row[i][k] * inner
+        for axis in range(3):
+            squares[axis][k] = max(relative, 0.0) * bank.noise[axis][k]

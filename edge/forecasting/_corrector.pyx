@@ -10,11 +10,10 @@ from noctule.edge.forecasting._learner cimport MAX_HIDDEN, agree, best_share
 from noctule.edge.forecasting._space cimport clip, dot, out_of_frame
 
 cdef double RECORD_MEMORY = 1000  # forecasts
-cdef double TRUST = 10
+cdef double TRUST = 30
 cdef double FAMILIARITY_MEMORY = 50  # forecasts
 cdef double TYPICAL_SQUARE = 3  # of an error in units of the scales; larger ones count for less than their square
 cdef double WILDEST = 100  # an output beyond it comes from a broken model
-cdef double LEAST_SCALE_M = 1e-6
 
 
 cdef class Corrector:
@@ -73,10 +72,10 @@ cdef class Corrector:
         """`errors` are the bank's, for a forecast that the ELM was asked about."""
         cdef double wanted[3]
         cdef double change[3]
-        cdef double scale2 = dot(due.scales, due.scales) + LEAST_SCALE_M**2, weight
+        cdef double scale2 = dot(due.scales, due.scales), weight
         cdef int axis
         for axis in range(3):
-            wanted[axis] = errors[axis] / (due.scales[axis] + LEAST_SCALE_M) - due.trained_answer[axis]
+            wanted[axis] = errors[axis] / due.scales[axis] - due.trained_answer[axis]
             change[axis] = due.scales[axis] * due.answer[axis]
         weight = 3 / sqrt(scale2 * (scale2 + dot(errors, errors)))
         agree(&self.agreement, weight * dot(errors, change), weight * dot(change, change), RECORD_MEMORY)

@@ -34,7 +34,7 @@ cdef class Engine:
 
     def __cinit__(self, const double[:, ::1] table, int steps, double step_s, Corrector corrector=None):
         """A `step_s` of 0 follows the input's own interval."""
-        if (table.shape[0], table.shape[1]) != (_models.FILTERS, 7 + _models.EVIDENCE):
+        if (table.shape[0], table.shape[1]) != (_models.FILTERS, _models.COLUMNS):
             raise ValueError("the table of filters has the wrong shape")
         if not (0 < steps <= _models.MAX_STEPS and 0 <= step_s <= LONGEST_INTERVAL_S):
             raise ValueError("the steps are out of range")
@@ -120,7 +120,7 @@ cdef class Engine:
         cdef const _track.Promise* due
         cdef double errors[3]
         cdef bint measured = fabs(position[0]) + fabs(position[1]) + fabs(position[2]) < FARTHEST_M
-        _track.observe(track, &self.models, self.t, position if measured else NULL)
+        measured = _track.observe(track, &self.models, self.t, position if measured else NULL)
         while measured:
             due = _track.settle(track, &self.models, self.t, dimensions, errors)
             if due == NULL:

@@ -2,7 +2,7 @@ from noctule.edge.forecasting._bank cimport Bank, Blend
 from noctule.edge.forecasting._models cimport Models
 
 cdef enum:
-    FEATURES = 54
+    FEATURES = 57
     WINDOW = 32  # units of history
     KEPT = 48  # samples, at least three quarters of a unit apart
 

@@ -16,7 +16,7 @@ cdef int[LAGS] LAG_UNITS = [1, 2, 3, 4, 6, 8, 11, 15, 20]
 cdef double SPACING = 0.75  # units
 cdef double SOFT_LIMIT = 3  # on the length of a vector of features
 cdef double FAINTEST = 0.02  # a ratio of errors is told apart from zero down to this
-cdef double LEAST_SCALE_M = 1e-6
+cdef double LEAST_SCALE_M = 1e-9
 
 
 cdef bint remember(History* history, const Models* models, double t, const double* position) noexcept nogil:
@@ -37,14 +37,16 @@ cdef void describe(const Bank* bank, const History* history, const Models* model
     `scales` gets the size of the bank's errors on each axis, which is the unit of the ELM's answer.
     """
     cdef double path[WINDOW][3]
+    cdef const double* weights = &bank.weight[0][0]
     cdef double squares[3]
+    cdef double second_opinion[3]
     cdef double lead = models.lead_s / models.unit_s
     cdef double scale, reach
     cdef int axis, lag
-    average(bank, &bank.last_step.recent[0][0], squares)
+    average(weights, &bank.last_step.recent[0][0], squares)
     scale = sqrt(total(squares)) + LEAST_SCALE_M
     for axis in range(3):
-        scales[axis] = sqrt(squares[axis])
+        scales[axis] = sqrt(squares[axis]) + LEAST_SCALE_M
     reach = sqrt(dot(forecast.mean, forecast.mean)) + scale
     _resample(bank, history, models.unit_s, t, path)
     for lag in range(WINDOW):
@@ -53,13 +55,17 @@ cdef void describe(const Bank* bank, const History* history, const Models* model
 
     features = _put_bends(features, window, lead)
     features = _put_vector(features, forecast.mean, 1 / scale)
+    average(&bank.near_weight[0][0], &forecast.each[0][0], second_opinion)
+    for axis in range(3):
+        second_opinion[axis] -= forecast.mean[axis]
+    features = _put_vector(features, second_opinion, SOFT_LIMIT / scale)
     for lag in range(2, LAGS, 3):
         features = _put_vector(features, path[LAG_UNITS[lag]], lead / (LAG_UNITS[lag] * reach))
     features = _put_ratios(features, squares, scale)
     features = _put_ratios(features, forecast.spread, scale)
-    average(bank, &bank.next_sample.recent[0][0], squares)
+    average(weights, &bank.next_sample.recent[0][0], squares)
     features = _put_ratios(features, squares, scale)
-    average(bank, &bank.noise[0][0], squares)
+    average(weights, &bank.noise[0][0], squares)
     features = _put_ratios(features, squares, scale)
     features[0] = logf(reach / scale) / 2
     features[1] = logf(lead) - 1.5

@@ -1,10 +1,11 @@
 cdef enum:
-    FILTERS = 32
+    FILTERS = 40
     ORDER = 4  # position and three derivatives
     CELLS = 16  # of an ORDER x ORDER matrix
     TERMS = 26  # of the Taylor series of a step
     EVIDENCE = 6  # kinds of recent error that weigh a filter
     MAX_STEPS = 200
+    COLUMNS = 22  # of the table of filters
 
 
 cdef struct Step:
@@ -18,11 +19,15 @@ cdef struct Outlook:
     double noise[FILTERS]  # the variance that the position gains meanwhile
 
 
+cdef struct Votes:
+    float prior[3][FILTERS]
+    float exponent[EVIDENCE][FILTERS]
+
+
 cdef struct Models:
     Step series[FILTERS][TERMS]
     double start_variance[FILTERS][ORDER]
-    float prior[3][FILTERS]
-    float exponent[EVIDENCE][FILTERS]
+    Votes far, near  # for the last step, and for the first
 
     # Inside a filter, time is counted in units, and variance in multiples of the measurement's.
     double unit_s
@@ -36,5 +41,6 @@ cdef struct Models:
 
 
 cdef void define(Models* models, const double[:, ::1] table) noexcept
+cpdef double unit_for(double interval_s) noexcept nogil
 cdef void retime(Models* models, double interval_s, double step_s) noexcept nogil
 cdef void elapse(Models* models, double elapsed_s) noexcept nogil

@@ -1,16 +1,15 @@
 """The bank's motion models, made exact for any length of step. All tracks share them.
 
-Along each axis, white noise of density q drives the velocity through 1 / ((s + lag)(s² + damping s + rate²)). Constant
-velocity, constant acceleration, Singer's model and a steady turn are all limits of this one.
+Along each axis, white noise of density q drives the velocity through 1 / ((s + lag)(s² + damping s + rate²)).
+Constant velocity, constant acceleration, Singer's model and a steady turn are all limits of this one.
 """
 
-from libc.math cimport fabs
+from libc.math cimport cbrt, fabs
 from libc.string cimport memcpy, memset
 
 from noctule.edge.tracking cimport _ekf
 
-cdef double FINEST_UNIT_S = 0.1  # real things manoeuvre no faster for being sampled faster
-cdef double UNITS_PER_LEAD = 5
+cdef double NATURAL_UNIT_S = 0.1
 cdef double SERIES_REACH = 1.1  # units over which TERMS suffice
 cdef double UNKNOWN_SPEED_VARIANCE = 1e8
 cdef double SAME_SPAN = 1e-9
@@ -25,10 +24,15 @@ cdef void define(Models* models, const double[:, ::1] table) noexcept:
         _expand(table[k, 0], table[k, 1], lag, density, models.series[k])
         models.start_variance[k] = [1, UNKNOWN_SPEED_VARIANCE, 3 * density / (1 + 3 * lag * lag), density / (1 + lag)]
         for i in range(3):
-            models.prior[i][k] = table[k, 4 + i]
+            models.far.prior[i][k], models.near.prior[i][k] = table[k, 4 + i], table[k, 13 + i]
         for i in range(EVIDENCE):
-            models.exponent[i][k] = table[k, 7 + i]
+            models.far.exponent[i][k], models.near.exponent[i][k] = table[k, 7 + i], table[k, 16 + i]
     models.elapsed = -1
+
+
+cpdef double unit_for(double interval_s) noexcept nogil:
+    """The interval itself, unless it is short: things manoeuvre hardly faster for being sampled faster."""
+    return max(interval_s, cbrt(interval_s * NATURAL_UNIT_S * NATURAL_UNIT_S))
 
 
 cdef void retime(Models* models, double interval_s, double step_s) noexcept nogil:
@@ -39,7 +43,7 @@ cdef void retime(Models* models, double interval_s, double step_s) noexcept nogi
     cdef double noise
     cdef int k, i, ahead
     models.interval_s, models.step_s, models.lead_s = interval_s, step_s, models.steps * step_s
-    models.unit_s = max(interval_s, min(FINEST_UNIT_S, models.lead_s / UNITS_PER_LEAD))
+    models.unit_s = unit_for(interval_s)
     for k in range(FILTERS):
         _discretise(models.series[k], step_s / models.unit_s, &step)
         row, noise = [1, 0, 0, 0], 0

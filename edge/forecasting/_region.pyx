@@ -3,9 +3,8 @@
 Those errors are against measurements, while the covariance is the true position's, so the sensor's noise is taken out.
 """
 
-from libc.math cimport exp, log
+from libc.math cimport exp, log, pow
 
-from noctule.edge.forecasting cimport _bank
 from noctule.edge.forecasting._features cimport KEPT
 from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, total
 
@@ -23,7 +22,7 @@ cdef double WORST_SURPRISE = 8  # a square counts as at most this many expected 
 cdef double LEVEL_MEMORY = 80
 cdef double LEVEL_TRUST = 20  # errors that the filters' own opinion is worth
 cdef double LOG_LEVEL_LIMIT = log(1000)
-cdef double EARLY_SHARE = 0.45  # of the last step's calibration that holds for the present moment
+cdef double EARLY_POWER = 0.2  # only the last step is checked, and its calibration holds less for earlier ones
 
 # The reach grows at each miss and shrinks at each hit, so it rests where misses are as rare as promised.
 cdef double MISS_RATE = 0.046  # of measurements, whose noise hides a few misses of the truth
@@ -64,7 +63,7 @@ cdef void expect(const Region* region, const Bank* bank, const Models* models, i
                  Doubt* doubt) noexcept nogil:
     """The doubt in `forecast`, which lies `ahead` steps from now."""
     cdef double seen = bank.next_sample.count, pooled
-    cdef double share = EARLY_SHARE + (1 - EARLY_SHARE) * ahead / models.steps
+    cdef double share = pow(<double> ahead / models.steps, EARLY_POWER)
     cdef double* variances = doubt.variances
     cdef int axis
     doubt.reach = TYPICAL_REACH * exp(share * region.log_reach)
@@ -72,9 +71,8 @@ cdef void expect(const Region* region, const Bank* bank, const Models* models, i
         pooled = START_NOISE_M**2 + (START_SPEED_MPS * ahead * models.step_s) ** 2 + dot(forecast.mean, forecast.mean)
         doubt.variances = [pooled, pooled, pooled]
         return
-    _bank.variance(bank, models, ahead, variances)
     for axis in range(3):
-        variances[axis] = (1 + FEW_ERRORS / seen) * variances[axis] + forecast.spread[axis]
+        variances[axis] = (1 + FEW_ERRORS / seen) * forecast.variance[axis] + forecast.spread[axis]
         variances[axis] *= exp(share * region.log_level[axis])
     pooled = total(variances) * (FEW_ERRORS / (seen * seen) + THINNEST) + LEAST_VARIANCE_M2
     for axis in range(3):

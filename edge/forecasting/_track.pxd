@@ -42,7 +42,7 @@ cdef struct Track:
     double agility[9]  # the density of the noise that would explain the changes of that velocity
 
 
-cdef void observe(Track* track, const Models* models, double t, const double* position) noexcept nogil
+cdef bint observe(Track* track, const Models* models, double t, const double* position) noexcept nogil
 cdef const Promise* settle(Track* track, const Models* models, double t, int dimensions, double* errors) noexcept nogil
 cdef void prepare(Track* track, const Models* models, double t) noexcept nogil
 cdef void write_path(Track* track, const Models* models, double* positions, double* covariances) noexcept nogil

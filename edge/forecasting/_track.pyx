@@ -7,6 +7,7 @@ from noctule.edge.forecasting._learner cimport agree, best_share
 from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, out_of_frame
 
 cdef double LONGEST_SILENCE = 40  # units; after it the filters start afresh
+cdef double PUNCTUAL = 1.5  # intervals
 
 cdef double FLOOR_M2 = 1e-12
 cdef double TRACKER_MEMORY = 60  # forecasts
@@ -15,12 +16,17 @@ cdef double AGILITY_MEMORY = 30  # frames
 cdef double COASTING_LEADS = 2  # after so long without a measurement, the tracker's forecast stands alone
 
 
-cdef void observe(Track* track, const Models* models, double t, const double* position) noexcept nogil:
-    """Moves the filters on to `t`. `position` may be NULL."""
-    if t - track.measured_s > LONGEST_SILENCE * models.unit_s:
+cdef bint observe(Track* track, const Models* models, double t, const double* position) noexcept nogil:
+    """Moves the filters on to `t`, and tells whether they used `position`, which may be NULL."""
+    cdef double silent_s = t - track.measured_s
+    if silent_s > LONGEST_SILENCE * models.unit_s:
         track.bank.samples = 0
+    # A sample that follows a silence is always used, so a true jump is doubted only once.
+    if position != NULL and track.bank.samples and silent_s < PUNCTUAL * models.interval_s:
+        if _bank.is_wild(&track.bank, models, position):
+            position = NULL
     if track.bank.samples:
-        _bank.advance(&track.bank, models, position, t - track.measured_s)
+        _bank.advance(&track.bank, models, position, silent_s)
     elif position != NULL:
         _bank.start(&track.bank, models, position)
         track.history.count = track.waiting = 0
@@ -29,6 +35,7 @@ cdef void observe(Track* track, const Models* models, double t, const double* po
         track.measured_s = t
         if _features.remember(&track.history, models, t, position):
             _region.measure_noise(&track.region, &track.history, track.bank.frame)
+    return position != NULL
 
 
 cdef const Promise* settle(Track* track, const Models* models, double t, int dimensions, double* errors) noexcept nogil:

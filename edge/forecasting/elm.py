@@ -13,7 +13,7 @@ from noctule.firmware_bridge.settings import Section
 FEATURES_VERSION = 1
 MAX_HIDDEN = 256
 FAMILIAR_MARGIN = 0.5  # beyond the range of each feature in training; features are of order 1
-PRIOR_VARIANCE = 0.02  # of what online learning may add to an answer
+PRIOR_VARIANCE = 1.0  # of what online learning may add to an answer
 LEARNING_MEMORY = 5000  # lessons
 
 

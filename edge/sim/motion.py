@@ -58,7 +58,8 @@ class _Dice:
     def pulses(self, mean_s: float, share: float) -> Floats:
         """Like `holds`, but zero except for `share` of the time."""
         levels = self.holds(mean_s)
-        return (levels - levels.clip(share - 1, 1 - share)) / share
+        levels -= levels.clip(share - 1, 1 - share)
+        return levels / share
 
     def drift(self, time_s: float, order: int = 2) -> Floats:
         """Smooth noise of unit variance."""
