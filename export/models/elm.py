@@ -1,5 +1,6 @@
 """The extreme learning machine that corrects the forecasts of the filter bank."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,26 +17,48 @@ from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model
 from noctule.export.recipe import Recipe
+from noctule.export.training import VALIDATION_SHARE, Count, Samples, Schedule, train
 from noctule.export.tuning import lessons, ridge
-from noctule.export.tuning.series import Series, simulate
-from noctule.firmware_bridge.settings import Positive, Section
+from noctule.export.tuning.lessons import Lessons
+from noctule.export.tuning.series import Series, read_series, simulate
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.settings import Positive
 
 ACTIVATIONS = {"sigmoid": torch.sigmoid, "tanh": torch.tanh, "relu": torch.relu}
-STEP_CHOICES = (5, 5, 5, 5, 5, 1, 2, 3, 10, 10, 25)  # its length shares no factor with the round of simulated tracks
+# Rates in Hz, and steps. Their number shares no factor with the rounds of simulated motion and noise.
+CASES = (
+    *[(10, 5)] * 6,
+    (10, 1),
+    (10, 10),
+    (10, 20),
+    (3, 5),
+    (20, 5),
+    (20, 10),
+    (50, 5),
+    (50, 25),
+    (100, 5),
+    (5, 3),
+    (30, 5),
+)
+THINNING = 3  # neighbouring forecasts say much the same
 HELD_OUT_TRACKS = 54
 EXAMPLE_ROWS = 50_000
 
 
-class ElmOptions(Section, frozen=True):
+class ElmOptions(Schedule, frozen=True):
     hidden: Annotated[int, msgspec.Meta(ge=1, le=MAX_HIDDEN)] = 48
     activation: ridge.Activation = "relu"
-    ridge: Positive = 300.0
+    ridge: Positive = 1000.0
     isvmd: IsvmdSettings | None = None
-    tracks: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 1800  # simulated, of 300 samples each
+    tracks: Annotated[int, msgspec.Meta(ge=5, le=20_000)] = 4000  # simulated, of 300 samples each
+    refine: bool = True  # whether the hidden weights follow the gradient first, or stay as drawn
+    epochs: Count = 12
+    learning_rate: Positive = 0.004
+    decay_epochs: Count = 2
 
 
 class Elm(nn.Module):
-    """One hidden layer, which keeps the weights it is given, beside a linear path."""
+    """One hidden layer beside a linear path."""
 
     def __init__(self, features: int, hidden: int, activation: ridge.Activation) -> None:
         super().__init__()
@@ -59,39 +82,77 @@ class ElmRecipe(Recipe[ElmOptions]):
         return Elm(feature_count(self.options.isvmd), self.options.hidden, self.options.activation)
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
+        training, validation = self._lessons
+        inputs, figures = training.inputs(self.options.isvmd), {}
+        if self.options.refine:
+            held_out = _samples(validation.inputs(self.options.isvmd), validation)
+            figures = train(
+                network, _loss, _samples(inputs, training), held_out, self.options, self.job.seed, checkpoint
+            )
+        # What the output weights hold already is the ridge's centre, so a short recording changes them little.
         state = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        rows = ridge.regressors(self._inputs, state["hidden.weight"], state["hidden.bias"], self.options.activation)
-        state["output.weight"][:] = ridge.solve(rows, self._lessons.wanted, self.options.ridge)
-        return {"forecasts": len(rows)}
+        rows = ridge.regressors(inputs, state["hidden.weight"], state["hidden.bias"], self.options.activation)
+        missing = training.wanted - rows @ state["output.weight"].T
+        state["output.weight"] += ridge.solve(rows, missing, self.options.ridge, np.zeros_like(missing))
+        return {"forecasts": len(training), **figures}
 
     def examples(self) -> Arrays:
-        return {"features": self._inputs[:: 1 + len(self._inputs) // EXAMPLE_ROWS]}
+        seen = lessons.join(self._lessons)
+        return {"features": seen[:: 1 + len(seen) // EXAMPLE_ROWS].inputs(self.options.isvmd)}
 
     def score(self, model: Model) -> float:
         errors_m = [
-            lessons.mean_error_m(make_engine(self.settings.forecast, make_corrector(model, learn=True)), series)
-            for series in self._held_out
+            lessons.errors_m(make_engine(self.settings.forecast, make_corrector(model, learn=True)), series)[
+                series.times_s >= from_s
+            ]
+            for series, from_s in self._tests
         ]
-        return float(np.mean(errors_m))
+        return float(np.nanmean(np.concatenate(errors_m)))
 
     def properties(self) -> dict[str, Any]:
         return msgspec.structs.asdict(ElmProperties(isvmd=self.options.isvmd))
 
     @cached_property
-    def _lessons(self) -> lessons.Lessons:
-        parts = [
-            lessons.gather(
-                simulate(index, self.job.seed), ForecastSettings(steps=STEP_CHOICES[index % len(STEP_CHOICES)])
-            )[::2]
-            for index in range(self.options.tracks)
-        ]
-        return lessons.join(parts)
+    def recorded(self) -> list[list[Series]]:
+        """The tracks of each recording."""
+        if self.job.truth:
+            raise NoctuleError("the ELM learns from a recording's own later positions; leave out --truth")
+        return [read_series(path, self.settings) for path in self.job.recordings]
 
     @cached_property
-    def _inputs(self) -> ridge.Matrix:
-        return self._lessons.inputs(self.options.isvmd)
+    def _splits(self) -> list[tuple[Lessons, Lessons, Lessons]]:
+        gathered = ([lessons.gather(series, self.settings.forecast) for series in each] for each in self.recorded)
+        return [lessons.split_in_time(lessons.join(parts)) for parts in gathered]
 
     @cached_property
-    def _held_out(self) -> list[Series]:
+    def _lessons(self) -> tuple[Lessons, Lessons]:
+        """For training and for validation."""
+        if self._splits:
+            training, validation, _ = zip(*self._splits, strict=True)
+            return lessons.join(training), lessons.join(validation)
+        parts = []
+        for index in range(self.options.tracks):
+            rate_hz, steps = CASES[index % len(CASES)]
+            gathered = lessons.gather(simulate(index, self.job.seed, rate_hz=rate_hz), ForecastSettings(steps=steps))
+            parts.append(gathered[np.arange(0, len(gathered), THINNING)])
+        kept = math.ceil(VALIDATION_SHARE * len(parts))
+        return lessons.join(parts[kept:]), lessons.join(parts[:kept])
+
+    @cached_property
+    def _tests(self) -> list[tuple[Series, float]]:
+        """Series, and the times from which training never saw them."""
+        if self._splits:
+            starts_s = (test.times_s.min() for *_, test in self._splits)
+            return [(series, from_s) for each, from_s in zip(self.recorded, starts_s, strict=True) for series in each]
         first = self.options.tracks
-        return [simulate(index, self.job.seed) for index in range(first, first + min(HELD_OUT_TRACKS, first))]
+        return [(simulate(index, self.job.seed), 0) for index in range(first, first + min(HELD_OUT_TRACKS, first))]
+
+
+def _samples(inputs: ridge.Matrix, taught: Lessons) -> Samples:
+    size_m = np.linalg.norm(taught.scales_m, axis=1, keepdims=True)
+    return inputs, (taught.errors_m / size_m).astype(np.float32), (taught.scales_m / size_m).astype(np.float32)
+
+
+def _loss(network: nn.Module, features: torch.Tensor, errors: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    distances: torch.Tensor = torch.linalg.vector_norm(errors - scales * network(features)["forecast"], dim=1)
+    return distances.mean()

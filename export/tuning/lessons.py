@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from noctule.edge.forecasting.forecaster import make_engine
 from noctule.edge.forecasting.modes import mode_features
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.export.tuning.series import Series
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
 LONGEST_GAP = 2.5  # intervals across which a position is interpolated
-LEAST_SCALE_M = 1e-6
+SPLIT = (0.6, 0.8)  # where validation and the test begin
+FEWEST_ROWS = 10  # in each part
+EXACT_M = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +44,7 @@ class Lessons:
 
     @property
     def wanted(self) -> Floats:
-        return self.errors_m / (self.scales_m + LEAST_SCALE_M)
+        return self.errors_m / self.scales_m
 
     def inputs(self, isvmd: IsvmdSettings | None) -> NDArray[np.float32]:
         if isvmd is None:
@@ -55,10 +59,25 @@ def join(parts: Sequence[Lessons]) -> Lessons:
     return Lessons(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Lessons)))
 
 
+def split_in_time(lessons: Lessons) -> tuple[Lessons, Lessons, Lessons]:
+    """Training, validation and test. A forecast that falls due in the next part belongs to none."""
+    bounds_s = [-np.inf, *np.quantile(lessons.times_s if len(lessons) else 0, SPLIT), np.inf]
+    training, validation, test = (
+        lessons[(begin_s <= lessons.times_s) & (lessons.due_s < end_s)] for begin_s, end_s in pairwise(bounds_s)
+    )
+    if min(len(training), len(validation), len(test)) < FEWEST_ROWS:
+        raise NoctuleError(
+            f"only {len(lessons)} forecasts can be checked against a later position; record a few hundred positions"
+        )
+    if validation.mean_error_m(0.0) < EXACT_M:
+        raise NoctuleError("the filters already forecast this recording exactly, so there is nothing to learn")
+    return training, validation, test
+
+
 def gather(series: Series, settings: ForecastSettings) -> Lessons:
     features = np.zeros((len(series), _features.COUNT), np.float32)
     windows = np.zeros((len(series), 3, _features.WINDOW_LENGTH), np.float32)
-    bases = np.zeros((len(series), 4, 3))
+    bases = np.full((len(series), 4, 3), np.nan)
     due_s = np.full(len(series), np.nan)
     asked, silence = np.zeros((1, _features.COUNT), np.float32), np.zeros((1, 3), np.float32)
     row = 0
@@ -73,18 +92,19 @@ def gather(series: Series, settings: ForecastSettings) -> Lessons:
         engine.step(t, ids, series.measured_m[row : row + 1])
 
     scales_m = np.linalg.norm(bases[:, 1:], axis=2)
-    errors_m = np.einsum("nai,ni->na", bases[:, 1:], truth_at(series, due_s) - bases[:, 0]) / (scales_m + 1e-300)
-    return Lessons(series.times_s, due_s, features, windows, errors_m, scales_m)[np.isfinite(errors_m).all(axis=1)]
+    misses_m = np.einsum("nai,ni->na", bases[:, 1:], truth_at(series, due_s) - bases[:, 0]) / scales_m
+    return Lessons(series.times_s, due_s, features, windows, misses_m, scales_m)[np.isfinite(misses_m).all(axis=1)]
 
 
-def mean_error_m(engine: Engine, series: Series) -> float:
-    """The error of the last step as the node would make it, online learning and all."""
+def errors_m(engine: Engine, series: Series) -> Floats:
+    """The last step's error at each sample as the node would make it, online learning and all. NaN if unknown."""
     ids = np.ones(1, np.int64)
     due_s, forecasts = np.empty(len(series)), np.empty((len(series), 3))
     for row, t in enumerate(series.times_s):
         path = engine.step(t, ids, series.measured_m[row : row + 1])[0][0]
         due_s[row], forecasts[row] = t + len(path) * engine.step_s, path[-1]
-    return float(np.nanmean(np.linalg.norm(truth_at(series, due_s) - forecasts, axis=1)))
+    distances_m: Floats = np.linalg.norm(truth_at(series, due_s) - forecasts, axis=1)
+    return distances_m
 
 
 def truth_at(series: Series, times_s: Floats) -> Floats:

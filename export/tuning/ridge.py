@@ -14,7 +14,7 @@ ACTIVATIONS: dict[Activation, Callable[[Matrix], Matrix]] = {
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
 }
-TYPICAL_SQUARE = 3.0  # of a target; a larger one counts for less than its square, as forecasts are judged by distance
+TYPICAL_SQUARE = 3.0  # of an error; a larger one counts for less than its square, as forecasts are judged by distance
 
 
 def regressors(inputs: Matrix, weights: Matrix, biases: Matrix, activation: Activation) -> Matrix:
@@ -22,10 +22,11 @@ def regressors(inputs: Matrix, weights: Matrix, biases: Matrix, activation: Acti
     return np.hstack((ACTIVATIONS[activation](inputs @ weights.T + biases), inputs))
 
 
-def solve(regressors: Matrix, wanted: Matrix, ridge: float) -> Matrix:
-    """Output weights (outputs, regressors)."""
-    root = (1 + np.square(wanted).sum(axis=1, keepdims=True) / TYPICAL_SQUARE) ** -0.25
+def solve(regressors: Matrix, wanted: Matrix, ridge: float, earlier_answers: Matrix, trust: float = 1.0) -> Matrix:
+    """Output weights (outputs, regressors), for answers that go the share `trust` from the earlier to the wanted."""
+    surprise = wanted - earlier_answers
+    root = (1 + np.square(surprise).sum(axis=1, keepdims=True) / TYPICAL_SQUARE) ** -0.25
     scaled = regressors * root
     gram = scaled.T @ scaled
     gram.flat[:: len(gram) + 1] += ridge
-    return np.linalg.solve(gram, scaled.T @ (wanted * root)).T
+    return np.linalg.solve(gram, scaled.T @ ((earlier_answers + trust * surprise) * root)).T

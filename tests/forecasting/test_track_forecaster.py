@@ -1,0 +1,112 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from noctule.edge.forecasting.forecaster import ROWS_PER_RUN, TrackForecaster
+from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.tracks import TrackTable
+
+TIMES = np.arange(200) / 10
+
+
+def table(ids, positions, velocities, measured=None):
+    count = len(ids)
+    states = np.hstack([np.reshape(positions, (count, 3)), np.reshape(velocities, (count, 3))]).astype(float)
+    measured = states[:, :3] if measured is None else np.reshape(measured, (count, 3)).astype(float)
+    return TrackTable(
+        np.array(ids, np.int64), states, np.tile(1e-3 * np.eye(6), (count, 1, 1)), measured, np.zeros(count)
+    )
+
+
+def circle(t, radius=5.0):
+    """Position and velocity."""
+    return radius * np.array([np.cos(t), np.sin(t), 0]), radius * np.array([-np.sin(t), np.cos(t), 0])
+
+
+def test_an_empty_table_gives_empty_forecasts():
+    forecasts = TrackForecaster().step(0.0, table([], [], []))
+    assert (forecasts.step_s.shape, forecasts.positions.shape) == ((0,), (0, 5, 3))
+
+
+def test_a_new_track_goes_on_at_the_trackers_velocity():
+    forecasts = TrackForecaster(ForecastSettings(step_s=1)).step(3.0, table([4], [1, 2, 3], [1, 0, 0]))
+    np.testing.assert_allclose(forecasts.positions[0], [[2 + k, 2, 3] for k in range(5)])
+    np.testing.assert_allclose(forecasts.covariances[0, 1], (1 + 2**2) * 1e-3 * np.eye(3))
+
+
+def test_the_filters_take_over_where_the_trackers_straight_line_fails():
+    forecaster = TrackForecaster()
+    for t in TIMES:
+        forecasts = forecaster.step(t, table([1], *circle(t)))
+    assert np.linalg.norm(forecasts.positions[0, -1] - circle(t + 0.5)[0]) < 0.05  # the straight line is 0.62 m off
+
+
+def test_the_tracker_leads_where_it_knows_the_velocity_better():
+    forecaster, rng, errors = TrackForecaster(), np.random.default_rng(0), []
+    for t in TIMES:
+        measured = [t, 0, 0] + 0.5 * rng.standard_normal(3)
+        errors.append(forecaster.step(t, table([1], [t, 0, 0], [1, 0, 0], measured)).positions[0, -1] - [t + 0.5, 0, 0])
+    assert np.linalg.norm(errors, axis=1).mean() < 0.05
+
+
+def test_a_forecast_starts_from_the_track_and_is_never_surer_than_it():
+    forecaster, bias = TrackForecaster(ForecastSettings(steps=50, step_s=0.01)), np.array([0.3, 0, 0])
+    for t in TIMES:
+        position, velocity = circle(t)
+        tracks = table([1], position, velocity, position + bias)
+        tracks.covariances[0, 0, 0] = 25.0
+        forecasts = forecaster.step(t, tracks)
+    np.testing.assert_allclose(forecasts.positions[0, 0], circle(t + 0.01)[0], atol=0.005)
+    assert (forecasts.covariances[0, :, 0, 0] >= 25).all()
+
+
+@pytest.mark.parametrize("measured_until", [-1, 10])
+def test_a_track_without_measurements_follows_the_tracker(measured_until):
+    forecaster = TrackForecaster()
+    for t in TIMES:
+        position, velocity = circle(t)
+        forecasts = forecaster.step(t, table([1], position, velocity, None if t < measured_until else [np.nan] * 3))
+        assert (np.linalg.eigvalsh(forecasts.covariances) > 0).all()
+    np.testing.assert_allclose(forecasts.positions[0, -1], position + 0.5 * velocity)
+
+
+def test_tracks_keep_their_own_history_in_any_order_and_number():
+    settings, rng = ForecastSettings(elm=False), np.random.default_rng(0)
+    crowd, alone = TrackForecaster(settings), TrackForecaster(settings)
+    for t in TIMES[:40]:
+        ids = rng.permutation(80) + 1
+        forecasts = crowd.step(t, table(ids, *zip(*(circle(t + each, each) for each in ids), strict=True)))
+        expected = alone.step(t, table([77], *circle(t + 77, 77)))
+        np.testing.assert_array_equal(forecasts.positions[ids == 77], expected.positions)
+
+
+def test_the_elm_serves_more_tracks_than_fit_one_run():
+    corrected, plain = TrackForecaster(ForecastSettings(learn=False)), TrackForecaster(ForecastSettings(elm=False))
+    rng = np.random.default_rng(0)
+    for t in TIMES[:20]:
+        measured = circle(t)[0] + 0.01 * rng.standard_normal(3)
+        tracks = table(
+            range(1, 2 * ROWS_PER_RUN + 3), *([[each] * (2 * ROWS_PER_RUN + 2) for each in (measured, [0, 0, 0])])
+        )
+        change = corrected.step(t, tracks).positions - plain.step(t, tracks).positions
+    assert np.abs(change[0]).max() > 1e-4
+    np.testing.assert_allclose(change, np.broadcast_to(change[0], change.shape), rtol=0.2, atol=1e-6)
+
+
+def test_the_state_of_a_lost_track_is_freed():
+    forecaster = TrackForecaster()
+    tracemalloc.start()
+    for frame in range(500):
+        forecaster.step(frame / 10, table([frame // 2 + 1], [0, 0, 0], [0, 0, 0]))
+    kept_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept_bytes < 200_000  # 250 tracks would hold over 10 MB
+
+
+def test_a_clock_that_jumps_back_restarts_the_tracks():
+    forecaster = TrackForecaster()
+    for t in [*TIMES[:50], 1.0]:
+        position, velocity = circle(t)
+        forecasts = forecaster.step(t, table([1], position, velocity))
+    np.testing.assert_allclose(forecasts.positions[0, -1], position + 0.5 * velocity)
