@@ -20,6 +20,7 @@ EXTRAS = {
     "torch": "export",
     "paho": "mqtt",
     "dpkt": "raw",
+    "packaging": "flash",
     "tqdm": "export",
     "threadpoolctl": "export",
     "onnx": "export",
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="noctule: %(message)s")
     logging.getLogger("noctule").setLevel(logging.INFO)
     try:
-        args = _parser(arguments[0] if arguments else "").parse_args(arguments)
+        args = make_parser(arguments[0] if arguments else "").parse_args(arguments)
         status: int | None = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -64,7 +65,8 @@ def add_commands(parser: argparse.ArgumentParser, modules: dict[str, str]) -> No
         module.configure(subparser)
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def make_parser(chosen: str) -> argparse.ArgumentParser:
+    """With only the chosen command, or with all if there is no such."""
     parser = argparse.ArgumentParser(prog="noctule", description="Track and forecast moving things.")
     modules = COMMANDS
     if chosen not in modules:

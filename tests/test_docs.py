@@ -1,0 +1,62 @@
+"""The manual's examples. `python` and `sh` blocks are run; `toml` blocks and all other commands are parsed."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from noctule.edge import load_settings, testing
+from noctule.edge.cli import make_parser
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"))
+    return [code for language, code in found if not languages or language in languages]
+
+
+def pages_with(*languages):
+    return pytest.mark.parametrize("page", [each for each in PAGES if blocks(each, *languages)], ids=lambda p: p.stem)
+
+
+@pages_with("python", "sh")
+def test_examples_run(page, tmp_path):
+    shutil.copytree(Path(testing.__file__).with_name("examples"), tmp_path, dirs_exist_ok=True)
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    script = tmp_path / "test_example.py"
+    script.write_text("\n".join(blocks(page, "python")))
+    python = ["-m", "pytest"] if "def test_" in script.read_text() else []
+    for command in ([sys.executable, *python, script], ["sh", "-ec", "\n".join(blocks(page, "sh"))]):
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pages_with("toml")
+def test_settings_examples_load(page, tmp_path):
+    for code in blocks(page, "toml"):
+        (tmp_path / "example.toml").write_text(code)
+        assert load_settings([tmp_path / "example.toml"]) != load_settings()
+
+
+@pages_with("sh", "console")
+def test_commands_have_the_flags_that_are_shown(page):
+    for line in re.findall(r"(?m)^(?:\w*\$ +)?noctule (.*?)(?: [>|].*)?$", "".join(blocks(page)).replace("\\\n", "")):
+        arguments = shlex.split(line, comments=True)
+        assert make_parser(arguments[0]).parse_args(arguments).run
+
+
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/results/*.md"))], ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for name, heading in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if heading:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
