@@ -20,6 +20,7 @@ INTERVAL_S = (0.9, 1.1)  # between fixes, as in training
 LEAST_JITTER_M = 0.25  # smoother fixes leave nothing to remove
 STEADYING_MPS = 3.0  # below this speed the direction of travel changes slowly
 RANGE_MARGIN = 0.05  # as a share of each feature's range in training
+RECOVERY_FIXES = 20  # for which an input outside it taints the network's state
 JUDGED_FIXES = 40
 WORSE_RATIO = 1.05  # of squared errors in predicting the next fix, beyond which the network yields
 
@@ -78,6 +79,7 @@ class Refiner:
         self._model: Model | None = None  # most receivers never need it
         self._ranges: list[tuple[float, float]] = []
         self._resting = True
+        self._tainted_fixes = 0
         self._network_m2 = self._filter_m2 = 0.0
 
     def step(self, first: FixFilter, second: FixFilter | None, fused: Estimate) -> None:
@@ -96,7 +98,8 @@ class Refiner:
         self._filter_m2 = kept * self._filter_m2 + abs(miss) ** 2
         self._network_m2 = kept * self._network_m2 + abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2
         familiar = all(low <= value <= high for value, (low, high) in zip(row, self._ranges, strict=True))
-        if familiar and self._network_m2 <= WORSE_RATIO * self._filter_m2:
+        self._tainted_fixes = max(self._tainted_fixes - 1, 0) if familiar else RECOVERY_FIXES
+        if not self._tainted_fixes and self._network_m2 <= WORSE_RATIO * self._filter_m2:
             self.correction, self.yielded = complex(ahead, left) * to_world, False
 
     def prepare(self) -> "Model":

@@ -226,8 +226,9 @@ class SlstmRecipe(Recipe[SlstmOptions]):
 
     @cached_property
     def _training(self) -> Sequences:
+        own = self.part(0)
         varied = varied_tracks(self.options.varied_tracks, self.options.fixes, seed=self.job.seed + 1)
-        truth_m, fixes_m = (np.concatenate(pair) for pair in zip(self.part(0), varied, strict=True))
+        truth_m, fixes_m = (np.concatenate(pair) for pair in zip(own, varied, strict=True))
         return describe(truth_m, fixes_m)
 
     @cached_property

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from support.fixes import follow, make_source, rms
+
+from noctule.edge.gnss.refiner import ROLE
+from noctule.edge.inference import model as models
+from noctule.edge.sim.gnss import pink_tracks
+from noctule.firmware_bridge.errors import NoctuleError
+
+TIMES_S = np.arange(100.0)
+TRUTH_M, FIXES_M = pink_tracks(20, seed=91)
+
+
+def positions_m(fixes_m, times_s=TIMES_S, **gnss):
+    source = make_source(**gnss)
+    return follow(times_s, fixes_m, source)[0][:, :2], source
+
+
+def test_the_shipped_network_improves_on_the_filter():
+    refined, plain = ([positions_m(both[0], network=on)[0] for both in FIXES_M] for on in (True, False))
+    assert rms(refined - TRUTH_M) < 0.97 * rms(plain - TRUTH_M)
+
+
+def test_its_correction_turns_with_the_track_and_ignores_where_it_is():
+    turn = np.array([[0.0, 1.0], [-1.0, 0.0]])
+    here, there = positions_m(FIXES_M[0, 0])[0], positions_m(FIXES_M[0, 0] @ turn + 900)[0]
+    assert rms((here @ turn + 900 - there)[20:]) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("fixes_m", "times_s"),
+    [(TRUTH_M[0], TIMES_S), (FIXES_M[0, 0], TIMES_S / 10), (TRUTH_M[0] + 20 * (FIXES_M[0, 0] - TRUTH_M[0]), TIMES_S)],
+    ids=["smooth", "another rate", "far noisier"],
+)
+def test_it_yields_to_the_filter_on_unfamiliar_fixes(fixes_m, times_s):
+    refined, source = positions_m(fixes_m, times_s, network=True)
+    assert source.network_yielded
+    assert np.array_equal(refined[20:], positions_m(fixes_m, times_s, network=False)[0][20:])
+
+
+def test_it_yields_when_it_predicts_worse_than_the_filter(monkeypatch):
+    model = models.load_model("slstm", ROLE)
+    sound_run = model.run
+
+    def biased_run(rows):
+        sound_run(rows)
+        model.outputs["offsets"] += 1
+
+    assert not positions_m(FIXES_M[0, 0], network=True)[1].network_yielded
+    monkeypatch.setattr(model, "run", biased_run)
+    monkeypatch.setattr(models, "load_model", lambda *_, **__: model)
+    refined, source = positions_m(FIXES_M[0, 0], network=True)
+    assert source.network_yielded
+    assert np.array_equal(refined[30:], positions_m(FIXES_M[0, 0], network=False)[0][30:])
+
+
+def test_a_bundle_for_another_job_is_refused_at_once():
+    with pytest.raises(NoctuleError, match=ROLE):
+        make_source(network=True, model=models.open_bundle("elm").folder)

@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from noctule.edge.gnss.refiner import Refiner
+from noctule.edge.gnss.settings import GnssSettings
+from noctule.edge.gnss.tracker import FixTracker
+from noctule.export.exporting import original_model
+from noctule.export.models import make_recipe
+from noctule.export.models.slstm import Variational
+from noctule.export.recipe import Job
+from noctule.firmware_bridge.errors import NoctuleError
+
+TINY = {"tracks": 60, "varied_tracks": 9, "fixes": 30, "hidden": 8, "epochs": 5, "batch_size": 16}
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+def test_training_helps_and_the_node_runs_what_was_trained(stacked, monkeypatch):
+    torch.manual_seed(0)
+    recipe = make_recipe(Job(model="slstm", options={**TINY, "stacked": stacked}))
+    network = recipe.network()
+    before_m = recipe.score(original_model(recipe, network))
+    recipe.fit(network, None)
+    model = original_model(recipe, network)
+    after_m = recipe.score(model)
+    assert after_m < before_m
+
+    monkeypatch.setattr("noctule.edge.gnss.refiner.WORSE_RATIO", math.inf)
+    monkeypatch.setattr("noctule.edge.gnss.refiner.RANGE_MARGIN", 1e9)
+    errors_m = []
+    for truth_m, fixes_m in zip(*recipe.part(2), strict=True):
+        tracker = FixTracker(GnssSettings())
+        tracker.refiner = Refiner(lambda: model)
+        for t, fix_m in enumerate(fixes_m[0]):
+            tracker.add(t, (*fix_m, math.nan))
+            errors_m.append(abs(tracker.level_at(t).position - complex(*truth_m[t])))
+    assert math.sqrt(np.mean(np.square(errors_m)) / 2) == pytest.approx(after_m, rel=1e-5)
+
+
+def test_weights_are_drawn_in_training_only_and_the_divergence_is_exact():
+    layer = Variational(3, 2, uncertain=True)
+    assert not torch.equal(layer.draw().weights, layer.draw().weights)
+    assert torch.equal(layer.eval().draw().weights, layer.mean[:-1])
+    posterior = torch.distributions.Normal(layer.mean, layer.log_sigma.exp())
+    expected = torch.distributions.kl_divergence(posterior, torch.distributions.Normal(0.0, 0.5)).sum()
+    assert torch.isclose(layer.divergence(0.5), expected)
+
+
+def test_recordings_are_refused(tmp_path):
+    with pytest.raises(NoctuleError, match="calibrate noise"):
+        make_recipe(Job(model="slstm", recordings=(tmp_path / "drive.nmea",))).examples()
