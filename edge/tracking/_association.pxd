@@ -1,7 +1,7 @@
 from noctule.edge.dsp._cluster cimport Site
 from noctule.edge.tracking._assignment cimport Market
 from noctule.edge.tracking._group cimport Group
-from noctule.edge.tracking._life cimport MAX_TARGETS, Roster
+from noctule.edge.tracking._roster cimport MAX_TARGETS, Roster
 from noctule.edge.tracking._sensor cimport MAX_POINTS, Sensor
 
 

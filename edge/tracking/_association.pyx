@@ -41,23 +41,25 @@ cdef inline bint _is_followed(const Roster* roster, const Target* target) noexce
     return target.id != 0 and roster.t - target.seen_s < max(LOST_FRAMES * roster.interval_s, LOST_S)
 
 
-cdef inline bint _would_steal(const Roster* roster, const Target* target, const Group* group) noexcept nogil:
-    """Whether a lost track would come back to life on the fringe of one that passes by."""
+cdef inline bint _is_on_a_fringe(const Roster* roster, const Group* group) noexcept nogil:
+    """A lost track must not come back to life on the outer points of one that passes by."""
     cdef const Target* other
     cdef int i
-    if target.id == 0 or _is_followed(roster, target):
-        return False
     for i in range(roster.count):
         other = roster.targets[i]
-        if other.expected.sharp and _is_followed(roster, other) and _target.distance2(other, group.centre) < FRINGE_DISTANCE2:
-            return True
+        if other.expected.sharp and _is_followed(roster, other):
+            if _target.distance2(other, group.centre) < FRINGE_DISTANCE2:
+                return True
     return False
 
 
-cdef inline double _needed_evidence(const Target* target) noexcept nogil:
+cdef inline bint _is_acceptable(const Roster* roster, const Target* target, const Group* group,
+                                double evidence) noexcept nogil:
     if target.id == 0:
-        return CANDIDATE_EVIDENCE
-    return FOLLOWED_EVIDENCE if target.seen else MISSED_EVIDENCE if target.expected.sharp else LOST_EVIDENCE
+        return evidence > CANDIDATE_EVIDENCE
+    if evidence <= (FOLLOWED_EVIDENCE if target.seen else MISSED_EVIDENCE if target.expected.sharp else LOST_EVIDENCE):
+        return False
+    return _is_followed(roster, target) or not _is_on_a_fringe(roster, group)
 
 
 cdef void _share_points(Association* association, Roster* roster, Sensor* sensor, bint followed) noexcept nogil:
@@ -85,7 +87,7 @@ cdef void _share_points(Association* association, Roster* roster, Sensor* sensor
         if target.group.count >= MIN_COUNT:
             close_group(&target.group)
             association.evidence[index] = _target.evidence(target, sensor, &target.group)
-            if association.evidence[index] > _needed_evidence(target) and not _would_steal(roster, target, &target.group):
+            if _is_acceptable(roster, target, &target.group, association.evidence[index]):
                 association.matches[index] = &target.group
     for i in range(sensor.count):
         if sensor.points[i].owner >= 0 and association.matches[sensor.points[i].owner] == NULL:
@@ -119,9 +121,12 @@ cdef void _cluster_rest(Association* association, const Sensor* sensor) noexcept
     for i in range(sensor.count):
         point = &sensor.points[i]
         if point.owner < 0 and not _is_scenery(point):
-            sites[count] = Site(point.position[0], point.position[1], point.position[2], point.doppler, _reach_m(point), i, count)
+            sites[count] = Site(point.position[0], point.position[1], point.position[2], point.doppler,
+                                _reach_m(point), i, count)
             count += 1
-    association.cluster_count = count if sensor.gives_echoes else label_sites(sites, count, max(DOPPLER_REACH_MPS, leak_span_mps(sensor)))
+    association.cluster_count = count
+    if not sensor.gives_echoes:
+        association.cluster_count = label_sites(sites, count, max(DOPPLER_REACH_MPS, leak_span_mps(sensor)))
     for i in range(count):
         point = &sensor.points[sites[i].index]
         if sites[i].label == opened:  # labels first appear in rising order
@@ -150,7 +155,7 @@ cdef inline double _reach_m(const Point* point) noexcept nogil:
 cdef void _assign_clusters(Association* association, const Roster* roster, Sensor* sensor) noexcept nogil:
     cdef const Target* target
     cdef const Group* cluster
-    cdef double evidence, needed
+    cdef double evidence, bonus
     cdef int i, j
     _assignment.clear(&association.market, roster.count, association.cluster_count)
     for i in range(roster.count):
@@ -159,14 +164,14 @@ cdef void _assign_clusters(Association* association, const Roster* roster, Senso
         target = roster.targets[i]
         if target.id and not (_is_followed(roster, target) or target.expected.sharp):
             continue
-        needed = _needed_evidence(target)
+        bonus = (TRACK_BONUS if target.id else 0) - FOLLOWED_EVIDENCE  # keeps every gain positive
         for j in range(association.cluster_count):
             cluster = &association.clusters[j]
             if ((fabs(cluster.centre[0] - target.expected.centre[0]) < target.expected.reach_m[0])
                     & (fabs(cluster.centre[1] - target.expected.centre[1]) < target.expected.reach_m[1])):
                 evidence = _target.evidence(target, sensor, cluster)
-                if evidence > needed and not _would_steal(roster, target, cluster):
-                    _assignment.offer(&association.market, i, j, evidence - FOLLOWED_EVIDENCE + (TRACK_BONUS if target.id else 0))
+                if _is_acceptable(roster, target, cluster, evidence):
+                    _assignment.offer(&association.market, i, j, evidence + bonus)
         _assignment.assign(&association.market, i)
     for i in range(roster.count):
         j = association.market.rows[i].column

@@ -47,7 +47,7 @@ cdef void rate(const Clutter* clutter, Sensor* sensor, double interval_s) noexce
         density += mapped * (1 / CELL_M**2)
         point.crowding = density
         if not isnan(point.doppler):
-            density *= 0.5 / point.still_mps if point.still else 0.5 * speed_mps / (speed_mps + fabs(point.doppler)) ** 2
+            density *= 0.5 / point.still_mps if point.still else _speed_density(point.doppler, speed_mps)
         point.clutter, point.mapped = density, mapped > MAPPED_SHARE
 
 
@@ -79,6 +79,11 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
 cdef bint fills_view(const Clutter* clutter) noexcept nogil:
     """Whether there is enough scattered clutter to show where the field of view ends."""
     return clutter.backgrounds[0].count + clutter.backgrounds[1].count > POINTS_TO_FILL_VIEW * clutter.weight
+
+
+cdef inline double _speed_density(double doppler, double typical_mps) noexcept nogil:
+    """Heavy-tailed, to suit both slow multipath and noise, whose Doppler is uniform."""
+    return 0.5 * typical_mps / (typical_mps + fabs(doppler)) ** 2
 
 
 cdef inline double _mean(const Background* background, double total) noexcept nogil:

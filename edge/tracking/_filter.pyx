@@ -11,11 +11,12 @@ from libc.string cimport memcpy, memset
 from noctule.edge.tracking cimport _ekf, _imm
 from noctule.edge.tracking._adaptation cimport Levels, adapt, guess_noise
 from noctule.edge.tracking._imm cimport Bank, Mixture, Step
-from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand, of_plot, of_position
+from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand
 from noctule.edge.tracking._motion cimport Estimate
-from noctule.edge.tracking._space cimport add_outer, dot, subtract
+from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
+from noctule.edge.tracking._space cimport dot, subtract
 from noctule.edge.tracking._table cimport TableWriter
-from noctule.edge.tracking._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive
+from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive
 
 cdef double MAX_VALUE = 1e12
 cdef double FIRST_NOISE_M = 1, FIRST_SPEED_MPS = 10  # stand in until a second sample shows the scale
@@ -23,17 +24,6 @@ cdef double SPEED_PER_STEP = 3
 cdef double GATE2 = 40
 cdef double JUMP_STEPS = 3  # no manoeuvre takes a target so many steps from its prediction
 cdef double MAX_GAP_INTERVALS = 50, MIN_COAST_INTERVALS = 3.5, INTERVAL_GAIN = 0.2, MIN_INTERVAL_S = 1e-6
-cdef double NEAR_RANGE = 0.1  # a prediction this share of the range from a plot is a poor place to linearise
-
-
-cdef struct Sample:
-    double t
-    int axes
-    double position[3]
-    bint is_plot
-    double plot[3]  # range, azimuth, Doppler
-    bint has_covariance
-    double covariance[9]
 
 
 cdef struct Scan:
@@ -56,8 +46,7 @@ cdef class FilterKernel:
     cdef TableWriter writer
     cdef double t, used_s, interval_s
     cdef double speed_mps, coast_s
-    cdef double noise  # a variance, like the next three; NaN if unknown
-    cdef double plot_noise[3]
+    cdef SetNoise noise
     cdef bint adapts, doubted
     cdef int lag
     cdef long long samples, outliers, restarts
@@ -65,9 +54,8 @@ cdef class FilterKernel:
     def __init__(self, settings):
         _imm.make_bank(&self.banks[0], settings.models, 2, settings.dwell_s)
         _imm.make_bank(&self.banks[1], settings.models, 3, settings.dwell_s)
-        self.noise = (settings.noise_m or NAN) ** 2
-        self.plot_noise = [(sigma or NAN) ** 2 for sigma in
-                           (settings.range_noise_m, settings.azimuth_noise_rad, settings.doppler_noise_mps)]
+        self.noise = SetNoise((settings.noise_m or NAN) ** 2, (settings.range_noise_m or NAN) ** 2,
+                              (settings.azimuth_noise_rad or NAN) ** 2, settings.doppler_noise_mps**2)
         self.speed_mps, self.coast_s, self.adapts = settings.speed_mps or NAN, settings.coast_s, settings.adapt
         self.timeline.max_late_s = settings.max_late_s
         self.t, self.samples, self.lag = -INFINITY, 0, settings.lag
@@ -187,8 +175,8 @@ cdef class FilterKernel:
         return 0
 
     cdef inline bint _has_lapsed(self, const Sample* sample) noexcept nogil:
-        cdef double gap_s = sample.t - self.t
-        return sample.axes > self.bank.axes or (self.samples > 1 and gap_s > max(self.coast_s, MAX_GAP_INTERVALS * self.interval_s))
+        cdef double max_gap_s = max(self.coast_s, MAX_GAP_INTERVALS * self.interval_s)
+        return sample.axes > self.bank.axes or (self.samples > 1 and sample.t - self.t > max_gap_s)
 
     cdef void _begin(self, const Sample* sample) noexcept nogil:
         self.restarts += self.samples > 0
@@ -202,7 +190,7 @@ cdef class FilterKernel:
     cdef void _start(self, const Sample* sample, double speed_mps) noexcept nogil:
         cdef double covariance[9]
         cdef int i, axes = self.bank.axes, n = 2 * axes
-        self._position_noise(sample, covariance)
+        position_noise(sample, &self.noise, &self.levels, covariance)
         memset(&self.motion, 0, sizeof(Estimate))
         for i in range(axes):
             self.motion.x[i] = sample.position[i]
@@ -217,7 +205,7 @@ cdef class FilterKernel:
         subtract(second.position, self.motion.x, step)
         cdef double step2 = step[0] ** 2 + step[1] ** 2 + (step[2] ** 2 if second.axes == 3 else 0)
         guess_noise(&self.levels, step2)
-        self._position_noise(second, covariance)
+        position_noise(second, &self.noise, &self.levels, covariance)
         step2 += covariance[0] + covariance[4]
         if self.adapts:
             self.levels.agility = (covariance[0] + covariance[4]) / dt**3
@@ -232,10 +220,11 @@ cdef class FilterKernel:
         if self.samples == 1:
             self._take_scale(sample, dt)
         self.samples += 1
-        self.t, self.interval_s = sample.t, self.interval_s + (INTERVAL_GAIN if self.interval_s else 1) * (dt - self.interval_s)
+        self.t = sample.t
+        self.interval_s += (INTERVAL_GAIN if self.interval_s else 1) * (dt - self.interval_s)
         _imm.predict(self.bank, &self.mixture, dt, self.levels.agility, &self._scan(0).step if self.lag else NULL)
         _imm.combine(self.bank, &self.mixture, &self.motion)
-        self._measure(sample, &measurement)
+        measure(sample, &self.noise, &self.levels, self.bank.axes, self.motion.x, &measurement)
         distance2 = self._innovations(&measurement, innovations)
         outlier = distance2 > GATE2 and self.samples > 2 and self._is_jump(sample, dt)
         if outlier and self.doubted:
@@ -256,9 +245,9 @@ cdef class FilterKernel:
         """Uses a sample that is no newer than the filter."""
         cdef double innovations[MAX_VALUES]
         cdef Measurement measurement
-        cdef double age_s = max(self.t - sample.t, 0.0)
-        self._measure(sample, &measurement)
-        backdate(&measurement, self.bank.axes, age_s, self.levels.agility * _imm.velocity_density(self.bank, &self.mixture))
+        cdef double density = self.levels.agility * _imm.velocity_density(self.bank, &self.mixture)
+        measure(sample, &self.noise, &self.levels, self.bank.axes, self.motion.x, &measurement)
+        backdate(&measurement, self.bank.axes, max(self.t - sample.t, 0.0), density)
         if self._innovations(&measurement, innovations) > GATE2:
             self.outliers += 1
         else:
@@ -283,8 +272,7 @@ cdef class FilterKernel:
         return miss2 > JUMP_STEPS**2 * step2
 
     cdef inline void _adapt(self, const Sample* sample, const double* innovations) noexcept nogil:
-        cdef bint unknown = (isnan(self.plot_noise[0] + self.plot_noise[1]) if sample.is_plot
-                             else isnan(self.noise) and not sample.has_covariance)
+        cdef bint unknown = has_unknown_noise(sample, &self.noise)
         if self.adapts or unknown:
             _imm.inflate(self.bank, &self.mixture, adapt(&self.levels, sample.axes, innovations, self.adapts, unknown))
 
@@ -302,43 +290,6 @@ cdef class FilterKernel:
             innovations[i] /= sqrt(variance)
             total += innovations[i] ** 2
         return total
-
-    cdef inline void _measure(self, const Sample* sample, Measurement* measurement) noexcept nogil:
-        cdef double covariance[9]
-        cdef double about[6]
-        if not sample.is_plot or sample.plot[0] == 0:
-            self._position_noise(sample, covariance)
-            of_position(measurement, sample.axes, sample.position, covariance)
-            return
-        memcpy(about, self.motion.x, sizeof(about))
-        if (about[0] - sample.position[0]) ** 2 + (about[1] - sample.position[1]) ** 2 >= (NEAR_RANGE * sample.plot[0]) ** 2:
-            about[0], about[1] = sample.position[0], sample.position[1]
-        self._plot_noise(sample, covariance)
-        of_plot(measurement, self.bank.axes, sample.plot, covariance, about)
-
-    cdef inline void _plot_noise(self, const Sample* sample, double* variances) noexcept nogil:
-        variances[0] = self.levels.noise * self.levels.shares[0] if isnan(self.plot_noise[0]) else self.plot_noise[0]
-        variances[1] = (self.levels.noise * self.levels.shares[1] / (sample.plot[0] ** 2 + variances[0])
-                        if isnan(self.plot_noise[1]) else self.plot_noise[1])
-        variances[2] = self.plot_noise[2]
-
-    cdef void _position_noise(self, const Sample* sample, double* covariance) noexcept nogil:
-        cdef double variances[3]
-        cdef double ray[3]
-        cdef double across
-        cdef int i
-        if sample.has_covariance:
-            memcpy(covariance, sample.covariance, sizeof(sample.covariance))
-            return
-        memset(covariance, 0, 9 * sizeof(double))
-        if sample.is_plot:
-            self._plot_noise(sample, variances)
-            ray = [sin(sample.plot[1]), cos(sample.plot[1]), 0]
-            covariance[0] = covariance[4] = across = variances[1] * (sample.plot[0] ** 2 + variances[0])
-            add_outer(covariance, ray, variances[0] - across)
-            return
-        for i in range(3):
-            covariance[4 * i] = self.levels.noise * self.levels.shares[i] if isnan(self.noise) else self.noise
 
 
 cdef inline bint _is_sound(const Estimate* motion, int axes) noexcept nogil:

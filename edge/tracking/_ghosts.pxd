@@ -24,7 +24,7 @@ cdef inline bint outshines(const Sensor* sensor, const Target* source, const Tar
     cdef double near[3]
     subtract(other.motion.x, sensor.position, far)
     subtract(source.motion.x, sensor.position, near)
-    return source.seen and dot(near, near) < min(dot(far, far), room_m**2) and 2 * other.shape.count + 1 < source.shape.count
+    return dot(near, near) < min(dot(far, far), room_m**2) and 2 * other.shape.count + 1 < source.shape.count
 
 
 cdef inline bint _is_fainter(const Target* ghost, const Target* source, double range_ratio) noexcept nogil:
@@ -62,4 +62,5 @@ cdef inline bint _is_second_bounce(const Target* ghost, const Target* source, co
 
 cdef inline bint _moves_at(const Target* ghost, const double* velocity) noexcept nogil:
     cdef double tolerance_mps = 0.25, tolerance_share = 0.25
-    return could_move_at(ghost, velocity[0], velocity[1], sqrt(tolerance_mps**2 + tolerance_share**2 * dot(velocity, velocity)))
+    cdef double slack_mps = sqrt(tolerance_mps**2 + tolerance_share**2 * dot(velocity, velocity))
+    return could_move_at(ghost, velocity[0], velocity[1], slack_mps)

@@ -57,7 +57,7 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
 
 
 cdef inline bint is_moving(const Group* group) noexcept nogil:
-    """For a closed group. A strong still echo leaks into the Doppler bins on both sides, so their mean must move too."""
+    """For a closed group. A strong still echo leaks into the Doppler bins on both sides, so the mean counts too."""
     return 2 * group.moving_count >= group.count and not fabs(group.doppler) < group.still_mps
 
 

@@ -90,7 +90,8 @@ cdef void smooth(const Bank* bank, Mixture* mixture, const Step* step) noexcept 
     cdef double weights[MAX_MODELS]
     cdef int i, j
     for j in range(bank.count):
-        _smooth_model(bank.models[j].size, &step.before[j], step.F[j], &step.after[j], &mixture.estimates[j], &earlier[j])
+        _smooth_model(bank.models[j].size, &step.before[j], step.F[j], &step.after[j], &mixture.estimates[j],
+                      &earlier[j])
         later[j] = mixture.probabilities[j]
     for i in range(bank.count):
         for j in range(bank.count):

@@ -5,12 +5,13 @@ import numpy as np
 from noctule.firmware_bridge.errors import NoctuleError
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, NAN, cos, isfinite, isnan, sin, sqrt
+from libc.math cimport INFINITY, NAN, cos, isnan, sin, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 from noctule.edge.tracking cimport _ekf
-from noctule.edge.tracking._space cimport add_block, add_outer, dot, subtract, variance_along
+from noctule.edge.tracking._space cimport add_outer, dot, subtract, variance_along
 
+cdef int YAW = 5 * 9 + 5, VELOCITY = 6 * 9 + 6  # places in a pose's covariance
 cdef double MAX_VALUE = 1e8  # beyond any real range, speed or variance; keeps all products finite
 cdef double MIN_RANGE_M = 1e-6
 cdef double STILL_MPS = 0.1
@@ -69,7 +70,7 @@ cdef int _copy(source, double* target, int size) except -1:
         memcpy(target, view.buf, view.len)
     PyBuffer_Release(&view)
     if not fits:
-        raise NoctuleError("a pose needs a position of 3, a rotation of 3 x 3, a velocity of 3 and a covariance of 9 x 9")
+        raise NoctuleError("a pose's position, rotation, velocity and covariance have 3, 3 x 3, 3 and 9 x 9 values")
     for i in range(size):
         if not fabs(target[i]) < MAX_VALUE:
             memset(target, 0, size * sizeof(double))
@@ -115,8 +116,11 @@ cdef void read_echoes(Sensor* sensor, const double* values, const double* varian
         azimuth = values[3 * i + 1] if sensor.has_azimuth else 0
         local[0], local[1], local[2] = values[3 * i] * sin(azimuth), values[3 * i] * cos(azimuth), 0
         noise.range = _known(variances[3 * i], sensor.noise.range)
-        noise.azimuth = _known(variances[3 * i + 1], sensor.noise.azimuth) if sensor.has_azimuth else sensor.beam_variance
-        _add_point(sensor, local, values[3 * i + 2], snr_db[i], noise, _known(variances[3 * i + 2], sensor.doppler_variance))
+        noise.azimuth = _known(variances[3 * i + 1], sensor.noise.azimuth)
+        if not sensor.has_azimuth:
+            noise.azimuth = sensor.beam_variance
+        _add_point(sensor, local, values[3 * i + 2], snr_db[i], noise,
+                   _known(variances[3 * i + 2], sensor.doppler_variance))
 
 
 cdef inline double _known(double variance, double otherwise) noexcept nogil:
@@ -171,8 +175,8 @@ cdef inline void _set_doppler(const Sensor* sensor, Point* point, double doppler
     if sensor.flying:
         along = dot(point.direction, sensor.velocity)
         across2 = max(dot(sensor.velocity, sensor.velocity) - along * along, 0.0)
-        own_variance = across2 * (max(point.noise.azimuth, point.noise.elevation) + fabs(sensor.covariance[5 * 10]))
-        own_variance += fabs(variance_along(&sensor.covariance[6 * 10], 9, point.direction))
+        own_variance = across2 * (max(point.noise.azimuth, point.noise.elevation) + fabs(sensor.covariance[YAW]))
+        own_variance += fabs(variance_along(&sensor.covariance[VELOCITY], 9, point.direction))
         doppler += along
         point.still_mps = max(STILL_MPS, STILL_SIGMAS * sqrt(own_variance + variance))
     point.doppler, point.doppler_variance = unwrap(sensor, doppler), variance + own_variance
@@ -220,11 +224,12 @@ cdef void add_noise(const Sensor* sensor, const double* position, Noise noise, d
 
 cdef void add_lasting_errors(const Sensor* sensor, const double* position, double* covariance) noexcept nogil:
     """Adds to a track's 6 x 6 covariance what averaging cannot be trusted to remove: unmeasured angles, pose errors."""
+    cdef Noise beam = Noise(0, 0 if sensor.has_azimuth else sensor.beam_variance, sensor.beam_variance)
     cdef double extra[9]
     cdef int i, j
     if not (sensor.has_azimuth and sensor.has_elevation):
         memset(extra, 0, sizeof(extra))
-        add_noise(sensor, position, Noise(0, 0 if sensor.has_azimuth else sensor.beam_variance, sensor.beam_variance), extra)
+        add_noise(sensor, position, beam, extra)
         for i in range(3):
             for j in range(3):
                 covariance[6 * i + j] += extra[3 * i + j]

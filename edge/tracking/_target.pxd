@@ -1,4 +1,4 @@
-from libc.math cimport exp, fabs, isnan, sqrt
+from libc.math cimport exp, isnan
 from libc.stdint cimport int64_t
 
 from noctule.edge.tracking cimport _ekf
@@ -7,6 +7,9 @@ from noctule.edge.tracking._imm cimport Bank, Mixture
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
 from noctule.edge.tracking._space cimport dot, subtract
+
+cdef enum:
+    VELOCITY_BLOCK = 3 * 6 + 3  # where it starts in the covariance of position and velocity
 
 
 cdef struct Shape:
@@ -42,18 +45,20 @@ cdef struct Target:
     Expectation expected
     Shape shape
     int64_t id  # 0 while it is a candidate
-    int hits
+    int64_t hits
     bint seen  # in the present frame
     bint standing  # when it was last seen
     bint held  # in place, as it faded while standing
-    double score, credit_s
+    double score  # a candidate's log-likelihood ratio
+    double credit_s  # a track's earned time to coast
     double born_s, seen_s, plainly_seen_s, moved_s
     int moving_hits
     bint travelled
     double milestone[3]  # where it was born, or was last found to have travelled
     double measured[3]
     double doppler  # as last measured, like the position above
-    double overlap_s, ghostliness
+    double overlap_s  # with an older track
+    double ghostliness  # the recent share of frames in which it moved like another target's ghost
     Group group
     Estimate motion
     Mixture mixture
@@ -82,9 +87,10 @@ cdef inline double intensity(const Target* target, const Sensor* sensor, const P
                                      expected.doppler_precision, expected.doppler_root)
 
 
-cdef inline bint could_move_at(const Target* target, double east_mps, double north_mps, double slack_mps) noexcept nogil:
+cdef inline bint could_move_at(const Target* target, double east_mps, double north_mps,
+                               double slack_mps) noexcept nogil:
     """Whether that velocity lies in the 95% region of the target's own, widened by the slack."""
-    cdef const double* P = &target.motion.P[21]
+    cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double east = target.motion.x[3] - east_mps, north = target.motion.x[4] - north_mps
     cdef double a = P[0] + slack_mps**2, b = P[1], c = P[7] + slack_mps**2
     return c * east * east - 2 * b * east * north + a * north * north < 6 * (a * c - b * b)
@@ -94,7 +100,9 @@ cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil
 cdef double agility(const Target* target) noexcept nogil
 cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
+cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil
 cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil
-cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group, double age_s) noexcept nogil
+cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
+                 double age_s) noexcept nogil
 cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil

@@ -4,7 +4,7 @@ Its spread is a random matrix in the manner of Koch (2008): the recent scatter o
 a person or a vehicle seen through the sensor's noise.
 """
 
-from libc.math cimport INFINITY, M_PI, log
+from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from noctule.edge.tracking cimport _imm, _sensor
@@ -19,10 +19,14 @@ cdef double LIMBS_MPS = 0.3
 cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
 cdef double VEHICLE_AGILITY = 4
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
+cdef double SHARING_POWER = 8  # shared points say little about the shape of either target
 cdef double MAX_GROWTH = 1.5  # of the learned spread over the prior, in variance; more means two targets
 cdef double FIRST_WANDER = 0.2, MIN_WANDER = 0.03, MAX_WANDER = 1, WANDER_GAIN = 0.05
 cdef double COUNT_GAIN = 0.15, MIN_COUNT = 1.2
 cdef double GATE_SIGMAS = 4
+cdef double SHARP_RATIO = 2  # of the centre's variance to the spread
+cdef double TOGETHER_MPS = 0.5
+cdef double MIN_HEADING_MPS = 1  # a vehicle that stops keeps its heading
 cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5, SWERVE_MPS2 = 0.5
 cdef double CROSSING_MPS = 1, CROSSING_PER_S = 0.2, MAX_CROSSING_MPS = 30, CLIMBING_SHARE = 0.1
 
@@ -42,7 +46,7 @@ cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Gr
     cdef double covariance[9]
     cdef Measurement measurement
     cdef Estimate* motion = &target.motion
-    cdef int i, j
+    cdef int i
     subtract(group.centre, sensor.position, ray)
     cdef double speed_mps = unknown_speed_mps(sqrt(dot(ray, ray)), group.doppler)
     memset(&target.shape, 0, sizeof(Shape))
@@ -84,7 +88,8 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
     memset(expected.shake, 0, sizeof(expected.shake))
     _sensor.add_pose_error(sensor, expected.centre, 3, expected.shake)
     add_block(total, expected.shake, 3, 1)
-    expected.sharp = _ekf.factorise(3, total, expected.root) and P[0] + P[7] < 2 * (expected.spread[0] + expected.spread[4])
+    expected.sharp = (_ekf.factorise(3, total, expected.root)
+                      and P[0] + P[7] < SHARP_RATIO * (expected.spread[0] + expected.spread[4]))
     expected.peak = shape.count * expected.root[0] * expected.root[4] / (2 * M_PI)
     expected.reach_m[0], expected.reach_m[1] = GATE_SIGMAS * sqrt(total[0]), GATE_SIGMAS * sqrt(total[4])
     expected.level_density = 1 / (2 * M_PI * sqrt(expected.spread[0] * expected.spread[4] - expected.spread[1] ** 2))
@@ -93,7 +98,7 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
     expected.doppler_variance = (LIMBS_MPS**2 * (1 - trust) + shape.doppler_scatter * trust + sensor.doppler_variance
                                  + shape.doppler_bias2)
     expected.doppler_precision = 1 / (expected.doppler_variance + sensor.doppler_bin_mps**2
-                                      + variance_along(&P[21], 6, ray) / (dot(ray, ray) + 1e-12))
+                                      + variance_along(&P[VELOCITY_BLOCK], 6, ray) / (dot(ray, ray) + 1e-12))
     expected.doppler_root = sqrt(expected.doppler_precision)
 
 
@@ -113,10 +118,25 @@ cdef inline void _set_prior_spread(Target* target, const Sensor* sensor) noexcep
     _sensor.add_noise(sensor, target.expected.centre, target.shape.noise, spread)
 
 
+cdef inline double _centre_share(const Target* target, const Group* group) noexcept nogil:
+    """How much of a point's variance is left in the group's mean."""
+    return 1 / group.certain_count + target.shape.wander
+
+
 cdef inline void _centre_noise(const Target* target, const Group* group, double* covariance) noexcept nogil:
     cdef int i
     for i in range(9):
-        covariance[i] = target.expected.spread[i] * (1 / group.certain_count + target.shape.wander) + target.expected.shake[i]
+        covariance[i] = target.expected.spread[i] * _centre_share(target, group) + target.expected.shake[i]
+
+
+cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil:
+    """Whether one target lies within another's spread and moves with it."""
+    cdef double apart[3]
+    cdef const double* P = &part.motion.P[VELOCITY_BLOCK]
+    if not (whole.expected.sharp and distance2(whole, part.motion.x) < max_distance2):
+        return False
+    subtract(&part.motion.x[3], &whole.motion.x[3], apart)
+    return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * agility(whole) + 2 * (P[0] + P[7])
 
 
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
@@ -149,7 +169,8 @@ cdef inline double _doppler_residual(const Target* target, const Sensor* sensor,
     return unwrap(sensor, group.doppler - dot(group.direction, &target.motion.x[3]))
 
 
-cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group, double age_s) noexcept nogil:
+cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
+                 double age_s) noexcept nogil:
     """Updates the filter with the group's mean position and Doppler."""
     cdef double covariance[9]
     cdef Measurement measurement
@@ -167,13 +188,13 @@ cdef bint _add_doppler(Measurement* measurement, const Target* target, const Sen
     """Adds a row, unless there is no Doppler or its alias is in doubt. A surprising value counts for less."""
     cdef const double* velocity = &target.motion.x[3]
     cdef double expected = dot(group.direction, velocity), residual = _doppler_residual(target, sensor, group)
-    cdef double uncertainty = variance_along(&target.motion.P[21], 6, group.direction)
+    cdef double uncertainty = variance_along(&target.motion.P[VELOCITY_BLOCK], 6, group.direction)
     cdef double across2 = max(dot(velocity, velocity) - expected * expected, 0.0)
     cdef double variance = target.expected.doppler_variance + group.doppler_variance + across2 * group.noise.azimuth
     cdef int row = measurement.size
     if group.doppler_count == 0 or 4 * uncertainty > sensor.max_doppler_mps**2:
         return False
-    variance = variance * (1 / group.certain_count + target.shape.wander) + target.shape.doppler_bias2
+    variance = variance * _centre_share(target, group) + target.shape.doppler_bias2
     measurement.z[row] = expected + residual
     measurement.R[row][row] = max(variance, residual * residual / GATE_SIGMAS**2 - uncertainty)
     memcpy(&measurement.H[row][3], group.direction, sizeof(group.direction))
@@ -187,9 +208,10 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
     cdef const double* P = target.motion.P
     cdef double offset[3]
     cdef double scatter[9]
+    cdef double doppler_scatter
     cdef double points = min(group.count, MAX_POINTS_A_FRAME), gain = max(COUNT_GAIN, 1.0 / (target.hits + 1))
     cdef int i
-    cdef double alone = (group.certain_count / group.count) ** 8  # shared points say little about either target
+    cdef double alone = (group.certain_count / group.count) ** SHARING_POWER
     gain, points = gain * alone, points * alone
     shape.count += gain * (group.count - shape.count)
     shape.snr_db = group.snr_db if isnan(shape.snr_db) else shape.snr_db + gain * (group.snr_db - shape.snr_db)
@@ -205,20 +227,22 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
     for i in range(9):
         shape.scatter[i] += gain * (scatter[i] - shape.scatter[i])
     if group.doppler_count > 0:
-        shape.doppler_scatter += gain * (group.doppler_scatter + _doppler_residual(target, sensor, group) ** 2
-                                         + variance_along(&P[21], 6, group.direction) - shape.doppler_scatter)
+        doppler_scatter = (group.doppler_scatter + _doppler_residual(target, sensor, group) ** 2
+                           + variance_along(&P[VELOCITY_BLOCK], 6, group.direction))
+        shape.doppler_scatter += gain * (doppler_scatter - shape.doppler_scatter)
         _learn_slip(target, sensor, group, gap_s)
 
 
 cdef inline void _learn_heading(Target* target) noexcept nogil:
     cdef const double* v = &target.motion.x[3]
-    cdef const double* P = &target.motion.P[21]
+    cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double speed2 = v[0] * v[0] + v[1] * v[1], doubt = P[0] + P[7]
     cdef Shape* shape = &target.shape
     if speed2 > VEHICLE_MPS**2 + 4 * doubt and not shape.vehicle:
         shape.vehicle, shape.weight = True, 0
-    if speed2 > 1:  # a vehicle that stops keeps its heading
-        shape.heading[0], shape.heading[1] = (v[0] * v[0] + P[0]) / (speed2 + doubt), (v[0] * v[1] + P[1]) / (speed2 + doubt)
+    if speed2 > MIN_HEADING_MPS**2:
+        shape.heading[0] = (v[0] * v[0] + P[0]) / (speed2 + doubt)
+        shape.heading[1] = (v[0] * v[1] + P[1]) / (speed2 + doubt)
         shape.heading[2] = 1 - shape.heading[0]
 
 
@@ -230,7 +254,8 @@ cdef inline void _learn_wander(Target* target, const Group* group, double gap_s)
     for i in range(2):
         jump2 += (group.centre[i] - target.measured[i] - gap_s * target.motion.x[3 + i]) ** 2
     wander = min(jump2 / (spread[0] + spread[4]) - 2 / group.count, 2 * MAX_WANDER)
-    target.shape.wander = min(max(target.shape.wander + WANDER_GAIN * (wander - target.shape.wander), MIN_WANDER), MAX_WANDER)
+    wander = target.shape.wander + WANDER_GAIN * (wander - target.shape.wander)
+    target.shape.wander = min(max(wander, MIN_WANDER), MAX_WANDER)
 
 
 cdef inline void _learn_slip(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil:
@@ -239,8 +264,9 @@ cdef inline void _learn_slip(Target* target, const Sensor* sensor, const Group* 
     cdef double moved[3]
     cdef double kept = exp(-gap_s / SLIP_MEMORY_S)
     cdef double doppler = dot(group.direction, &target.motion.x[3]) + _doppler_residual(target, sensor, group)
-    cdef double noise2 = variance_along(target.expected.spread, 3, group.direction) * (1 / group.count + target.shape.wander)
+    cdef double noise2 = variance_along(target.expected.spread, 3, group.direction) * _centre_share(target, group)
     subtract(group.centre, target.measured, moved)
-    shape.slip_m = kept * shape.slip_m + dot(moved, group.direction) - (doppler - unwrap(sensor, doppler - target.doppler) / 2) * gap_s
+    doppler -= unwrap(sensor, doppler - target.doppler) / 2  # the mean over the gap
+    shape.slip_m = kept * shape.slip_m + dot(moved, group.direction) - doppler * gap_s
     cdef double excess_m = max(fabs(shape.slip_m) - SLIP_SIGMAS * sqrt(noise2) - SWERVE_MPS2 * gap_s**2, 0.0)
     shape.doppler_bias2 = max(kept * shape.doppler_bias2, (SLIP_GAIN * excess_m / max(SLIP_MEMORY_S, gap_s)) ** 2)

@@ -10,9 +10,10 @@ from libc.stdlib cimport calloc, free
 from noctule.edge.tracking cimport _clutter, _imm, _life, _sensor, _target
 from noctule.edge.tracking._association cimport Association, associate
 from noctule.edge.tracking._clutter cimport Clutter
+from noctule.edge.tracking._confirmation cimport confirm
 from noctule.edge.tracking._imm cimport Mixture
-from noctule.edge.tracking._life cimport MAX_TRACKS, Roster
 from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.tracking._roster cimport MAX_TRACKS, Roster, bank_of
 from noctule.edge.tracking._sensor cimport Sensor
 from noctule.edge.tracking._table cimport TableWriter
 from noctule.edge.tracking._target cimport Target
@@ -79,7 +80,8 @@ cdef class TrackerKernel:
         cdef Arrival arrival = self._arrive(t, pose)
         if arrival != TOO_LATE:
             with nogil:
-                _sensor.read_echoes(&self.state.sensor, _start(values), _start(variances), _start(snr_db), values.shape[0])
+                _sensor.read_echoes(&self.state.sensor, _start(values), _start(variances), _start(snr_db),
+                                    values.shape[0])
                 _step(self.state, t, arrival)
         return self._table(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
 
@@ -153,7 +155,8 @@ cdef void _step(State* state, double t, Arrival arrival) noexcept nogil:
     for i in range(association.cluster_count):
         if association.market.columns[i].row < 0:
             _life.bear(roster, sensor, &association.clusters[i])
-    _life.review(roster, sensor, dt)
+    _life.prune(roster, sensor, dt)
+    confirm(roster, sensor)
     _clutter.learn(&state.clutter, sensor, dt)
 
 
@@ -167,12 +170,12 @@ cdef void _step_back(State* state, double age_s) noexcept nogil:
     for i in range(roster.count):
         target = roster.targets[i]
         if state.association.matches[i] != NULL:
-            _target.absorb(target, _life.bank_of(roster, target), &state.sensor, state.association.matches[i], age_s)
+            _target.absorb(target, bank_of(roster, target), &state.sensor, state.association.matches[i], age_s)
             target.seen_s = max(target.seen_s, roster.t - age_s)
 
 
 cdef int _list_shown(const State* state, const Target** shown) noexcept nogil:
-    """The tracks in order of id, but for those that have coasted out of view: they keep their id in case they return."""
+    """The tracks in order of id. Those that coast out of view are left out, and keep their id in case they return."""
     cdef bint knows_view = _clutter.fills_view(&state.clutter)
     cdef const Target* target
     cdef int i, place, count = 0
