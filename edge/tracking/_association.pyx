@@ -18,7 +18,7 @@ cdef double FOLLOWED_EVIDENCE = -4, CANDIDATE_EVIDENCE = -1, MISSED_EVIDENCE = 0
 cdef double LOST_FRAMES = 3.5, LOST_S = 0.3  # after both, a track that is not sharp waits for a confirmed candidate
 cdef double FRINGE_DISTANCE2 = 20
 cdef double TRACK_BONUS = 2  # over a candidate for the same cluster
-cdef double REACH_M = 0.4, REACH_SIGMAS = 1.5, DOPPLER_REACH_MPS = 1.5
+cdef double REACH_M = 0.4, REACH_SIGMAS = 1.5, DOPPLER_REACH_MPS = 1.2
 cdef double MAX_STILL_NEIGHBOURS = 0.15
 cdef double VEHICLE_DOPPLER_MPS = 3, VEHICLE_REACH_M = 1.5
 

@@ -17,6 +17,7 @@ cdef double FIRST_CREDIT_S = 0.3
 cdef double PART_DISTANCE2 = 9
 cdef double GHOST_MEMORY_S = 0.3, MAX_GHOST_GAIN = 0.2, GHOST_LIMIT = 0.2
 cdef double RETURN_DISTANCE2 = 14, JUST_LOST_S = 1
+cdef double RETURN_SHARE = 0.55  # of the score and of its points
 cdef double STRAYING_MPS = 0.5, STRAYING_MPS2 = 2  # a hidden target may turn or set off, beyond what its filter expects
 
 
@@ -30,9 +31,11 @@ cdef void confirm(Roster* roster, const Sensor* sensor) noexcept nogil:
         if candidate.id or not candidate.seen or candidate.hits == 1:
             continue
         _judge_ghost(roster, sensor, candidate)
-        if not _is_proven(roster, candidate):
+        if candidate.score < RETURN_SHARE * roster.confirm_score:
             continue
         lost = _find_lost(roster, candidate)
+        if not (_is_proven(roster, candidate) or (lost >= 0 and _is_awaited(roster.targets[lost], candidate))):
+            continue
         just_lost = lost >= 0 and _was_just_lost(roster, roster.targets[lost], candidate)
         if not just_lost and _is_suspect(roster, sensor, candidate):
             continue
@@ -87,6 +90,11 @@ cdef bint _is_suspect(const Roster* roster, const Sensor* sensor, const Target* 
             if _target.includes(track, candidate, PART_DISTANCE2) or (young and outshines(sensor, track, candidate)):
                 return True
     return candidate.ghostliness > GHOST_LIMIT
+
+
+cdef inline bint _is_awaited(const Target* track, const Target* candidate) noexcept nogil:
+    """A target that comes out of cover as strong as it went in need not prove itself again."""
+    return track.travelled and candidate.shape.count > RETURN_SHARE * track.shape.count
 
 
 cdef inline bint _was_just_lost(const Roster* roster, const Target* track, const Target* candidate) noexcept nogil:

@@ -62,6 +62,7 @@ cdef struct Sensor:
     double position[3]
     double rotation[9]
     double velocity[3]
+    double local_velocity[3]  # in the sensor's axes
     double covariance[81]
     Point points[MAX_POINTS]
     int count

@@ -15,7 +15,7 @@ cdef int YAW = 5 * 9 + 5, VELOCITY = 6 * 9 + 6  # places in a pose's covariance
 cdef double MAX_VALUE = 1e8  # beyond any real range, speed or variance; keeps all products finite
 cdef double MIN_RANGE_M = 1e-6
 cdef double STILL_MPS = 0.1
-cdef double STILL_SIGMAS = 3
+cdef double STILL_SIGMAS = 2.5
 # Outside these the least Doppler is a target's, not a bin's. The last holds until a zero has shown that there are bins.
 cdef double MIN_BIN_MPS = 0.03, MAX_BIN_MPS = 1.3, MAX_UNPROVEN_BIN_MPS = 0.2
 cdef double EDGE_OUTWARD_GAIN = 0.2, EDGE_INWARD_GAIN = 1e-4
@@ -54,6 +54,7 @@ cdef int place(Sensor* sensor, pose) except -1:
         _copy(pose.rotation, sensor.rotation, 9)
         _copy(pose.velocity_mps, sensor.velocity, 3)
         _copy(pose.covariance, sensor.covariance, 81)
+    _ekf.multiply(1, 3, 3, sensor.velocity, sensor.rotation, sensor.local_velocity)
     sensor.uncertain = False
     for i in range(9):
         sensor.uncertain |= sensor.covariance[10 * i] != 0
@@ -158,7 +159,7 @@ cdef inline void _add_point(Sensor* sensor, const double* local, double doppler,
     _stretch(&sensor.lowest, -local[2] * inverse)
     point.range_m, point.noise, point.owner = range_m, noise, -1
     point.snr_db = snr_db if fabs(snr_db) < MAX_VALUE else NAN
-    _set_doppler(sensor, point, doppler if fabs(doppler) < MAX_VALUE else NAN, doppler_variance)
+    _set_doppler(sensor, point, local, doppler if fabs(doppler) < MAX_VALUE else NAN, doppler_variance)
     sensor.count += 1
 
 
@@ -167,15 +168,19 @@ cdef inline void _stretch(double* edge, double value) noexcept nogil:
     edge[0] += (value - edge[0]) * (EDGE_OUTWARD_GAIN if value > edge[0] else EDGE_INWARD_GAIN)
 
 
-cdef inline void _set_doppler(const Sensor* sensor, Point* point, double doppler, double variance) noexcept nogil:
-    cdef double own_variance = 0, along, across2
+cdef inline void _set_doppler(const Sensor* sensor, Point* point, const double* local, double doppler,
+                              double variance) noexcept nogil:
+    cdef double own_variance = 0, along, across2, sideways2
     point.still_mps = STILL_MPS
     if sensor.doppler_bin_mps > 0 and not sensor.gives_zeros:  # it reports only what moves
         point.still_mps = min(STILL_MPS, sensor.doppler_bin_mps / 2)
     if sensor.flying:
         along = dot(point.direction, sensor.velocity)
         across2 = max(dot(sensor.velocity, sensor.velocity) - along * along, 0.0)
-        own_variance = across2 * (max(point.noise.azimuth, point.noise.elevation) + fabs(sensor.covariance[YAW]))
+        sideways2 = (local[1] * sensor.local_velocity[0] - local[0] * sensor.local_velocity[1]) ** 2
+        sideways2 /= local[0] ** 2 + local[1] ** 2 + MIN_RANGE_M**2
+        own_variance = sideways2 * point.noise.azimuth + max(across2 - sideways2, 0.0) * point.noise.elevation
+        own_variance += across2 * fabs(sensor.covariance[YAW])
         own_variance += fabs(variance_along(&sensor.covariance[VELOCITY], 9, point.direction))
         doppler += along
         point.still_mps = max(STILL_MPS, STILL_SIGMAS * sqrt(own_variance + variance))

@@ -17,7 +17,7 @@ cdef double VEHICLE_LENGTH_M = 1.3, VEHICLE_WIDTH_M = 0.55
 cdef double LIMBS_MPS = 0.3
 
 cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
-cdef double VEHICLE_AGILITY = 4
+cdef double VEHICLE_AGILITY = 3
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
 cdef double SHARING_POWER = 8  # shared points say little about the shape of either target
 cdef double MAX_GROWTH = 1.5  # of the learned spread over the prior, in variance; more means two targets
