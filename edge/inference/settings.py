@@ -15,7 +15,7 @@ class InferenceSettings(Section, frozen=True):
 
 
 class RefinerSettings(Section, frozen=True):
-    enabled: bool | None = None  # by default, for plots, and wherever `bundle` is set
+    enabled: bool | None = None  # by default, only if `bundle` is set
     bundle: Path | None = None  # a model of the role "filter"; by default the shipped one for the kind of sensor
 
 

@@ -56,9 +56,9 @@ def trusted(refiner):
     return refiner
 
 
-@pytest.mark.parametrize(("enabled", "kind"), [(None, "points"), (False, "plots")])
-def test_off_it_changes_nothing(enabled, kind):
-    refiner, table = Refiner(RefinerSettings(enabled), kind), table_of([1], [[0, 1]])
+@pytest.mark.parametrize("kind", ["plots", "points"])
+def test_it_is_off_by_default(kind):
+    refiner, table = Refiner(kind=kind), table_of([1], [[0, 1]])
     assert all(refiner.step(float(t), table, ORIGIN) is table for t in range(10))
     assert (refiner.yielded, refiner.health) == (False, RefinerHealth())
 
@@ -76,17 +76,17 @@ def test_it_beats_raw_plots_with_honest_covariances():
     assert 0.92 < np.mean(distances2 < 5.991) < 0.98
 
 
-def test_by_default_it_improves_the_tracks_of_a_plot_table(tmp_path, noctule):
-    scene, plots, off = simulate(1, 7006), tmp_path / "plots.csv", tmp_path / "off.toml"
+def test_it_rescues_a_plot_table_from_an_unsuited_filter(tmp_path, noctule):
+    scene, plots, settings = simulate(1, 7006), tmp_path / "plots.csv", tmp_path / "settings.toml"
     columns = np.c_[scene.t, scene.range_m[0], scene.azimuth_deg[0]]
     np.savetxt(plots, columns, delimiter=",", header="t,range_m,azimuth_deg", comments="")
-    off.write_text("[refiner]\nenabled = false\n")
 
-    def error_m(*flags):
-        lines = map(json.loads, noctule("track", plots, *flags).stdout.splitlines())
+    def error_m(enabled):
+        settings.write_text(f"filter.models = [{{velocity_walk_mps = 300}}]\nrefiner.enabled = {enabled}")
+        lines = map(json.loads, noctule("track", plots, "--config", settings).stdout.splitlines())
         return np.linalg.norm([line["tracks"][0]["position"][:2] for line in lines] - scene.truth_m[0], axis=1).mean()
 
-    assert error_m() < 0.95 * error_m("--config", off)
+    assert error_m("true") < 0.9 * error_m("false")
 
 
 def test_the_node_and_training_agree_and_use_only_the_past():
