@@ -273,7 +273,7 @@ cdef void begin(Hypothesis* hypothesis, const double* fix, double scale) noexcep
 
 
 cdef class Bank:
-    """After `start`, `predict` or `update`, the attributes hold the mean over all hypotheses; variances are an axis's."""
+    """The attributes hold the latest mean over all hypotheses. Variances are those of one axis."""
 
     cdef readonly double complex position, velocity, acceleration, wander, slow_wander
     cdef readonly double position_variance, cross_covariance, velocity_variance, noise_variance, white_variance
@@ -332,6 +332,7 @@ cdef class Bank:
         return found
 
     def update(self, double complex fix, double error_m):
+        """Uses a fix whose whole error is expected to be `error_m`."""
         cdef double[2] z = [fix.real, fix.imag]
         cdef double odds[MOTIONS]
         cdef int i, motion
