@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
+from noctule.export.flashing.target import MACHINES, Target, parse_version
+
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
-MACHINES = ("aarch64", "x86_64")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,6 @@ def add_extra_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from noctule.export.flashing.target import Target, parse_version
     from noctule.export.flashing.wheelhouse import gather
 
     for python in args.python or PYTHONS[1:]:

@@ -29,7 +29,8 @@ def read_home(home: Path) -> "dict[str, object]":
 def _privilege() -> str:
     if _output("id", "-u") == "0\n":
         return "root"
-    return "password" if _output("sudo", "-n", "true") is None else "sudo"
+    # -k passes over a password typed lately, which may expire while the wheels are built.
+    return "password" if _output("sudo", "-n", "-k", "true") is None else "sudo"
 
 
 def _describe(home: str, uploads: str, *show: str) -> "dict[str, object]":

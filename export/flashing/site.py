@@ -33,6 +33,8 @@ class Site:
         self._bytes = 0
         for url in settings.link.urls:
             parse_url(url)
+        if not settings.link.urls and settings.record.path is None:
+            log.warning("the settings name no link and no recording, so the node's predictions will go nowhere")
         self.files[SETTINGS] = msgspec.toml.encode({"version": SETTINGS_VERSION, **self._translate(settings, "")})
 
     def _translate(self, value: Any, key: str) -> Any:

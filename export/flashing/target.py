@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from packaging import tags
-
 from noctule.firmware_bridge.errors import NoctuleError
 
 Version = tuple[int, int]
@@ -50,14 +48,6 @@ class Target:
     @property
     def interpreter(self) -> str:
         return f"cp{self.python[0]}{self.python[1]}"
-
-    @property
-    def wheel_tags(self) -> list[tags.Tag]:
-        """The best first."""
-        return [
-            *tags.cpython_tags(self.python, [self.interpreter], self.platforms),
-            *tags.compatible_tags(self.python, self.interpreter, self.platforms),
-        ]
 
     @property
     def markers(self) -> dict[str, str]:

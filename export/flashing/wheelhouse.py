@@ -15,6 +15,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.tags import compatible_tags, cpython_tags
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
@@ -115,7 +116,11 @@ def _select(folder: Path, target: Target, extras: Iterable[str]) -> list[Path]:
 
 def _available(folder: Path, target: Target) -> dict[str, list[Wheel]]:
     """Each project's wheels that run on the board, the best first."""
-    ranks = {tag: -place for place, tag in enumerate(target.wheel_tags)}
+    accepted = [
+        *cpython_tags(target.python, [target.interpreter], target.platforms),
+        *compatible_tags(target.python, target.interpreter, target.platforms),
+    ]
+    ranks = {tag: -place for place, tag in enumerate(accepted)}
     found = []
     for path in folder.iterdir():
         try:

@@ -28,7 +28,7 @@ class Health:
     @classmethod
     def parse(cls, shown: str) -> "Health":
         values = dict(line.partition("=")[::2] for line in shown.splitlines())
-        return cls(values["ActiveState"], values["MainPID"], values["StatusText"])
+        return cls(values["ActiveState"], values.get("MainPID", "0"), values.get("StatusText", ""))
 
     @property
     def running(self) -> bool:
