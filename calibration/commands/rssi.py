@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
 
     page_path.write_text(report.page(), encoding="utf-8")
     site.map.save(map_path)
-    fitted = {key: getattr(site.settings, key) for key in ("area_m", "height_m", "near_m", "shadow_db", "shadow_m")}
+    fitted = {key: getattr(site.settings, key) for key in ("area_m", "height_m", "near_m", "shadow_db")}
     model = _beside(args.model, args.out) if args.model else None
     method = {"method": validation.best, "model": model, "map": map_path.name}
     _write(args.out, {**method, **fitted, "anchors": site.settings.anchors})

@@ -73,7 +73,6 @@ def fit_site(
         height_m=float(np.median(heights_m)) if len(heights_m) else None,
         near_m=near_m,
         shadow_db=round(math.sqrt(shadow2), 2),
-        shadow_m=round(kernel.nearby_m, 3) or None,
     )
     log_density = _log_density(errors_db / np.sqrt(scatters2 + shadow2))
     return SiteFit(settings, _draw_map(fits, area_m, map_cells, log_density), fits, kernel)

@@ -12,6 +12,7 @@ STRONG_OUTLIER, WEAK_OUTLIER = 4.5, 7.0  # in standard deviations: fades are dee
 ROUNDING_DB = 1.0
 LEVEL_ORDER = 2  # of the mean of powers that gives a spot's level
 LEVEL_CAP = 0.9  # the quantile at which a spot's packets are capped first
+LEANING_PACKETS = (10, 30)  # a spot with fewer takes its plain mean, and one with more leans fully
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +45,15 @@ class Hearing:
         return Hearing(self.name, self.position_m, self.places_m[kept], self.dbm[kept], spot)
 
     def levels(self, law: Law, near_m: float) -> Floats:
-        """Each spot's level above the law, by a mean that leans to its strong packets.
+        """Each spot's level above the law, by a mean that leans to its strong packets if it has many.
 
         A fade on one channel belongs to the very point, whereas the strong packets tell of its surroundings.
         """
         residuals = self.residuals(law, near_m)
         caps = group_quantiles(self.spot, residuals, LEVEL_CAP)
         powers = 10 ** (LEVEL_ORDER * np.minimum(residuals - caps[self.spot], 0) / 10)
-        leaning = caps + 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers))
-        # The lean grows with a spot's number of packets, which says nothing of the place.
-        growth, lean = 1 - np.bincount(self.spot) ** -0.5, leaning - group_means(self.spot, residuals)
-        levels: Floats = leaning - growth * (lean.sum() / (growth.sum() or 1))
+        means = group_means(self.spot, residuals)
+        leans = caps + 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers)) - means
+        trust = np.interp(np.bincount(self.spot), LEANING_PACKETS, (0, 1))
+        levels: Floats = means + trust * (leans - trust @ leans / (trust.sum() or 1))
         return levels

@@ -15,7 +15,7 @@ from noctule.firmware_bridge.frames import Floats
 FITTED_ANCHORS = 12  # enough to learn the kernel that all share
 STEPS = (2.0, 2.0, 1.4, 1.2)  # the factors tried on each parameter, sweep by sweep
 JITTER_DB2 = 0.01
-FINEST_SPACINGS = 2.0  # of the survey's spots
+FINEST_SPACINGS = 4.0  # of the survey's spots
 FIRST_BEARING_RAD = 0.35
 
 

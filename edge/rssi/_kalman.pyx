@@ -1,7 +1,7 @@
 """The extended Kalman filter that follows the Conv-BiLSTM, for one tag. Its state is x, y, vx, vy.
 
 The network's fix starts the filter, gives it a point to linearise about while it is unsure, and restarts it when lost.
-Fix and packets hold the same evidence, so they split its weight: the more of the error is shadow, the more the fix gets.
+Fix and packets hold the same evidence, so they split its weight: the fix gets the shadows' share of the error.
 """
 
 from libc.math cimport INFINITY, M_LN10, cos, isfinite, log10, sin
@@ -34,7 +34,7 @@ cdef class Follower:
     cdef double x[4]
     cdef double P[16]
 
-    def __init__(self, Field field not None, double t, window):
+    def __cinit__(self, Field field not None, double t, window):
         self.field, self.t, self.window, self.rows = field, t, window, window
         if self.rows.shape[0] < 1 or self.rows.shape[1] * sizeof(double) != sizeof(Packet):
             raise ValueError("not a window of packets")

@@ -1,8 +1,8 @@
 """The particle filter of one tag.
 
-A particle is a position, a velocity and a pace (its speed's scale, so the cloud learns how fast the tag is). Given its
-path, the tag's power, the path-loss exponent and each anchor's passing shadow are linear, so each particle carries their
-estimates and need not sample them.
+A particle is a position, a velocity and a pace (its speed's scale, so the cloud learns how fast the tag is). Given
+its path, the tag's power, the path-loss exponent and each anchor's passing shadow are linear, so each particle carries
+their estimates and need not sample them.
 """
 
 from libc.math cimport INFINITY, M_LN2, M_LN10, M_PI, M_SQRT1_2, cos, exp, hypot, log, sin, sqrt
@@ -11,6 +11,7 @@ from libc.string cimport memcpy, memset
 
 from noctule.edge.rssi._fast cimport clip, exp2_fast, log2_fast, sqrtf
 from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, add_steady_error, admit, check_row
+from noctule.edge.tracking cimport _ekf
 
 import numpy as np
 
@@ -32,6 +33,7 @@ cdef double POWER_MEMORY_S = 600
 cdef double POWER_DRIFT_DB = 2  # at most, in that time
 cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the area
 cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that rate is reached
+cdef double LEAST_EFFECTIVE = 0.5  # share of the particles, below which they are resampled
 cdef double BANDWIDTH = 0.1  # of the cloud's spread: how far copies are moved apart
 cdef double COURSE_BANDWIDTH = 0.3  # likewise on a known course, whose own noise is too slight to part them
 cdef double RESOLUTION = 0.7  # of what a packet can resolve: the limit of that move
@@ -67,7 +69,7 @@ cdef class Workshop:
     cdef float reach
     cdef uint64_t seed
 
-    def __init__(self, Field field not None, int particles, residuals, log_density, uint64_t seed):
+    def __cinit__(self, Field field not None, int particles, residuals, log_density, uint64_t seed):
         self.field, self.seed = field, seed
         self.blocks = max(1, (particles + LANES - 1) // LANES)
         self.reach = residuals[len(residuals) - 1]
@@ -100,13 +102,13 @@ cdef class Cloud:
     cdef double shadow_variances[SEATS]
     cdef uint64_t random
     cdef double t, total_weight, misfit, resolution_m
-    cdef bint fresh, summed, on_course
+    cdef bint fresh, summed, on_course  # has not moved yet; `mean` and `spread` are current; follows a Course
     cdef double mean[4]
     cdef double spread[4][4]
     cdef double pace2
     cdef double turn, ax, ay, density, start_vx, start_vy, start_sigma_mps
 
-    def __init__(self, Workshop shop not None, double t):
+    def __cinit__(self, Workshop shop not None, double t):
         self.shop, self.field, self.blocks, self.random, self.t = shop, shop.field, shop.blocks, shop.seed + 1, t
         self.storage = bytearray(self.blocks * sizeof(Block))
         self.block = <Block*><char*>self.storage
@@ -125,6 +127,8 @@ cdef class Cloud:
                 self.block[b].x[i] = x + sigma_m * self.normals()[0]
                 self.block[b].y[i] = y + sigma_m * self.normals()[0]
         self.draw_velocities()
+        self.press_inward(1)
+        self.normalise()
 
     def add(self, double t, Anchor anchor not None, double dbm):
         """Uses one packet. A late one counts as made now."""
@@ -138,7 +142,7 @@ cdef class Cloud:
             if self.misfit > LOST_MISFIT:
                 self.scatter()
                 self.weigh(anchor, dbm)
-            if self.normalise() < 0.5 * self.blocks * LANES:
+            if self.normalise() < LEAST_EFFECTIVE * self.blocks * LANES:
                 self.resample()
             self.summed = False
 
@@ -204,8 +208,8 @@ cdef class Cloud:
         """A new course, at a pace that has the correlation `kept` with the old."""
         cdef const float* noise = self.normals()
         cdef double usual = self.field.speed_mps * M_SQRT1_2  # along one axis
-        cdef double octaves = kept * log2_fast(p.pace[i] / usual) + sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
-        p.pace[i] = usual * exp2_fast(octaves)
+        cdef double octaves = sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
+        p.pace[i] = usual * exp2_fast(kept * log2_fast(p.pace[i] / usual) + octaves)
         p.vx[i], p.vy[i] = p.pace[i] * noise[1], p.pace[i] * noise[2]
 
     cdef void move(self, double dt) noexcept nogil:
@@ -213,7 +217,7 @@ cdef class Cloud:
             self.steer(dt)
         else:
             self.roam(dt)
-            self.press_inward(dt)
+        self.press_inward(dt)
         self.forget_power(dt)
 
     cdef void steer(self, double dt) noexcept nogil:
@@ -271,6 +275,7 @@ cdef class Cloud:
                 self.block[b].power_variance[i] += renewed * variance
 
     cdef void weigh(self, Anchor anchor, double dbm) noexcept nogil:
+        """Weighs each particle by the packet, and corrects its linear estimates. Variances end in 2."""
         cdef int slot = admit(&self.audience, anchor, self.t), b, i
         cdef float kept = exp(-self.audience.seats[slot].silent_s / self.field.shadow_s)
         cdef float shadow2 = kept * kept * self.shadow_variances[slot] + (1 - kept * kept) * SHADOW_SHARE * anchor.shadow2
@@ -320,7 +325,7 @@ cdef class Cloud:
                 p.log_weight[i] += temper * log_density[step[i]]
         self.shadow_variances[slot] = shadow2 * noise2 / (shadow2 + noise2)
         self.misfit += (lane_sum(misfit) / self.total_weight - self.misfit) / LOST_PACKETS
-        dx, dy = self.block.x[0] - x, self.block.y[0] - y
+        dx, dy = self.block.x[0] - x, self.block.y[0] - y  # any particle gives the range well enough
         self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * (noise2 + shadow2)) * M_LN10 / (10 * exponent)
 
     cdef double normalise(self) noexcept nogil:
@@ -375,7 +380,7 @@ cdef class Cloud:
         self.separate()
 
     cdef void separate(self) noexcept nogil:
-        """Moves copies apart, keeping the mean and covariance: each takes a little of the difference of two others.
+        """Moves copies apart, keeping the mean and covariance (Liu and West's kernel).
 
         The step stays below what a packet can resolve, so that a ring or two rival places keep their shape.
         """
@@ -387,13 +392,8 @@ cdef class Cloud:
         cdef float* values
         cdef float centre, factor
         cdef int b, i, j, k
-        cdef double total
-        for i in range(4):
-            for j in range(i + 1):
-                total = self.spread[i][j]
-                for k in range(j):
-                    total -= L[i][k] * L[j][k]
-                L[i][j] = sqrt(max(total, 1e-12)) if i == j else total / L[j][j]
+        if not _ekf.factorise(4, &self.spread[0][0], &L[0][0]):
+            return
         for b in range(self.blocks):
             for j in range(4):
                 memcpy(noise[j], self.normals(), LANES * sizeof(float))
@@ -401,7 +401,7 @@ cdef class Cloud:
                 for i in range(LANES):
                     values[i] = centre + shrink * (values[i] - centre)
                 for k in range(j + 1):
-                    factor = h * L[j][k]
+                    factor = h * L[j][k] if k < j else h / L[j][j]
                     for i in range(LANES):
                         values[i] += factor * noise[k][i]
 
@@ -440,6 +440,7 @@ cdef class Cloud:
         for j in range(4):
             for k in range(j + 1):
                 self.spread[j][k] = self.spread[k][j] = lane_sum(second[j][k]) / self.total_weight
+            self.spread[j][j] = self.spread[j][j] * (1 + 1e-5) + 1e-9  # definite in spite of rounding
         self.pace2, self.summed = lane_sum(paces) / self.total_weight, True
 
 

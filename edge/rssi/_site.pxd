@@ -36,5 +36,6 @@ cdef class Field:
 
 
 cdef int admit(Audience* audience, Anchor anchor, double t) noexcept nogil
-cdef void add_steady_error(Field field, const Audience* audience, const double* state, double* covariance) noexcept nogil
+cdef void add_steady_error(Field field, const Audience* audience, const double* state,
+                           double* covariance) noexcept nogil
 cdef int check_row(double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row) except -1

@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+MAX_SIDE: int
+
 class Anchor:
     x: float
     y: float

@@ -7,6 +7,7 @@ import numpy as np
 cdef double AVERAGING_S = 80  # a tag that crosses a shadow within this time counts as half at rest
 cdef double WIDEST_STEADY = 0.2  # of the area's diagonal
 
+MAX_SIDE = 1 << 14  # cells: so that an index fits a float's mantissa, and a flat one an int
 _NO_MAP = np.zeros((1, 1, 2), np.float32)
 
 
@@ -15,7 +16,7 @@ cdef class Anchor:
         self.cells = _NO_MAP
 
     def set_map(self, const float[:, :, ::1] cells, double west, double south, double cell_m):
-        if cells.shape[0] < 1 or cells.shape[1] < 1 or cells.shape[2] != 2:
+        if not (0 < cells.shape[0] <= MAX_SIDE and 0 < cells.shape[1] <= MAX_SIDE and cells.shape[2] == 2):
             raise ValueError("a map has the shape (north, east, 2)")
         self.cells, self.west, self.south, self.cells_per_m = cells, west, south, 1 / cell_m
 
@@ -58,7 +59,8 @@ cdef int check_row(double[:, ::1] states, double[:, :, ::1] covariances, Py_ssiz
     return 0
 
 
-cdef void add_steady_error(Field field, const Audience* audience, const double* state, double* covariance) noexcept nogil:
+cdef void add_steady_error(Field field, const Audience* audience, const double* state,
+                           double* covariance) noexcept nogil:
     """Adds to a 6 x 6 covariance the error that lasting shadows give a tag at `state` (x, y, vx, vy).
 
     No number of packets removes it from a tag that stays put, and a filter that forgets shadows cannot see it.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.rssi._site import MAX_SIDE
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
@@ -69,4 +70,4 @@ def _is_sound(found: RadioMap) -> bool:
     cells = found.cells
     shaped = cells.ndim == 4 and cells.size > 0 and cells.shape[::3] == (len(found.anchors), 2)
     finite = all(np.isfinite(part).all() for part in (cells, found.corner_m, found.cell_m, found.log_density))
-    return bool(shaped and finite and found.cell_m > 0 and cells[..., 1].min() >= 0)
+    return bool(shaped and max(cells.shape) <= MAX_SIDE and finite and found.cell_m > 0 and cells[..., 1].min() >= 0)

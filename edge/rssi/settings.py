@@ -34,7 +34,6 @@ class RssiSettings(Section, frozen=True):
     height_m: Coordinate | None = None  # of the tags; the lowest anchor's if unset
     near_m: Annotated[float, Meta(ge=0.01, le=1e4)] = 0.3  # closer than this, a signal grows little stronger
     shadow_db: Spread = 3.5  # the error of an anchor's mean at one place, which more packets do not remove
-    shadow_m: Annotated[float, Meta(ge=0.001, le=1e7)] | None = None  # how far it persists; from the area if unset
     tag_power_sigma_db: Spread = 1.0  # how tags differ from the surveyed one
     speed_mps: Annotated[float, Meta(ge=0.001, le=1000)] | None = None  # a typical tag's; from the area if unset
     method: Method = "particles"

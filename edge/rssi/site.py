@@ -22,7 +22,7 @@ ANCHOR_SIGMA_DB = 2.5  # between one receiver and the next
 TAIL_DEGREES = 6  # of Student's t
 COURSE_S, SHADOW_S, CAUTION = 15.0, 2.0, 1.2  # see Field
 AREA_MARGIN = 0.05  # of the anchors' diagonal, around them
-SHADOW_REACH = 0.3  # of the diagonal: without a map, whole walls cast the shadows
+SHADOW_REACH = 0.16  # of the diagonal: how far a shadow persists
 OFFSET_REACH = 4.0  # likewise without laws: an anchor's own offset is the same everywhere
 LEAST_ASPECT = 0.3  # anchors along one wall still watch a room
 LONE_ANCHOR_AREA_M = 20.0
@@ -69,7 +69,7 @@ class Site:
         field, diagonal_m = self.field, math.dist(*area_m)
         field.west, field.south, field.east, field.north = (area_m - self.centre_m).ravel()
         field.speed_mps = self.settings.speed_mps or SPEED_PER_ROOT_M * math.sqrt(diagonal_m)
-        field.shadow_m = self.settings.shadow_m or diagonal_m * (SHADOW_REACH if self.calibrated else OFFSET_REACH)
+        field.shadow_m = diagonal_m * (SHADOW_REACH if self.calibrated else OFFSET_REACH)
         field.reference_db = 0.0 if self.calibrated else 10 * math.log10(diagonal_m / 3)
 
     def place(self, name: str, east: float, north: float, up: float) -> Anchor:

@@ -66,7 +66,8 @@ class RssiTracker:
         self._gone: dict[str, float] = {}  # when tags that have expired were last heard
         self._wanted = frozenset(settings.tags)
         self._last_id = 0
-        self._roamers: dict[str, Place] = {}  # where each anchor that gives its own position was last
+        self._roamers: set[str] = set()  # anchors that give their own positions
+        self._roamed_m = np.full((2, 3), math.nan)  # the corners of a box around those
         self._warned: set[str] = set()
         self._new_filter: Callable[[float], Cloud | Follower]
         self._locator: Locator | None = None
@@ -110,6 +111,8 @@ class RssiTracker:
 
     def expect(self, t: float, tag: str, course: Course) -> None:
         """Starts a tag on a course that is known at `t`."""
+        if not self.site.placed:
+            raise NoctuleError("a course needs a site with anchors")
         if state := self._hear(tag, t):
             state.estimator = self._new_filter(t)
             state.estimator.follow(course, *(course.position_m - self.site.centre_m))
@@ -168,10 +171,13 @@ class RssiTracker:
             return False
         if anchor not in self._roamers and len(self._roamers) >= MAX_ANCHORS:
             return False
-        moved = self._roamers.get(anchor, ())[:2] != (east, north)
-        self._roamers[anchor] = position_m
-        if moved and not self.site.positions_m and len(self._roamers) >= FIXING_ANCHORS:
-            self.site.cover(list(self._roamers.values()))
+        self._roamers.add(anchor)
+        if not self.site.positions_m:  # so the area is all the ground that such anchors have covered
+            before_m, (low_m, high_m) = self._roamed_m, self._roamed_m
+            self._roamed_m = np.array([np.fmin(low_m, position_m), np.fmax(high_m, position_m)])
+            grown = not self.site.placed or self._roamed_m.tobytes() != before_m.tobytes()
+            if grown and len(self._roamers) >= FIXING_ANCHORS:
+                self.site.cover(self._roamed_m)
         return True
 
     def _search(self, tag: _Tag, anchor: str) -> Search | None:

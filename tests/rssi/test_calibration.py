@@ -45,9 +45,9 @@ def test_each_anchors_offset_slope_and_scatter_are_found_despite_outliers(survey
     found = fit_site(survey, hall.anchors).settings
     for name, law in hall.settings().anchors.items():
         fitted = found.anchors[name]
-        assert fitted.exponent == pytest.approx(law.exponent, abs=0.4)
+        assert fitted.exponent == pytest.approx(law.exponent, abs=0.25)
         loss = 10 * np.log10(np.linalg.norm(survey.position_m - law.position_m, axis=1)).mean()
-        assert fitted.power_dbm - loss * fitted.exponent == pytest.approx(law.power_dbm - loss * law.exponent, abs=0.5)
+        assert fitted.power_dbm - loss * fitted.exponent == pytest.approx(law.power_dbm - loss * law.exponent, abs=0.4)
         assert fitted.scatter_db == pytest.approx(law.scatter_db, rel=0.2)
     assert found.shadow_db < 1.5
 
@@ -141,7 +141,7 @@ def test_a_missing_damaged_or_newer_map_is_refused(tmp_path):
 def test_real_ble_walks(recordings):
     site = fit_site(*real.ble_site(recordings))
     error_m, covered = scores(site, real.ble_walks(recordings).values())
-    assert error_m < 1.23  # one seed's result lies within 0.03 m of the mean over seeds
+    assert error_m < 1.2
     assert 0.9 <= covered <= 0.98
     assert all(likelier_position(fit, site) is None for fit in site.anchors)
 
