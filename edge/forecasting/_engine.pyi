@@ -5,9 +5,7 @@ from noctule.edge.forecasting._corrector import Corrector
 from noctule.firmware_bridge.frames import Floats
 
 class Engine:
-    asked: list[int]
     def __init__(self, table: Floats, steps: int, step_s: float, corrector: Corrector | None = None) -> None: ...
-    def __len__(self) -> int: ...
     @property
     def step_s(self) -> float: ...
     def step(

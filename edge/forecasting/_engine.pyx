@@ -30,7 +30,6 @@ cdef class Engine:
     cdef bint started
     cdef dict slots
     cdef Corrector corrector
-    cdef readonly list asked  # the rows of the table whose features the corrector holds, while it runs
 
     def __cinit__(self, const double[:, ::1] table, int steps, double step_s, Corrector corrector=None):
         """A `step_s` of 0 follows the input's own interval."""
@@ -47,9 +46,6 @@ cdef class Engine:
 
     def __dealloc__(self):
         PyMem_Free(self.models.outlooks)
-
-    def __len__(self):
-        return len(self.slots)
 
     @property
     def step_s(self):
@@ -70,13 +66,14 @@ cdef class Engine:
         cdef double[:, :, ::1] positions = paths
         cdef double[:, :, :, ::1] spreads = regions
 
-        self.asked = []
         for row in range(count):
             slot = slots[row]
+            if states is not None:
+                dimensions = 2 if measured[row, 2] == 0 else 3  # a sensor without height gives none
             with nogil:
                 self._observe(&slot.track, &measured[row, 0], dimensions)
-            self._ask(slots, row)
-        self._answer(slots)
+        if self.corrector is not None:
+            self._correct(slots)
         for row in range(count):
             slot = slots[row]
             with nogil:
@@ -129,21 +126,21 @@ cdef class Engine:
                 self.corrector.learn(due, errors)
         _track.prepare(track, &self.models, self.t)
 
-    cdef _ask(self, list slots, Py_ssize_t row):
-        cdef _track.Track* track = &(<_Slot> slots[row]).track
-        if self.corrector is not None and track.measured_s == self.t and track.bank.last_step.count >= ERRORS_TO_ASK:
-            self.corrector.ask(len(self.asked), track, &self.models, self.t)
-            self.asked.append(row)
-            if len(self.asked) == self.corrector.rows:
-                self._answer(slots)
-
-    cdef _answer(self, list slots):
-        cdef Py_ssize_t place
-        if self.asked:
-            self.corrector.run(len(self.asked))
-            for place, row in enumerate(self.asked):
-                self.corrector.apply(place, &(<_Slot> slots[row]).track.latest, self.corrector.share())
-            self.asked = []
+    cdef _correct(self, list slots):
+        """Runs the ELM for the tracks that were just measured, as many at a time as it takes."""
+        cdef list ready = [], batch
+        cdef Py_ssize_t first, row
+        cdef _Slot slot
+        for slot in slots:
+            if slot.track.measured_s == self.t and slot.track.bank.last_step.count >= ERRORS_TO_ASK:
+                ready.append(slot)
+        for first in range(0, len(ready), self.corrector.rows):
+            batch = ready[first : first + self.corrector.rows]
+            for row, slot in enumerate(batch):
+                self.corrector.ask(row, &slot.track, &self.models, self.t)
+            self.corrector.run(len(batch))
+            for row, slot in enumerate(batch):
+                self.corrector.apply(row, &slot.track.latest, self.corrector.share())
 
 
 cdef bint _fits_tracker(Py_ssize_t count, const double[:, ::1] states, const double[:, :, ::1] covariances):

@@ -12,6 +12,7 @@ cdef double PUNCTUAL = 1.5  # intervals
 cdef double FLOOR_M2 = 1e-12
 cdef double TRACKER_MEMORY = 60  # forecasts
 cdef double TRACKER_TRUST = 2
+cdef double ERRORS_TO_MATURE = 10
 cdef double AGILITY_MEMORY = 30  # frames
 cdef double COASTING_LEADS = 2  # after so long without a measurement, the tracker's forecast stands alone
 
@@ -94,7 +95,8 @@ cdef void follow_tracker(Track* track, const Models* models, double t, double el
     cdef double start[3]
     cdef double own[3]
     cdef double anchored[3]
-    cdef double share = _tracker_share(track, models, t), ahead_s, growth
+    cdef double ignorance = _ignorance(track, models, t), ahead_s, growth
+    cdef double share = max(ignorance, clip(best_share(&track.with_tracker, TRACKER_TRUST), 0, 1))
     cdef int step, i, j
     own, anchored = [0, 0, 0], [0, 0, 0]
     _note_velocity(track, state + 3, elapsed_s)
@@ -113,7 +115,7 @@ cdef void follow_tracker(Track* track, const Models* models, double t, double el
                 )
                 # The tracker knows of errors that no run of measurements shows, such as a wide beam or a bias.
                 covariances[9 * step + 3 * i + j] = (
-                    covariance[6 * i + j] + share * growth + (1 - share) * covariances[9 * step + 3 * i + j]
+                    covariance[6 * i + j] + ignorance * growth + (1 - ignorance) * covariances[9 * step + 3 * i + j]
                 )
     into_frame(latest.frame, own, latest.origin, latest.tracker)
     into_frame(latest.frame, anchored, latest.origin, latest.anchored)
@@ -141,11 +143,11 @@ cdef void _judge_tracker(Track* track, const Promise* due, const double* observe
     agree(&track.with_tracker, dot(error, change) / size, dot(change, change) / size, TRACKER_MEMORY)
 
 
-cdef double _tracker_share(const Track* track, const Models* models, double t) noexcept nogil:
-    cdef double trust = TRACKER_TRUST / (1 + track.bank.last_step.count / TRACKER_TRUST)
-    cdef double share = clip(best_share(&track.with_tracker, trust), 0, 1)
+cdef double _ignorance(const Track* track, const Models* models, double t) noexcept nogil:
+    """From 0 for a bank that has a record and fresh measurements, to 1 for a bank that has not."""
+    cdef double youth = 1 - min(track.bank.last_step.count / ERRORS_TO_MATURE, 1.0)
     cdef double staleness = (t - track.measured_s) / (COASTING_LEADS * max(models.lead_s, models.interval_s))
-    return min(share + staleness, 1.0) if track.bank.last_step.count and track.bank.samples else 1
+    return min(youth + staleness, 1.0) if track.bank.samples else 1
 
 
 cdef void _note_velocity(Track* track, const double* velocity, double elapsed_s) noexcept nogil:

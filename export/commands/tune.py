@@ -37,7 +37,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from noctule.edge.config import write_settings
-    from noctule.edge.inference.model import load_model
     from noctule.export.bundling import check_destination
     from noctule.export.tuning import lessons
     from noctule.export.tuning.search import Search, local_executor, tune, usable_cores
@@ -48,7 +47,6 @@ def run(args: argparse.Namespace) -> None:
     for path in (folder / SETTINGS, folder / PLOT):
         if path.exists() and not args.force:
             raise NoctuleError(f"{path} exists; name another folder with --out, or add --force to replace it")
-    start = load_model(settings.forecast.model or "elm", "forecaster", settings.inference)
     tracks = read_series(args.file, settings)
     taught = lessons.join([lessons.gather(series, settings.forecast) for series in tracks])
     lessons.split_in_time(taught)  # an unusable recording is refused before the folder exists
@@ -57,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
     search = Search(args.method, args.birds, args.iterations, args.seed, args.isvmd)
     workers = min(args.workers or usable_cores(), search.birds, MOST_WORKERS)
     with local_executor(workers) as executor:
-        tuned = tune(taught, start, search, executor, workers)
+        tuned = tune(taught, search, executor, workers)
 
     _write_bundle(args, settings, tracks, search, tuned)
     horizon = {"steps": settings.forecast.steps} | ({"step_s": step_s} if (step_s := settings.forecast.step_s) else {})
@@ -81,11 +79,13 @@ def _write_bundle(
     found = tuned.candidate
     options = {"hidden": len(found.biases), "activation": found.activation, "ridge": found.ridge, "isvmd": found.isvmd}
     config = tuple(path.resolve() for path in args.config)
-    recipe = ElmRecipe(Job(model="elm", options=options, recordings=(args.file.resolve(),), config=config))
+    recipe = ElmRecipe(
+        Job(model="elm", options=options | {"extend": True}, recordings=(args.file.resolve(),), config=config)
+    )
     recipe.settings, recipe.recorded = settings, [tracks]  # as the flags made them
     network = recipe.network()
     weights = {"hidden.weight": found.weights, "hidden.bias": found.biases, "output.weight": tuned.output_weights}
-    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()}, strict=False)
     figures = {**asdict(search), "cost": tuned.costs[-1], "test_errors_m": tuned.test_errors_m}
     export_bundle(recipe, network, args.out / BUNDLE, ("onnx",), training=figures, replace=args.force)
 
@@ -103,11 +103,13 @@ def _plot(costs: list[float], method: str, path: Path) -> None:
 
 def _summary(tuned: "Tuned") -> str:
     found = tuned.candidate
-    lines = [f"ELM: {len(found.biases)} {found.activation} units, ridge {found.ridge:.3g}"]
+    lines = [f"ELM: {len(found.biases)} more {found.activation} units, ridge {found.ridge:.3g}"]
     if found.isvmd:
         lines.append(f"ISVMD: alpha {found.isvmd.alpha:g}, beta {found.isvmd.beta:g}, {found.isvmd.max_modes} modes")
     lines.append("Mean error of the last step, on the last fifth of the recording, which tuning never saw:")
     lines += [f"  {name:<14}{error_m:.4g} m" for name, error_m in tuned.test_errors_m.items()]
+    if tuned.test_errors_m["tuned ELM"] >= tuned.test_errors_m["shipped ELM"]:
+        lines.append("Tuning did not help here: keep the shipped ELM, or record for longer.")
     return "\n".join(lines)
 
 

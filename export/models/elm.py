@@ -17,6 +17,7 @@ from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model
 from noctule.export.recipe import Recipe
+from noctule.export.runs import load_trained
 from noctule.export.training import VALIDATION_SHARE, Count, Samples, Schedule, train
 from noctule.export.tuning import lessons, ridge
 from noctule.export.tuning.lessons import Lessons
@@ -52,26 +53,32 @@ class ElmOptions(Schedule, frozen=True):
     isvmd: IsvmdSettings | None = None
     tracks: Annotated[int, msgspec.Meta(ge=5, le=20_000)] = 4000  # simulated, of 300 samples each
     refine: bool = True  # whether the hidden weights follow the gradient first, or stay as drawn
+    extend: bool = False  # whether it adds to the shipped ELM
     epochs: Count = 12
     learning_rate: Positive = 0.004
     decay_epochs: Count = 2
 
 
 class Elm(nn.Module):
-    """One hidden layer beside a linear path."""
+    """One hidden layer beside a linear path. It may add to a fixed `base`, which takes the first of its features."""
 
-    def __init__(self, features: int, hidden: int, activation: ridge.Activation) -> None:
+    def __init__(self, features: int, hidden: int, activation: ridge.Activation, base: nn.Module | None) -> None:
         super().__init__()
         self.hidden = nn.Linear(features, hidden)
         self.output = nn.Linear(hidden + features, 3, bias=False)
         self.activation = activation
+        self.base = base.requires_grad_(False) if base else None
         nn.init.normal_(self.hidden.weight, std=features**-0.5)
         nn.init.normal_(self.hidden.bias, std=0.5)
         nn.init.zeros_(self.output.weight)
 
     def forward(self, features: torch.Tensor) -> dict[str, torch.Tensor]:
         hidden = ACTIVATIONS[self.activation](self.hidden(features))
-        return {"forecast": self.output(torch.cat((hidden, features), dim=1)), "hidden": hidden}
+        forecast = self.output(torch.cat((hidden, features), dim=1))
+        if self.base:
+            base = self.base(features[:, : feature_count(None)])
+            forecast, hidden = forecast + base["forecast"], torch.cat((base["hidden"], hidden), dim=1)
+        return {"forecast": forecast, "hidden": hidden}
 
 
 class ElmRecipe(Recipe[ElmOptions]):
@@ -79,7 +86,8 @@ class ElmRecipe(Recipe[ElmOptions]):
     Options = ElmOptions
 
     def network(self) -> Elm:
-        return Elm(feature_count(self.options.isvmd), self.options.hidden, self.options.activation)
+        base = load_trained("elm").network if self.options.extend else None
+        return Elm(feature_count(self.options.isvmd), self.options.hidden, self.options.activation, base)
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
         training, validation = self._lessons
@@ -92,8 +100,8 @@ class ElmRecipe(Recipe[ElmOptions]):
         # What the output weights hold already is the ridge's centre, so a short recording changes them little.
         state = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
         rows = ridge.regressors(inputs, state["hidden.weight"], state["hidden.bias"], self.options.activation)
-        missing = training.wanted - rows @ state["output.weight"].T
-        state["output.weight"] += ridge.solve(rows, missing, self.options.ridge, np.zeros_like(missing))
+        missing = training.wanted - network(torch.from_numpy(inputs))["forecast"].detach().numpy()
+        state["output.weight"] += ridge.solve(rows, missing, self.options.ridge)
         return {"forecasts": len(training), **figures}
 
     def examples(self) -> Arrays:

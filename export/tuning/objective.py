@@ -22,12 +22,12 @@ ALPHAS = (10.0, 20.0, 45.0, 100.0, 220.0, 500.0, 1200.0, 3000.0)
 BETAS = (0.1, 0.4, 0.7, 1.0)
 MODE_COUNTS = (2, 3, 4)
 HIDDEN_SIZES = range(8, 49)
-RIDGE_DECADES = (-0.5, 2.0)
-SETTING_GENES = 7
+RIDGE_DECADES = (2.0, 4.0)  # a weaker ridge lets the search fit the noise of a short validation
+SETTING_GENES = 6
 WIDEST_ROW = feature_count(IsvmdSettings(max_modes=max(MODE_COUNTS))) + 1  # with the bias
 DIMENSIONS = SETTING_GENES + max(HIDDEN_SIZES) * WIDEST_ROW
 
-ENTROPY_WEIGHT = BALANCE_WEIGHT = 0.01  # beside the error as a share of the filters'
+ENTROPY_WEIGHT = BALANCE_WEIGHT = 0.01  # beside the error as a share of that before tuning
 JUDGED_WINDOWS = 100
 
 
@@ -36,15 +36,11 @@ class Candidate:
     isvmd: IsvmdSettings | None
     activation: ridge.Activation
     ridge: float
-    trust: float  # in the recording, against the answers of the ELM that tuning starts from
     weights: Matrix  # (hidden, features)
     biases: Matrix
 
     def regressors(self, inputs: Matrix) -> Matrix:
         return ridge.regressors(inputs, self.weights, self.biases, self.activation)
-
-    def solve(self, regressors: Matrix, wanted: Matrix, earlier_answers: Matrix) -> Matrix:
-        return ridge.solve(regressors, wanted, self.ridge, earlier_answers, self.trust)
 
 
 def decode(position: Matrix, with_isvmd: bool) -> Candidate:
@@ -60,7 +56,7 @@ def decode(position: Matrix, with_isvmd: bool) -> Candidate:
     rows = position[SETTING_GENES:].reshape(-1, WIDEST_ROW)[: int(hidden)].astype(np.float32)
     penalty = 10 ** float(np.interp(shares[5], (0, 1), RIDGE_DECADES))
     weights = rows[:, :features] * math.sqrt(3 / features)  # each unit's input then has about unit variance
-    return Candidate(isvmd, activation, penalty, shares[6], weights, rows[:, -1])
+    return Candidate(isvmd, activation, penalty, weights, rows[:, -1])
 
 
 @dataclass(frozen=True)
@@ -68,21 +64,20 @@ class Objective:
     """Fits on the first `training_rows` of `lessons`, and judges on the rest. It can be sent to another process."""
 
     lessons: Lessons = field(compare=False)
-    earlier_answers: Matrix = field(compare=False)
     training_rows: int = field(compare=False)
     with_isvmd: bool = field(compare=False)
     identity: uuid.UUID = field(default_factory=uuid.uuid4)  # lets a worker know a copy of it again
 
     def __call__(self, positions: Matrix) -> Floats:
         split, judged = self.training_rows, self.lessons[self.training_rows :]
-        wanted, filters_m = self.lessons.wanted[:split], judged.mean_error_m(0.0)
+        wanted, before_m = self.lessons.wanted[:split], judged.mean_error_m(0.0)
         costs = np.empty(len(positions))
         for bird, position in enumerate(positions):
             candidate = decode(position, self.with_isvmd)
             inputs, penalty = _decomposed(self, candidate.isvmd)
             regressors = candidate.regressors(inputs)
-            output = candidate.solve(regressors[:split], wanted, self.earlier_answers[:split])
-            costs[bird] = judged.mean_error_m(regressors[split:] @ output.T) / filters_m + penalty
+            output = ridge.solve(regressors[:split], wanted, candidate.ridge)
+            costs[bird] = judged.mean_error_m(regressors[split:] @ output.T) / before_m + penalty
         return costs
 
 

@@ -22,11 +22,10 @@ def regressors(inputs: Matrix, weights: Matrix, biases: Matrix, activation: Acti
     return np.hstack((ACTIVATIONS[activation](inputs @ weights.T + biases), inputs))
 
 
-def solve(regressors: Matrix, wanted: Matrix, ridge: float, earlier_answers: Matrix, trust: float = 1.0) -> Matrix:
-    """Output weights (outputs, regressors), for answers that go the share `trust` from the earlier to the wanted."""
-    surprise = wanted - earlier_answers
-    root = (1 + np.square(surprise).sum(axis=1, keepdims=True) / TYPICAL_SQUARE) ** -0.25
+def solve(regressors: Matrix, wanted: Matrix, ridge: float) -> Matrix:
+    """Output weights (outputs, regressors)."""
+    root = (1 + np.square(wanted).sum(axis=1, keepdims=True) / TYPICAL_SQUARE) ** -0.25
     scaled = regressors * root
     gram = scaled.T @ scaled
     gram.flat[:: len(gram) + 1] += ridge
-    return np.linalg.solve(gram, scaled.T @ ((earlier_answers + trust * surprise) * root)).T
+    return np.linalg.solve(gram, scaled.T @ (wanted * root)).T

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from signal import SIG_IGN, SIGINT, signal
 
@@ -12,11 +12,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from noctule.edge.forecasting.elm import ElmProperties
-from noctule.edge.inference.model import Model
+from noctule.edge.inference.model import load_model
 from noctule.export.tuning.lessons import Lessons, join, split_in_time
 from noctule.export.tuning.objective import DIMENSIONS, Candidate, Objective, decode
-from noctule.export.tuning.ridge import Matrix
+from noctule.export.tuning.ridge import Matrix, solve
 from noctule.export.tuning.swarms import minimise
 from noctule.firmware_bridge.frames import Floats
 
@@ -40,12 +39,16 @@ class Tuned:
     test_errors_m: dict[str, float]  # on the end of the recording, which the search never saw
 
 
-def tune(lessons: Lessons, start: Model, search: Search, executor: Executor | None = None, workers: int = 1) -> Tuned:
-    """Each flock goes to `executor` in `workers` parts. The result depends on neither."""
-    training, validation, test = split_in_time(lessons)
+def tune(lessons: Lessons, search: Search, executor: Executor | None = None, workers: int = 1) -> Tuned:
+    """Finds units to add to the shipped ELM: a recording is too short to replace what that has learnt.
+
+    Each flock goes to `executor` in `workers` parts. The result depends on neither.
+    """
+    shipped_m = lessons.scales_m * load_model("elm")(features=lessons.features)["forecast"]
+    training, validation, test = split_in_time(replace(lessons, errors_m=lessons.errors_m - shipped_m))
     stride = 1 + (len(training) + len(validation)) // MOST_SEARCH_ROWS
     searched = join([training[::stride], validation[::stride]])
-    objective = Objective(searched, _answers(start, searched), len(training[::stride]), search.isvmd)
+    objective = Objective(searched, len(training[::stride]), search.isvmd)
 
     def costs_of(positions: Floats) -> Floats:
         parts = np.array_split(positions.astype(np.float32), min(workers, len(positions)))
@@ -59,10 +62,10 @@ def tune(lessons: Lessons, start: Model, search: Search, executor: Executor | No
             progress.update()
 
     candidate, seen = decode(best.position.astype(np.float32), search.isvmd), join([training, validation])
-    output = candidate.solve(candidate.regressors(seen.inputs(candidate.isvmd)), seen.wanted, _answers(start, seen))
+    output = solve(candidate.regressors(seen.inputs(candidate.isvmd)), seen.wanted, candidate.ridge)
     errors_m = {
-        "filters alone": test.mean_error_m(0.0),
-        "ELM before": test.mean_error_m(_answers(start, test)),
+        "filters alone": split_in_time(lessons)[-1].mean_error_m(0.0),
+        "shipped ELM": test.mean_error_m(0.0),
         "tuned ELM": test.mean_error_m(candidate.regressors(test.inputs(candidate.isvmd)) @ output.T),
     }
     return Tuned(candidate, output, costs, errors_m)
@@ -85,7 +88,3 @@ def local_executor(workers: int) -> Iterator[Executor | None]:
 def _begin_work() -> None:
     threadpool_limits(1)
     signal(SIGINT, SIG_IGN)  # the parent reports an interruption
-
-
-def _answers(model: Model, lessons: Lessons) -> Matrix:
-    return model(features=lessons.inputs(model.properties(ElmProperties).isvmd))["forecast"]

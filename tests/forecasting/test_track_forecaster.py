@@ -91,7 +91,7 @@ def test_the_elm_serves_more_tracks_than_fit_one_run():
         )
         change = corrected.step(t, tracks).positions - plain.step(t, tracks).positions
     assert np.abs(change[0]).max() > 1e-4
-    np.testing.assert_allclose(change, np.broadcast_to(change[0], change.shape), rtol=0.2, atol=1e-6)
+    np.testing.assert_allclose(change, np.broadcast_to(change[0], change.shape), rtol=1e-3, atol=1e-7)
 
 
 def test_the_state_of_a_lost_track_is_freed():

@@ -10,7 +10,6 @@ from noctule.edge.cli import main
 from noctule.edge.config import load_settings
 from noctule.edge.forecasting.forecaster import Forecaster
 from noctule.edge.forecasting.settings import ForecastSettings
-from noctule.edge.inference.model import load_model
 from noctule.export.exporting import original_model
 from noctule.export.models import make_recipe
 from noctule.export.recipe import Job
@@ -71,13 +70,13 @@ def test_lessons_hold_the_errors_that_the_node_makes():
 
 
 def test_tuning_depends_on_the_seed_but_not_on_the_executor_or_the_test_part():
-    taught, start = lessons.gather(SERIES, ForecastSettings()), load_model("elm")
-    alone = tune(taught, start, QUICK)
+    taught = lessons.gather(SERIES, ForecastSettings())
+    alone = tune(taught, QUICK)
     with ThreadPoolExecutor(3) as executor:
-        shared = tune(taught, start, QUICK, executor, workers=3)
-    assert tune(taught, start, Search(birds=6, iterations=3, seed=1)).costs != alone.costs
+        shared = tune(taught, QUICK, executor, workers=3)
+    assert tune(taught, Search(birds=6, iterations=3, seed=1)).costs != alone.costs
     taught.errors_m[-40:] += 1
-    for other in (shared, tune(taught, start, QUICK)):
+    for other in (shared, tune(taught, QUICK)):
         assert other.costs == alone.costs
         np.testing.assert_array_equal(other.output_weights, alone.output_weights)
 
