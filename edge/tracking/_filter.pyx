@@ -31,6 +31,8 @@ cdef struct Scan:
     double t
     double coasting_s
     double measured[3]
+    int axes
+    Estimate motion  # as filtered
     Step step
 
 
@@ -49,7 +51,8 @@ cdef class FilterKernel:
     cdef SetNoise noise
     cdef bint adapts, doubted
     cdef int lag
-    cdef long long samples, outliers, restarts
+    cdef long long samples  # since the last start
+    cdef long long scan_count, outliers, restarts
 
     def __init__(self, settings):
         _imm.make_bank(&self.banks[0], settings.models, 2, settings.dwell_s)
@@ -58,7 +61,7 @@ cdef class FilterKernel:
                               (settings.azimuth_noise_rad or NAN) ** 2, settings.doppler_noise_mps**2)
         self.speed_mps, self.coast_s, self.adapts = settings.speed_mps or NAN, settings.coast_s, settings.adapt
         self.timeline.max_late_s = settings.max_late_s
-        self.t, self.samples, self.lag = -INFINITY, 0, settings.lag
+        self.t, self.samples, self.scan_count, self.lag = -INFINITY, 0, 0, settings.lag
         self.writer = TableWriter(1)
         free(self.scans)
         self.scans = <Scan*> calloc(self.lag + 1, sizeof(Scan))
@@ -138,21 +141,24 @@ cdef class FilterKernel:
         cdef Mixture earlier = self.mixture
         cdef Estimate motion
         cdef int back
-        if self.lag == 0 or self.samples <= self.lag:
+        cdef Scan* scan = self._scan(self.lag)
+        if self.lag == 0 or self.scan_count <= self.lag:
             return None
+        if self.samples <= self.lag:  # samples since a restart say nothing about those before it
+            return scan.t, self._write(&scan.motion, scan)
         with nogil:
             for back in range(self.lag):
                 _imm.smooth(self.bank, &earlier, &self._scan(back).step)
             _imm.combine(self.bank, &earlier, &motion)
-        return self._scan(self.lag).t, self._write(&motion, self._scan(self.lag))
+        return scan.t, self._write(&motion, scan)
 
     cdef object _write(self, const Estimate* motion, const Scan* scan):
-        self.writer.put(0, 1, self.bank.axes, motion, scan.coasting_s)
+        self.writer.put(0, 1, scan.axes, motion, scan.coasting_s)
         self.writer.put_measured(0, scan.measured)
         return self.writer.take(1)
 
     cdef inline Scan* _scan(self, int back) noexcept nogil:
-        return &self.scans[(self.samples - back) % (self.lag + 1)]
+        return &self.scans[(self.scan_count + self.lag + 1 - back) % (self.lag + 1)]
 
     cdef int _add(self, const Sample* sample) except -1:
         if not (isfinite(sample.t) and dot(sample.position, sample.position) < MAX_VALUE**2):
@@ -161,31 +167,38 @@ cdef class FilterKernel:
         if arrival == TOO_LATE:
             return 0
         with nogil:
-            if self.samples == 0 or arrival == RESTARTED or self._has_lapsed(sample):
-                self._begin(sample)
-            elif sample.t - self.t < MIN_INTERVAL_S:
+            if arrival == RESTARTED:
+                self.scan_count = 0
+            if self.scan_count and sample.t - self.t < MIN_INTERVAL_S:
                 self._correct(sample)
-            elif not self._follow(sample):  # a second outlier in a row: the target really is elsewhere
-                self._begin(&self.last)
-                self._follow(sample)
-            if not _is_sound(&self.motion, self.bank.axes):
-                self._begin(sample)
-            if sample.t >= self.t:
-                self.last = sample[0]
+            else:
+                self._step(sample)
         return 0
+
+    cdef inline void _step(self, const Sample* sample) noexcept nogil:
+        self.scan_count += 1
+        if self.scan_count == 1 or self._has_lapsed(sample):
+            self._begin(sample, 0)
+        elif not self._follow(sample):  # a second outlier in a row: the target really is elsewhere
+            self._begin(&self.last, 1)
+            self._follow(sample)
+        if not _is_sound(&self.motion, self.bank.axes):
+            self._begin(sample, 0)
+        self.last = sample[0]
 
     cdef inline bint _has_lapsed(self, const Sample* sample) noexcept nogil:
         cdef double max_gap_s = max(self.coast_s, MAX_GAP_INTERVALS * self.interval_s)
         return sample.axes > self.bank.axes or (self.samples > 1 and sample.t - self.t > max_gap_s)
 
-    cdef void _begin(self, const Sample* sample) noexcept nogil:
+    cdef void _begin(self, const Sample* sample, int back) noexcept nogil:
+        """Starts afresh at a sample that came `back` scans ago."""
         self.restarts += self.samples > 0
         self.bank = &self.banks[sample.axes - 2]
         self.t, self.samples, self.interval_s, self.doubted = sample.t, 1, 0, False
         self.levels.agility = 1
         guess_noise(&self.levels, 16 * FIRST_NOISE_M**2)
         self._start(sample, FIRST_SPEED_MPS if isnan(self.speed_mps) else self.speed_mps)
-        self._note(sample, True)
+        self._note(self._scan(back), sample, True)
 
     cdef void _start(self, const Sample* sample, double speed_mps) noexcept nogil:
         cdef double covariance[9]
@@ -238,7 +251,7 @@ cdef class FilterKernel:
             if self.samples > 2:
                 self._adapt(sample, innovations)
             _imm.combine(self.bank, &self.mixture, &self.motion)
-        self._note(sample, not outlier)
+        self._note(self._scan(0), sample, not outlier)
         return True
 
     cdef void _correct(self, const Sample* sample) noexcept nogil:
@@ -254,12 +267,13 @@ cdef class FilterKernel:
             _imm.update(self.bank, &self.mixture, &measurement)
             _imm.combine(self.bank, &self.mixture, &self.motion)
 
-    cdef inline void _note(self, const Sample* sample, bint used) noexcept nogil:
-        cdef Scan* scan = self._scan(0)
+    cdef inline void _note(self, Scan* scan, const Sample* sample, bint used) noexcept nogil:
         cdef int i
         if used:
             self.used_s = sample.t
-        scan.t, scan.coasting_s = sample.t, sample.t - self.used_s
+        scan.t, scan.coasting_s, scan.axes = sample.t, sample.t - self.used_s, self.bank.axes
+        if self.lag:
+            scan.motion = self.motion
         for i in range(3):
             scan.measured[i] = sample.position[i] if used else NAN
 

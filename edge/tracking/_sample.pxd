@@ -1,6 +1,6 @@
 """A single target's position or plot, and its noise: as stated, as set, or as learned."""
 
-from libc.math cimport cos, isnan, sin
+from libc.math cimport cos, isnan, sin, sqrt
 from libc.string cimport memcpy, memset
 
 from noctule.edge.tracking._adaptation cimport Levels
@@ -29,18 +29,18 @@ cdef inline bint has_unknown_noise(const Sample* sample, const SetNoise* noise) 
 
 cdef inline void measure(const Sample* sample, const SetNoise* noise, const Levels* levels, int axes,
                          const double* predicted, Measurement* measurement) noexcept nogil:
-    cdef double near_share = 0.1  # of the range; a prediction that far from its plot is a poor place to linearise
     cdef double covariance[9]
     cdef double about[6]
     if not sample.is_plot or sample.plot[0] == 0:
         position_noise(sample, noise, levels, covariance)
-        of_position(measurement, sample.axes, sample.position, covariance)
+        of_position(measurement, min(sample.axes, axes), sample.position, covariance)
         return
     memcpy(about, predicted, sizeof(about))
     cdef double miss2 = (about[0] - sample.position[0]) ** 2 + (about[1] - sample.position[1]) ** 2
-    if miss2 >= (near_share * sample.plot[0]) ** 2:
-        about[0], about[1] = sample.position[0], sample.position[1]
     _plot_noise(sample, noise, levels, covariance)
+    # Linearised about a prediction, the range errs by up to miss² / 2 range. If that matters, the plot serves instead.
+    if miss2 >= 0.5 * sample.plot[0] * min(sqrt(covariance[0]), sample.plot[0]):
+        about[0], about[1] = sample.position[0], sample.position[1]
     of_plot(measurement, axes, sample.plot, covariance, about)
 
 

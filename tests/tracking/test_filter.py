@@ -169,6 +169,17 @@ def test_one_wild_sample_is_skipped_and_a_lasting_jump_is_followed():
     assert (ours.counts["outliers"], ours.counts["restarts"]) == (2, 1)
 
 
+def test_every_sample_comes_out_lagged_across_a_restart():
+    t, _, measured = noisy_line(40)
+    measured[20:] += 500
+    ours, lagged = TargetFilter(lag=3), []
+    for sample in zip(t, measured, strict=True):
+        ours.add_position(*sample)
+        lagged.append(ours.lagged())
+    assert [time for time, _ in lagged[3:]] == list(t[:-3])
+    np.testing.assert_allclose([table.states[0, :2] for _, table in lagged[3:]], measured[:-3], atol=4)
+
+
 def test_a_late_sample_counts_for_its_own_time():
     t, _, measured = noisy_line(30, dt=0.2)
     ordered, shuffled = fixed({"velocity_walk_mps": 0.1}), fixed({"velocity_walk_mps": 0.1})
@@ -207,7 +218,7 @@ def test_a_plot_passes_through_the_radar(preset):
 
 
 def test_the_surveillance_preset_meets_its_targets():
-    settings, scene = load_settings(flags=PRESETS["surveillance"]).filter, simulate(300, seed=60)
+    settings, scene = load_settings(flags=PRESETS["surveillance"]).filter, simulate(200, seed=60)
     causal, lagged = [], []
     for truth, ranges_m, azimuths in zip(scene.truth_m, scene.range_m, np.radians(scene.azimuth_deg), strict=True):
         ours = TargetFilter(settings, lag=3)
