@@ -75,6 +75,7 @@ cdef void _share_points(Association* association, Roster* roster, Sensor* sensor
             association.gates[gate_count] = Gate(centre[0] - reach_m[0], centre[0] + reach_m[0],
                                                  centre[1] - reach_m[1], centre[1] + reach_m[1], i)
             open_group(&target.group, centre, &target.motion.x[3])
+            target.group.axis = target.shape.axis
             gate_count += 1
     if gate_count == 0:
         return

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from noctule.edge.tracking cimport _ekf, _imm, _target
 from noctule.edge.tracking._ghosts cimport could_be_ghost, outshines
-from noctule.edge.tracking._roster cimport MAX_TRACKS, MOVING_HITS, remove
+from noctule.edge.tracking._roster cimport MAX_TARGETS, MAX_TRACKS, MOVING_HITS, remove
 from noctule.edge.tracking._space cimport add_block, subtract
 from noctule.edge.tracking._target cimport Target
 
@@ -39,21 +39,44 @@ cdef void confirm(Roster* roster, const Sensor* sensor) noexcept nogil:
         just_lost = lost >= 0 and _was_just_lost(roster, roster.targets[lost], candidate)
         if not just_lost and _is_suspect(roster, sensor, candidate):
             continue
-        if lost >= 0:
-            _promote(roster, candidate, roster.targets[lost].id, roster.targets[lost].credit_s)
-            candidate.travelled |= roster.targets[lost].travelled
-            remove(roster, lost)
-            i -= lost < i
-        elif _count_tracks(roster) < MAX_TRACKS:
-            roster.last_id += 1
-            _promote(roster, candidate, roster.last_id, 0)
-        else:
+        if lost < 0 and _count_tracks(roster) == MAX_TRACKS:
             roster.refused_tracks += 1
+        else:
+            _promote(roster, candidate, lost)
+            i -= 0 <= lost < i
 
 
-cdef inline void _promote(const Roster* roster, Target* candidate, long long track_id, double credit_s) noexcept nogil:
-    candidate.id = track_id
-    candidate.credit_s = credit_s + FIRST_CREDIT_S + min(roster.t - candidate.born_s, MOVING_HITS * roster.interval_s)
+cdef void split_pairs(Roster* roster) noexcept nogil:
+    """Two people who came into view together begin as one track."""
+    cdef Target* track
+    cdef Target* other
+    cdef int i
+    for i in range(roster.count):
+        track = roster.targets[i]
+        if track.id and track.seen and _target.is_pair(track):
+            if roster.count < MAX_TARGETS and _count_tracks(roster) < MAX_TRACKS:
+                other = roster.targets[roster.count]
+                roster.count += 1
+                other[0] = track[0]
+                other.id, other.born_s = 0, roster.t
+                _target.take_side(track, 1)
+                _target.take_side(other, -1)
+                _imm.start(&roster.track_bank, &track.mixture, &track.motion, _target.agility(track))
+                _promote(roster, other, _find_lost(roster, other))
+            return  # indices may have moved; another pair can wait a frame
+
+
+cdef void _promote(Roster* roster, Target* candidate, int lost) noexcept nogil:
+    """Gives it a new id, or that of the lost track at that index, which it replaces."""
+    candidate.credit_s = FIRST_CREDIT_S + min(roster.t - candidate.born_s, MOVING_HITS * roster.interval_s)
+    if lost < 0:
+        roster.last_id += 1
+        candidate.id = roster.last_id
+    else:
+        candidate.id = roster.targets[lost].id
+        candidate.credit_s += roster.targets[lost].credit_s
+        candidate.travelled |= roster.targets[lost].travelled
+        remove(roster, lost)
     _imm.start(&roster.track_bank, &candidate.mixture, &candidate.motion, _target.agility(candidate))
 
 

@@ -15,6 +15,7 @@ cdef struct Group:
     double still_mps
     double centre[3]
     double scatter[9]
+    double second, fourth  # moments about the origin, along `axis`
     double log_clutter
     double snr_db
     double doppler_count
@@ -24,6 +25,7 @@ cdef struct Group:
     # Moments are taken about these, which keeps their precision and unwraps Doppler.
     double origin[3]
     double velocity[3]
+    double axis[2]  # level; zero unless the caller sets it
 
 
 cdef inline void open_group(Group* group, const double* origin, const double* velocity) noexcept nogil:
@@ -37,6 +39,9 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
     cdef double residual
     cdef int i
     subtract(point.position, group.origin, offset)
+    cdef double along2 = (offset[0] * group.axis[0] + offset[1] * group.axis[1]) ** 2
+    group.second += weight * along2
+    group.fourth += weight * along2 * along2
     group.count += weight
     group.certain_count += weight * weight
     group.moving_count += 0 if point.still else weight
@@ -65,6 +70,8 @@ cdef inline void close_group(Group* group) noexcept nogil:
     """For a group with a positive count."""
     cdef double share = 1 / group.count
     cdef int i
+    group.second *= share
+    group.fourth *= share
     group.log_clutter *= share
     group.snr_db *= share
     for i in range(9):

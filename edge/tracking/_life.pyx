@@ -28,7 +28,7 @@ cdef double MIN_COAST_FRAMES = 3.5
 cdef double FADED_S = 0.2
 cdef double STANDING_SLACK_MPS = 0.12, MAX_STANDING_MPS = 0.7
 cdef double HEADING_MEMORY_S = 4
-cdef double TWIN_DISTANCE2 = 1.5, TWIN_S = 1
+cdef double TWIN_DISTANCE2 = 1.5, FRAGMENT_DISTANCE2 = 5, TWIN_S = 1
 
 
 cdef int configure(Roster* roster, settings) except -1:
@@ -172,9 +172,14 @@ cdef inline void _hold(const Roster* roster, Target* target) noexcept nogil:
 
 
 cdef bint _has_twin(const Roster* roster, const Target* target) noexcept nogil:
-    """Whether an older track covers the same place and moves alike."""
+    """Whether it lies within an older track, or a vehicle that it is not, and moves with that."""
+    cdef const Target* other
+    cdef bint larger
     cdef int i
     for i in range(roster.count):
-        if 0 < roster.targets[i].id < target.id and _target.includes(roster.targets[i], target, TWIN_DISTANCE2):
-            return True
+        other = roster.targets[i]
+        larger = other.shape.vehicle and not target.shape.vehicle
+        if other.id and (larger or (other.id < target.id and other.shape.vehicle == target.shape.vehicle)):
+            if _target.includes(other, target, FRAGMENT_DISTANCE2 if other.shape.vehicle else TWIN_DISTANCE2):
+                return True
     return False

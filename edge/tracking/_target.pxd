@@ -18,6 +18,9 @@ cdef struct Shape:
     double snr_db
     Noise noise
     double scatter[9]
+    double axis[2]  # the level direction in which the scatter most exceeds a single target's
+    double excess  # by this variance
+    double second, fourth, moment_weight  # weighted sums of the moments along that axis
     double doppler_scatter
     double weight  # of the two scatters, in points
     double wander  # the share of the spread that a frame's points have in common
@@ -101,6 +104,8 @@ cdef double agility(const Target* target) noexcept nogil
 cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
 cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil
+cdef bint is_pair(const Target* target) noexcept nogil
+cdef void take_side(Target* target, int side) noexcept nogil
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil
 cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil
 cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,

@@ -4,7 +4,7 @@ Its spread is a random matrix in the manner of Koch (2008): the recent scatter o
 a person or a vehicle seen through the sensor's noise.
 """
 
-from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
+from libc.math cimport INFINITY, M_PI, copysign, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from noctule.edge.tracking cimport _imm, _sensor
@@ -17,6 +17,7 @@ cdef double VEHICLE_LENGTH_M = 1.3, VEHICLE_WIDTH_M = 0.55
 cdef double LIMBS_MPS = 0.3
 
 cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
+cdef double BULKY_VEHICLE_MPS = 1.7, BULKY_M = 0.3  # and so is what is larger than a person, rigid and above a walk
 cdef double VEHICLE_AGILITY = 3
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
 cdef double SHARING_POWER = 8  # shared points say little about the shape of either target
@@ -25,6 +26,7 @@ cdef double FIRST_WANDER = 0.2, MIN_WANDER = 0.03, MAX_WANDER = 1, WANDER_GAIN =
 cdef double COUNT_GAIN = 0.15, MIN_COUNT = 1.2
 cdef double GATE_SIGMAS = 4
 cdef double SHARP_RATIO = 2  # of the centre's variance to the spread
+cdef double PAIR_POINTS = 14, PAIR_HALF_GAP_M = 0.25, PAIR_KURTOSIS = 2.1
 cdef double TOGETHER_MPS = 0.5
 cdef double MIN_HEADING_MPS = 1  # a vehicle that stops keeps its heading
 cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5, SWERVE_MPS2 = 0.5
@@ -80,6 +82,7 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
     for i in range(3):
         expected.centre[i] = target.motion.x[i] - age_s * target.motion.x[3 + i]
     _set_prior_spread(target, sensor)
+    _find_axis(&target.shape, expected.spread)
     cdef double growth = (shape.scatter[0] + shape.scatter[4]) / (expected.spread[0] + expected.spread[4])
     for i in range(9):
         expected.spread[i] += trust * (shape.scatter[i] * MAX_GROWTH / max(growth, MAX_GROWTH) - expected.spread[i])
@@ -100,6 +103,15 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
     expected.doppler_precision = 1 / (expected.doppler_variance + sensor.doppler_bin_mps**2
                                       + variance_along(&P[VELOCITY_BLOCK], 6, ray) / (dot(ray, ray) + 1e-12))
     expected.doppler_root = sqrt(expected.doppler_precision)
+
+
+cdef inline void _find_axis(Shape* shape, const double* prior) noexcept nogil:
+    """The larger eigenvalue, and its vector, of the level scatter less the prior."""
+    cdef double xx = shape.scatter[0] - prior[0], xy = shape.scatter[1] - prior[1], yy = shape.scatter[4] - prior[4]
+    cdef double radius = sqrt((xx - yy) ** 2 / 4 + xy * xy) + 1e-300
+    cdef double cosine2 = min(max(0.5 + (xx - yy) / (4 * radius), 0.0), 1.0)
+    shape.excess = (xx + yy) / 2 + radius
+    shape.axis[0], shape.axis[1] = sqrt(cosine2), copysign(sqrt(1 - cosine2), xy)
 
 
 cdef inline void _set_prior_spread(Target* target, const Sensor* sensor) noexcept nogil:
@@ -137,6 +149,26 @@ cdef bint includes(const Target* whole, const Target* part, double max_distance2
         return False
     subtract(&part.motion.x[3], &whole.motion.x[3], apart)
     return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * agility(whole) + 2 * (P[0] + P[7])
+
+
+cdef bint is_pair(const Target* target) noexcept nogil:
+    """Whether its points lie in two heaps: wider than a person, and with a flatter profile than any one heap's."""
+    cdef const Shape* shape = &target.shape
+    return (not shape.vehicle and shape.weight > PAIR_POINTS and shape.excess > PAIR_HALF_GAP_M**2
+            and shape.fourth * shape.moment_weight < PAIR_KURTOSIS * shape.second**2)
+
+
+cdef void take_side(Target* target, int side) noexcept nogil:
+    """Makes `target.motion` and the shape those of one of the pair; `side` is 1 or -1."""
+    cdef Shape* shape = &target.shape
+    cdef int i
+    for i in range(2):
+        target.motion.x[i] += side * sqrt(shape.excess) * shape.axis[i]
+        target.measured[i] += side * sqrt(shape.excess) * shape.axis[i]
+        target.motion.P[7 * i] += PERSON_M**2
+        target.motion.P[VELOCITY_BLOCK + 7 * i] += TOGETHER_MPS**2
+    shape.count /= 2
+    shape.weight = shape.second = shape.fourth = shape.moment_weight = shape.excess = 0
 
 
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
@@ -226,6 +258,10 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
     add_block(scatter, P, 6, 1)
     for i in range(9):
         shape.scatter[i] += gain * (scatter[i] - shape.scatter[i])
+    if group.second > 0:
+        shape.second += gain * (group.second - shape.second)
+        shape.fourth += gain * (group.fourth - shape.fourth)
+        shape.moment_weight += gain * (1 - shape.moment_weight)
     if group.doppler_count > 0:
         doppler_scatter = (group.doppler_scatter + _doppler_residual(target, sensor, group) ** 2
                            + variance_along(&P[VELOCITY_BLOCK], 6, group.direction))
@@ -238,7 +274,8 @@ cdef inline void _learn_heading(Target* target) noexcept nogil:
     cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double speed2 = v[0] * v[0] + v[1] * v[1], doubt = P[0] + P[7]
     cdef Shape* shape = &target.shape
-    if speed2 > VEHICLE_MPS**2 + 4 * doubt and not shape.vehicle:
+    cdef bint bulky = shape.excess > BULKY_M**2 and shape.doppler_scatter < LIMBS_MPS**2
+    if speed2 > (BULKY_VEHICLE_MPS if bulky else VEHICLE_MPS) ** 2 + 4 * doubt and not shape.vehicle:
         shape.vehicle, shape.weight = True, 0
     if speed2 > MIN_HEADING_MPS**2:
         shape.heading[0] = (v[0] * v[0] + P[0]) / (speed2 + doubt)

@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free
 from noctule.edge.tracking cimport _clutter, _imm, _life, _sensor, _target
 from noctule.edge.tracking._association cimport Association, associate
 from noctule.edge.tracking._clutter cimport Clutter
-from noctule.edge.tracking._confirmation cimport confirm
+from noctule.edge.tracking._confirmation cimport confirm, split_pairs
 from noctule.edge.tracking._imm cimport Mixture
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._roster cimport MAX_TRACKS, Roster, bank_of
@@ -157,6 +157,7 @@ cdef void _step(State* state, double t, Arrival arrival) noexcept nogil:
             _life.bear(roster, sensor, &association.clusters[i])
     _life.prune(roster, sensor, dt)
     confirm(roster, sensor)
+    split_pairs(roster)
     _clutter.learn(&state.clutter, sensor, dt)
 
 

@@ -75,6 +75,25 @@ def test_crossing_targets_keep_their_ids(cloud, count):
     assert len(headings) == len(tracks) == 2
 
 
+def test_two_people_who_enter_side_by_side_get_a_track_each(cloud):
+    tracker = Tracker()
+    for t in times(0, 2):
+        tracks = tracker.step(t, np.vstack([cloud((x, 6 - t), (0, -1), spread_m=0.16) for x in (-0.45, 0.45)]))
+    np.testing.assert_allclose(sorted(track.position[0] for track in tracks), [-0.45, 0.45], atol=0.12)
+
+
+@pytest.mark.parametrize("speeds_mps", [(10, 10), (1, 10), (10, 0), (3, 3)])
+def test_a_whole_car_is_one_track(cloud, speeds_mps):
+    tracker, random, centre = Tracker(), np.random.default_rng(0), np.array([-15.0, 30])
+    for t in times(0, 8, 10):
+        velocity = np.array([np.interp(t, [0, 4], speeds_mps), 0])
+        centre += velocity / 10
+        spots = centre + random.uniform(-0.5, 0.5, (15, 2)) * [4.4, 1.8]
+        tracks = tracker.step(t, np.vstack([cloud(spot, velocity, 1) for spot in spots]))
+    (car,) = tracks
+    np.testing.assert_allclose(car.position[:2], centre, atol=0.6)
+
+
 @pytest.mark.parametrize("velocity", [(1, 0.5), (0, 0.5)])
 @pytest.mark.parametrize("frames_come", [True, False])
 def test_a_target_that_leaves_coasts_visibly_then_expires(cloud, frames_come, velocity):
