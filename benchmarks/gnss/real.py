@@ -20,9 +20,9 @@ OUTAGE_S = 5.0
 F9K, SPAN = "google-mtv/MTV.Local1.ublox-F9K.20200206-181434.nmea", "google-mtv/MTV.Local1.SPAN.20200206-181434.gga"
 STATIC = {
     "u-blox, differential": "rtklib-static/ubx_20080526.ubx",
-    "RTK under trees or walls": "rtk-static/occludedRTK.txt",
+    "RTK under an obstructed sky": "rtk-static/occludedRTK.txt",
     "SIM33, which freezes its output": "sim33-static/GPS-20170525T163439.txt",
-    "Poor sky, a table without HDOP": "static-poor-sky/east_gnss.csv",
+    "Poor sky, from a table": "static-poor-sky/east_gnss.csv",
 }
 
 
