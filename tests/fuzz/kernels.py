@@ -1,0 +1,161 @@
+"""The Cython kernels, through their public wrappers and the pipeline. A call may be refused, and the next must work."""
+
+from contextlib import suppress
+from dataclasses import fields, replace
+
+import numpy as np
+from fuzz import scenes
+from fuzz.promises import finite, may_refuse, sound, sound_table, valid
+
+from noctule.edge import Forecaster, Pipeline, Tracker, beat_ranges, isvmd
+from noctule.edge.dsp.cluster import cluster_points
+from noctule.edge.dsp.cubes import CubeProcessor
+from noctule.edge.dsp.isvmd import isvmd_batch
+from noctule.edge.dsp.ranging import Ranger
+from noctule.edge.dsp.settings import CubeSettings, IsvmdSettings, RangingSettings
+from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.measurements import Echoes, SensorPose
+from noctule.edge.schema import convert
+from noctule.edge.sim.beat import BeatRadar, Reflector
+from noctule.edge.tracking import _assignment, _ekf
+from noctule.edge.tracking.filter import TargetFilter
+from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
+from noctule.firmware_bridge.raw.cube import Waveform
+
+
+def keywords(rng, section, *, extreme=False):
+    return rng.table(section, extreme=extreme) if rng.chance(0.4) else {}
+
+
+def spoilt(rng, frame):
+    """Any frame, with other numbers in its fields."""
+    numbers = {each.name: getattr(frame, each.name) for each in fields(frame)}
+    kinds = {
+        float: rng.number,
+        np.float64: rng.number,
+        np.ndarray: rng.values,
+        tuple: lambda usual: tuple(rng.values(usual).tolist()),
+    }
+    return replace(frame, **{name: kinds[type(old)](old) for name, old in numbers.items() if type(old) in kinds})
+
+
+def signals(rng, folder):
+    rng.malice = 0.3
+    t = np.arange(rng.choice((rng.randrange(1, 20), rng.randrange(20, 300))))
+    rows = rng.numpy.normal(0, rng.choice((0, 1e-3, 1)), (rng.choice((1, 3)), len(t))) + rng.choice((0, t, t == 9))
+    for _ in range(rng.choice((0, 1, 3, 40))):
+        rows = rows + 10 ** rng.uniform(-1, 2) * np.exp(1j * rng.choice((rng.uniform(-3, 3), np.pi, 1.0)) * t)
+    rows = rows if rng.chance(0.5) else rows.real
+    with may_refuse():
+        found = isvmd(rng.array(rows[0]), rng.number(1e3), **keywords(rng, IsvmdSettings, extreme=True))
+        finite(found.modes, found.frequencies_hz)
+    with may_refuse():
+        found = isvmd_batch(rng.array(rows), 1.0, convert(keywords(rng, IsvmdSettings, extreme=True), IsvmdSettings))
+        finite(found.modes, found.frequencies_hz)
+    with may_refuse():
+        finite(
+            beat_ranges(
+                rng.array(rows), rng.number(1e6), rng.number(3e13), **keywords(rng, RangingSettings, extreme=True)
+            )
+        )
+    with may_refuse():
+        echoes = Ranger().step(spoilt(rng, scenes.beats(rng, 1)[0]))
+        finite(echoes.values[:, 0], echoes.variances[:, 0], echoes.snr_db)
+
+
+def cubes(rng, folder):
+    rng.malice = 0.3
+    transmitters = rng.choice((1, 2))
+    waveform = Waveform(scenes.SWEEP, 50e-6, transmitters * 50e-6, transmitters)
+    radar = BeatRadar(
+        scenes.SWEEP, rng.choice((8, 17, 64)), antennas=transmitters * rng.choice((1, 4)), noise=rng.choice((0, 3))
+    )
+    targets = [
+        Reflector(rng.gauss(3, 0.3), rng.choice((0, 2)), rng.gauss(0, 0.5), 200) for _ in range(rng.randrange(5))
+    ]
+    frame = radar.cube(targets, waveform, rng.choice((1, 2, 5, 16)), rng.numpy)
+    frame.samples = rng.array(frame.samples if rng.chance(0.7) else frame.samples.real)
+    with may_refuse():
+        chosen = (convert(keywords(rng, each, extreme=True), each) for each in (CubeSettings, RangingSettings))
+        finite(CubeProcessor(*chosen).step(frame).points)
+
+
+def tracker(rng, folder):
+    with may_refuse():
+        many, moving, echoes = Tracker(**keywords(rng, TrackerSettings)), rng.chance(0.3), rng.chance(0.2)
+        for t, frame in zip(rng.times(0.05), scenes.clouds(), strict=False):
+            pose = spoilt(rng, SensorPose(velocity_mps=np.full(3, 0.01))) if moving else None
+            points = (
+                rng.numpy.uniform(-30, 30, (rng.choice((300, 6000)), 5)) if rng.chance(rng.malice / 8) else frame.points
+            )
+            with may_refuse():
+                if echoes:
+                    heard = Echoes(rng.array([[5.0, 0.1, 1.0]]), rng.array([[0.01] * 3]), rng.array([20.0]))
+                    sound_table(many.update_echoes(t, heard, pose))
+                else:
+                    sound_table(many.update(t, rng.array(points), pose))
+                sound_table(many.coast(t + rng.number(0.1)))
+    with may_refuse():
+        cluster_points(rng.array(scenes.clouds()[0].points), rng.number(0.5), rng.number(1.0))
+
+
+def target(rng, folder):
+    with may_refuse():
+        one, polar = TargetFilter(**keywords(rng, FilterSettings)), rng.chance(0.4)
+        for t, position, plot in zip(rng.times(1.0), scenes.positions(rng), scenes.plots(rng), strict=False):
+            with may_refuse():
+                if polar:
+                    doppler_mps = rng.number(np.nan)
+                    sound_table(one.update_plot(t, rng.number(plot.range_m), rng.number(plot.azimuth_rad), doppler_mps))
+                else:
+                    covariance = rng.array(np.eye(len(position.position_m))) if rng.chance(0.3) else None
+                    sound_table(one.update_position(t, rng.array(position.position_m), covariance))
+                sound_table(one.coast(t + rng.number(0.1)))
+                if lagged := one.lagged():
+                    sound_table(lagged[1])
+
+
+def forecaster(rng, folder):
+    with may_refuse():
+        stage = Forecaster(**keywords(rng, ForecastSettings, extreme=True))
+        for t, position in zip(rng.times(0.1), scenes.positions(rng) * 3, strict=False):
+            with may_refuse():
+                path = stage.step(t, rng.array(position.position_m))
+                finite(path.positions, path.times)
+                valid(path.covariances)
+
+
+def core(rng, folder):
+    """These private entries have no wrapper. They take exact arrays, and refuse others as Python does."""
+    rng.malice = 0.15
+    n, m = rng.randint(1, 34), rng.randint(1, 18)
+    for call, arrays in (
+        (_ekf.predict_linear, (np.ones(n), np.eye(n), np.eye(n), np.eye(n))),
+        (_ekf.update_linearised, (np.ones(n), np.eye(n), np.ones(m), np.eye(m, n), np.eye(m))),
+        (_assignment.best_columns, (rng.numpy.normal(size=(n, m)),)),
+    ):
+        with suppress(ValueError, TypeError, BufferError):
+            call(*map(rng.array, arrays))
+
+
+def pipeline(rng, folder):
+    """Under settings at the ends of their ranges, only the absence of faults is promised."""
+    extreme = rng.chance(0.2)
+    kinds = (
+        scenes.clouds(),
+        scenes.fixes(),
+        scenes.readings(),
+        scenes.positions(rng),
+        scenes.plots(rng),
+        scenes.beats(rng),
+    )
+    frames = [frame for group in zip(*rng.sample(kinds, rng.choice((1, 1, 2))), strict=False) for frame in group]
+    whole = Pipeline(scenes.settings(rng, extreme=extreme))
+    for t, frame in zip(rng.times(rng.choice((0.05, 0.5, 2.0))), frames, strict=False):
+        with may_refuse():
+            for prediction in filter(None, (*whole.step(t, spoilt(rng, frame)), whole.coast(t + 0.1))):
+                if not extreme:
+                    sound(prediction)
+
+
+FUZZERS = {signals: 30, cubes: 20, tracker: 10, target: 10, forecaster: 4, core: 30, pipeline: 16}

@@ -1,0 +1,154 @@
+"""What sensors and links send to a node or a ground station. None of it may raise."""
+
+import re
+from contextlib import suppress
+from functools import cache, reduce
+from itertools import islice
+from operator import xor
+
+import msgspec
+import numpy as np
+from fuzz import scenes
+from fuzz.promises import live_node
+from pymavlink.dialects.v20 import common
+from support import wire
+
+from noctule.edge import Pipeline
+from noctule.edge.config import Settings
+from noctule.edge.ground import exports, terminal
+from noctule.edge.ground.picture import Picture
+from noctule.edge.ground.view import view
+from noctule.edge.link import payload
+from noctule.edge.link.mavlink import Mavlink
+from noctule.edge.link.outbox import Outbox
+from noctule.edge.link.readings import pack_reading, unpack_reading
+from noctule.edge.pose.autopilot import POSE_MESSAGES
+from noctule.edge.pose.samples import AutopilotMessage
+from noctule.edge.pose.settings import PoseSettings
+from noctule.edge.predictions import from_json, to_json
+from noctule.edge.status import NodeStatus
+from noctule.firmware_bridge.frames import BeatFrame
+from noctule.firmware_bridge.protocols import PROTOCOLS, nmea, rssi_text, ti, urad
+from noctule.firmware_bridge.radar_profile import parse_profile
+from noctule.firmware_bridge.records import to_record
+from noctule.firmware_bridge.stream import Stream
+
+SENDERS = (
+    *wire.SAMPLES.values(),
+    ("ti", lambda n: ti.encode(BeatFrame(n, scenes.SWEEP, np.arange(768.0).reshape(6, 128) % (9 + n)), "low-power")),
+    ("urad", lambda n: urad.encode(wire.sweep(n))),
+    (
+        "urad-rows",
+        lambda n: b" ".join(b"%d" % (2048 + (k * n) % 97) for k in range(800)) + b" 2020-01-01 10:00:%02d.5\n" % n,
+    ),
+)
+assert {protocol for protocol, _ in SENDERS} == set(PROTOCOLS)
+PROFILES = (None, parse_profile(wire.PROFILE), parse_profile(wire.LOW_POWER_PROFILE.replace("Monitor 2", "Monitor 0")))
+PLACED = PoseSettings(origin=scenes.ORIGIN)
+
+
+def spoilt(rng, data):
+    """Checksums are mended, or few changes would reach the parser."""
+    if not rng.chance():
+        return data
+    data = rng.text(data) if data.isascii() else rng.data(data)
+    return re.sub(rb"\$([^$*]+)\*\w*", lambda match: b"$%s*%02X" % (match[1], reduce(xor, match[1])), data)
+
+
+def sensor_settings(rng, protocol):
+    return msgspec.structs.replace(wire.settings_for(protocol), protocol=rng.choice((protocol, None)))
+
+
+def decoders(rng, folder):
+    protocol, sample = rng.choice(SENDERS)
+    rng.malice = 0.5
+    stream = Stream(sensor_settings(rng, protocol), rng.choice(PROFILES) if protocol == "ti" else None)
+    data = b"".join(spoilt(rng, sample(n)) for n in range(12))
+    for now_s, piece in zip(rng.times(0.05, steady=True), wire.random_pieces(data, longest=300), strict=False):
+        for t, frame in stream.feed(now_s, piece):
+            assert abs(t - now_s) < 1e9, "a frame is far from its arrival"
+            msgspec.json.encode(to_record(t, frame))
+
+
+def sensors(rng, folder):
+    family = rng.choice(list(ti.FAMILIES))
+    any_protocol, sample = rng.choice(SENDERS)
+    protocol, period_s, chunks = rng.choice(
+        (
+            ("ti", 0.05, (ti.encode(frame, family) for frame in scenes.clouds())),
+            ("nmea", 1.0, (nmea.encode(fix, t) for t, fix in enumerate(scenes.fixes()))),
+            ("json", 0.1, (rssi_text.encode_json(each, n / 10) for n, each in enumerate(scenes.readings()))),
+            (any_protocol, 0.1, map(sample, range(12))),
+        )
+    )
+    stream = Stream(sensor_settings(rng, protocol), rng.choice(PROFILES) if protocol == "ti" else None)
+    with live_node(scenes.settings(rng), folder) as turn:
+        for now_s, data in zip(rng.times(period_s, steady=True), chunks, strict=False):
+            turn(now_s, stream.feed(now_s, spoilt(rng, data)))
+
+
+def autopilot(rng, folder):
+    """A flight with a radar and forwarded readings. Fields are spoilt before their checksum is made, and after."""
+    sender, receiver = Mavlink(), Mavlink()
+    with live_node(scenes.settings(rng), folder) as turn:
+        for now_s, cloud, reading in zip(
+            rng.times(0.05, steady=True), scenes.clouds(), scenes.readings(), strict=False
+        ):
+            data = b"".join(sender.pack(_spoil_fields(rng, each)) for each in pose_messages(now_s))
+            messages = receiver.parse(rng.data(data) if rng.chance() else data)
+            frames = [AutopilotMessage(each) for each in messages if each.get_type() in POSE_MESSAGES]
+            frames += [cloud, unpack_reading(spoilt(rng, pack_reading(reading)))]
+            turn(now_s, [(now_s, frame) for frame in frames if frame])
+
+
+def pose_messages(now_s):
+    boot_ms, place = int(now_s * 1e3) % 2**32, (473_900_000, 85_400_000, 500_000)
+    return (
+        common.MAVLink_heartbeat_message(2, 3, 0, 0, 4, 3),
+        common.MAVLink_gps_raw_int_message(0, 3, *place, 100, 100, 0, 0, 10),
+        common.MAVLink_attitude_message(boot_ms, 0.01, 0.02, 0.5, 0.0, 0.0, 0.0),
+        common.MAVLink_global_position_int_message(boot_ms, *place, 0, 0, 0, 0, 0),
+        common.MAVLink_timesync_message(boot_ms * 10**6, int((now_s - 0.002) * 1e9)),
+    )
+
+
+def _spoil_fields(rng, message):
+    if rng.chance():
+        layout = message.unpacker
+        fields = layout.unpack(
+            rng.data(bytes(message.pack(common.MAVLink(None))[10:-2])).ljust(layout.size)[: layout.size]
+        )
+        vars(message).update(zip(message.ordered_fieldnames, fields, strict=True))
+    return message
+
+
+@cache
+def _reports():
+    pipeline = Pipeline(Settings(pose=PLACED))
+    predictions = list(pipeline.run((n / 20, frame) for n, frame in enumerate(scenes.clouds())))[-4:]
+    return [to_json(each, 1) for each in predictions], msgspec.json.encode(pipeline.status("node", 1, 0.0))
+
+
+def ground(rng, folder):
+    """Two nodes' TUNNEL payloads, as they come over MAVLink or are made from MQTT's JSON."""
+    (lines, status), picture = _reports(), Picture()
+    for now_s, line in zip(rng.times(0.3, steady=True), lines * 2, strict=False):
+        run_id = rng.choice((1, 2))
+        messages = [
+            (payload.NAME, payload.pack_name(run_id, 1, "tag")),
+            (payload.ENDED, payload.pack_ended(run_id, [2])),
+        ]
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):  # which the receiver counts
+            heard = msgspec.json.decode(spoilt(rng, status), type=NodeStatus)
+            messages.append((payload.STATUS, payload.pack_status(msgspec.structs.replace(heard, run_id=run_id))))
+            messages += Outbox(run_id).payloads(from_json(spoilt(rng, line))[0])
+        for kind, data in messages:
+            picture.add(kind, (rng.data(data) if rng.chance() else data)[: payload.PAYLOAD_BYTES], now_s)
+        picture.expire(now_s)
+        shown = view(picture, now_s)
+        msgspec.json.encode(shown), terminal.as_text(shown)
+    for export in (exports.to_csv, exports.to_geojson, exports.to_kml):
+        export(list(islice(picture.history, 20)))
+
+
+FUZZERS = {decoders: 60, sensors: 10, autopilot: 3, ground: 15}

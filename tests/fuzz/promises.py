@@ -1,0 +1,75 @@
+"""What must hold of every output."""
+
+from contextlib import closing, contextmanager, suppress
+
+import msgspec
+import numpy as np
+
+from noctule.edge import NoctuleError, Pipeline
+from noctule.edge.link import payload, vehicle
+from noctule.edge.link.mavlink import Mavlink
+from noctule.edge.link.outbox import Outbox
+from noctule.edge.predictions import to_json
+from noctule.edge.recording.writing import NodeRecorder
+
+ROUNDING = 1e-6  # of a correlation
+
+
+def may_refuse():
+    return suppress(NoctuleError)
+
+
+def finite(*arrays):
+    assert all(np.isfinite(array).all() for array in arrays), "an output is not finite"
+
+
+def valid(covariances):
+    finite(covariances)
+    variances = np.einsum("...ii->...i", covariances)
+    assert (variances >= 0).all(), "a variance is negative"
+    sigmas = np.sqrt(np.where(variances > 0, variances, 1))
+    correlations = covariances / sigmas[..., None] / sigmas[..., None, :]
+    assert (abs(correlations - correlations.swapaxes(-1, -2)) <= ROUNDING).all(), "a covariance is not symmetric"
+    assert (np.linalg.eigvalsh(correlations) >= -ROUNDING).all(), "a covariance is indefinite"
+
+
+def sound_table(table):
+    finite(table.states, table.coasting_s)
+    valid(table.covariances)
+    assert len(set(table.ids.tolist())) == len(table.ids), "an id is used twice"
+
+
+def sound(prediction):
+    sound_table(prediction.tracks)
+    finite(prediction.t, prediction.forecasts.positions, prediction.forecasts.step_s)
+    valid(prediction.forecasts.covariances)
+    if prediction.smoothed:
+        sound_table(prediction.smoothed[1])
+
+
+@contextmanager
+def live_node(settings, folder):
+    """Gives `turn(now_s, frames)`, which does all that a node does with frames, short of sending. Nothing may raise."""
+    pipeline, outbox, mavlink = Pipeline(settings), Outbox(1), Mavlink()
+
+    def publish(*predictions):
+        for prediction in filter(None, predictions):
+            sound(prediction)
+            to_json(prediction)
+            for message in outbox.payloads(prediction):
+                mavlink.tunnel(*message)
+            if target := vehicle.follow_target(prediction, None):
+                mavlink.pack(target)
+            recorder.prediction(prediction)
+
+    def turn(now_s, frames):
+        for t, frame in frames:
+            recorder.link_input(t, frame)
+            publish(*pipeline.step(t, frame))
+            recorder.sensor_frame(t, frame, pipeline.placement.latest)
+        publish(*pipeline.flush(now_s), pipeline.coast(now_s))
+        status = pipeline.status("node", 1, now_s)
+        payload.pack_status(status), msgspec.json.encode(status)
+
+    with closing(NodeRecorder(folder / "live.mcap", 1 << 24, settings)) as recorder:
+        yield turn

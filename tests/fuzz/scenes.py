@@ -1,0 +1,71 @@
+"""Short, sound runs of each kind of sensor, for the fuzzers to spoil."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+
+import msgspec
+import numpy as np
+from fuzz.promises import may_refuse
+
+from noctule.edge.config import Settings, load_settings
+from noctule.edge.measurements import Plot, Position
+from noctule.edge.sim import gnss, points, rssi
+from noctule.edge.sim.beat import BeatRadar, Reflector
+from noctule.firmware_bridge.frames import Sweep
+
+FRAMES = 50
+ORIGIN = (47.39, 8.54, 488.0)
+SWEEP = Sweep(1.6e6, 32e12, 77e9)
+HALL = rssi.Hall(0, anchors=4)
+TUNED = ("pose", "mount", "rssi", "gnss", "tracker", "filter", "refiner", "forecast")
+
+
+@cache
+def clouds():
+    return [each.frame for each in islice(points.walkers(count=3), FRAMES)]
+
+
+@cache
+def fixes():
+    return [fix for _, fix, _ in islice(gnss.drive(), FRAMES)]
+
+
+@cache
+def readings():
+    """The last anchor moves, and says where it is."""
+    heard = [reading for _, reading, _ in islice(HALL.packets(tags=2), FRAMES)]
+    moving = ({"anchor_position": (3.0, 4.0, 1.0)}, {"anchor_geodetic": ORIGIN})
+    return [replace(each, anchor="moving", **moving[n % 2]) if n % 7 == 6 else each for n, each in enumerate(heard)]
+
+
+def positions(rng):
+    size = rng.choice((2, 3))
+    return [Position(np.array([n, math.sin(n / 5), 1.0][:size]) + rng.gauss(0, 0.1)) for n in range(FRAMES)]
+
+
+def plots(rng):
+    return [Plot(2e4 + 300 * n + rng.gauss(0, 100), 3 + n / 100) for n in range(FRAMES)]
+
+
+def beats(rng, count=12):
+    radar = BeatRadar(SWEEP, rng.choice((16, 33, 64)), triangular=rng.chance(0.5), antennas=rng.choice((1, 3)))
+    targets = [Reflector(rng.uniform(0, 8), rng.gauss(0, 2), rng.gauss(0, 0.5), 60) for _ in range(rng.randrange(5))]
+    return [radar.frame(targets, rng.numpy, n) for n in range(count)]
+
+
+def settings(rng, *, extreme=False):
+    """The hall's, with the networks on or off, and at times one table changed."""
+    base = {
+        "rssi": msgspec.to_builtins(HALL.settings())
+        | {"particles": 64, "method": rng.choice(("particles", "conv-bilstm"))},
+        "refiner": {"enabled": rng.chance(0.3)},
+        "gnss": {"network": rng.chance(0.3)},
+        "forecast": {"elm": rng.chance(0.5)},
+    }
+    name = rng.choice(TUNED)
+    if extreme or rng.chance(0.4):
+        with may_refuse():
+            return load_settings(base=base, flags={name: rng.table(Settings.__annotations__[name], extreme=extreme)})
+    return load_settings(base=base)
