@@ -2,13 +2,17 @@
 
 import contextlib
 import struct
+from dataclasses import astuple
 from functools import partial
+from math import nan
 
 import numpy as np
 import pynmea2
+from pynmeagps import NMEAParseError, NMEAReader, NMEATypeError
 
 from benchmarks.harness import RECORDINGS, duration, race, table
-from noctule.firmware_bridge.protocols.nmea import NmeaDecoder
+from noctule.firmware_bridge.frames import Fix
+from noctule.firmware_bridge.protocols import nmea
 from noctule.firmware_bridge.protocols.ti import MAGIC, TiDecoder
 from noctule.firmware_bridge.recordings import BLOCK_BYTES, read_capture
 from noctule.firmware_bridge.settings import SensorSettings
@@ -57,13 +61,73 @@ def live(chunks):
         stream.feed(t, data)
 
 
-def with_pynmea2(data):
-    """It is given only the sentences with a position, which is its fastest use."""
-    for line in data.decode("latin-1").splitlines():
-        if line[3:6] in ("GGA", "RMC", "GLL", "GNS"):
-            with contextlib.suppress(pynmea2.ParseError):
-                sentence = pynmea2.parse(line, check=True)
-                _ = sentence.latitude, sentence.longitude, sentence.timestamp
+class LibraryDecoder(nmea.NmeaDecoder):
+    """Noctule's decoder, in which a library checks and reads each sentence that holds a position."""
+
+    def parse(self, line, end):
+        decoded = []
+        for match in () if line.startswith(b"# ") else nmea._SENTENCE.finditer(line):
+            with contextlib.suppress(ValueError, TypeError, AttributeError, NMEAParseError, NMEATypeError):
+                has_height = match[2] in (b"GGA", b"GNS")
+                decoded += self._merge(self.read(match[0], match[2], has_height), has_height, end)
+        return decoded
+
+
+class Pynmea2(LibraryDecoder):
+    def read(self, text, kind, has_height):
+        got = pynmea2.parse(text.decode("latin-1"), check=True)
+        if kind == b"GGA":
+            quality = got.gps_qual
+        else:
+            mode = got.faa_mode if kind == b"GLL" else got.mode_indicator
+            quality = mode_quality(mode, has_height or got.status == "A")
+        if not (quality and got.lat):
+            return None
+        rest = (got.altitude, got.num_sats, got.data[7], got.data[10 if kind == b"GGA" else 9]) if has_height else ()
+        return make_fix(got.latitude, got.longitude, got.timestamp, quality, *rest)
+
+
+class Pynmeagps(LibraryDecoder):
+    def read(self, text, kind, has_height):
+        got = NMEAReader.parse(text)
+        quality = (
+            got.quality
+            if kind == b"GGA"
+            else mode_quality(getattr(got, "posMode", ""), has_height or got.status == "A")
+        )
+        if not quality or got.lat == "":
+            return None
+        rest = (got.alt, got.numSV, got.HDOP, got.sep) if has_height else ()
+        return make_fix(got.lat, got.lon, got.time, quality, *rest)
+
+
+def mode_quality(mode, is_valid):
+    return is_valid and nmea.QUALITIES.get((mode or "A").encode().strip(b"N")[:1], 0)
+
+
+def make_fix(lat, lon, time, quality, alt="", satellites="", hdop="", separation=""):
+    alt, hdop, separation = (nan if each in ("", None) else float(each) for each in (alt, hdop, separation))
+    utc_s = time.hour * 3600 + time.minute * 60 + time.second + time.microsecond / 1e6
+    return Fix(lat, lon, alt, quality, None if satellites == "" else int(satellites), hdop, separation, utc_s)
+
+
+def fixes(kind, data):
+    decoder = kind(SensorSettings())
+    return np.array([astuple(fix) for fix, _, _ in decoder.feed(data) + decoder.finish()], float)
+
+
+def nmea_rows():
+    kinds = {"pynmeagps": Pynmeagps, "pynmea2": Pynmea2, "Noctule": nmea.NmeaDecoder}
+    logs = [path.read_bytes() for path in sorted((RECORDINGS / "gnss/gpsd").glob("*.log"))]
+    log = (RECORDINGS / NMEA).read_bytes()
+    inputs = (log, b"".join(line for line in log.splitlines(True) if line[3:6] in (b"GGA", b"RMC")))
+    seconds = [race({name: partial(decode, kind, data) for name, kind in kinds.items()}) for data in inputs]
+    epochs = decode(nmea.NmeaDecoder, log)
+    for name, kind in kinds.items():
+        pairs = ((fixes(kind, data), fixes(nmea.NmeaDecoder, data)) for data in logs)
+        same = sum(a.shape == b.shape and np.allclose(a, b, 0, 1e-8, equal_nan=True) for a, b in pairs)
+        costs = (f"{duration(each[name] / epochs)} ({each[name] / each['Noctule']:.1f}x)" for each in seconds)
+        yield name, *costs, "" if name == "Noctule" else f"{same} of {len(logs)}"
 
 
 def ti_row(name, path, is_sdk3):
@@ -83,9 +147,6 @@ def ti_row(name, path, is_sdk3):
 
 def report():
     rows = [ti_row(name, RECORDINGS / "radar" / path, name in SDK3) for name, path in (SDK3 | OTHER_FAMILIES).items()]
-    log = (RECORDINGS / NMEA).read_bytes()
-    seconds = race({"pynmea2": partial(with_pynmea2, log), "Noctule": partial(decode, NmeaDecoder, log)})
-    epochs = decode(NmeaDecoder, log)
     header = ["Capture", "Bytes a frame", "Target", "NumPy reader", "Noctule", "From the file", "Live, a frame"]
     return f"""# Decoding
 
@@ -102,8 +163,9 @@ SDK 3 alone, and trusts each frame. Small frames are limited by the making of a 
 
 ## NMEA
 
-An epoch of a u-blox M9N, which is {log.count(b"$") // epochs} sentences. pynmea2 parses the three that hold a position;
-Noctule also finds them among any other bytes, and merges them into one fix.
+From bytes to one fix an epoch, on a u-blox M9N's log. Each library stands in Noctule's decoder in place of its parser,
+so that finding lines and merging an epoch are the same code for all. It is given only the sentences that hold a
+position, which is its fastest use. The last column counts gpsd's logs on which every field of every fix is Noctule's.
 
-{table(list(seconds), [[duration(value / epochs) for value in seconds.values()]])}
+{table(["Parser", "An epoch as logged", "Its GGA and RMC alone", "Same fixes"], nmea_rows())}
 """

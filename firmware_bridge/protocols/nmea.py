@@ -42,7 +42,10 @@ class NmeaDecoder(LineDecoder):
             try:
                 if int(checksum, 16) != reduce(xor, body):
                     raise ValueError("wrong checksum")
-                decoded += self._sentence(kind, body.split(b","), end)
+                fields = body.split(b",")
+                if fix := _fix(kind, fields):
+                    fix.utc_s = _time_of_day_s(fields[5 if kind == b"GLL" else 1])
+                decoded += self._merge(fix, kind in (b"GGA", b"GNS"), end)
             except (ValueError, LookupError):
                 self.bad_frames += 1
         return decoded
@@ -50,14 +53,11 @@ class NmeaDecoder(LineDecoder):
     def finish(self) -> list[Decoded]:
         return super().finish() + self._stand_in
 
-    def _sentence(self, kind: bytes, fields: list[bytes], end: int) -> list[Decoded]:
-        has_height = kind in (b"GGA", b"GNS")
+    def _merge(self, fix: Fix | None, has_height: bool, end: int) -> list[Decoded]:
         self._height_seen |= has_height
-        fix = _fix(kind, fields)
         if fix is None:
             self.messages += 1
             return []
-        fix.utc_s = _time_of_day_s(fields[5 if kind == b"GLL" else 1])
         time_s = self._unwrapped(fix.utc_s)
         decoded: list[Decoded] = []
         if time_s not in self._epochs_s:
