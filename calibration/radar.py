@@ -121,7 +121,7 @@ class _EchoReader:
             return found.ranges_m, found.snrs, found.amplitudes, self._cubes.array
         if isinstance(frame, BeatFrame):
             echoes, amplitudes = self._ranger.measure(frame)
-            return echoes.values[:, 0], echoes.snr_db, amplitudes, self._ranger.array(amplitudes.shape[1])
+            return echoes.values[:, 0], echoes.snr_db, amplitudes, self._ranger.array(frame)
         ranges_m = np.linalg.norm(frame.points[:, :3], axis=1)
         return ranges_m, frame.points[:, 4], np.empty((len(ranges_m), 0), np.complex128), None
 

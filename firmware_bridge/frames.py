@@ -31,6 +31,7 @@ class BeatFrame:
     sweep: Sweep
     up: Samples  # (antennas, samples)
     down: Samples | None = None  # the falling ramp of a triangular sweep
+    in_a_row: bool = True  # otherwise only the settings can say where the antennas lie
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """A TI radar's .cfg file: the commands to send, and the resolution, limits and output that follow from them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from pathlib import Path
 
@@ -19,6 +19,7 @@ LOW_POWER_ADC_HZ = 100e6
 HEADER_BYTES = 40
 TLV_HEADER_BYTES = 8
 STATS_BYTES = 60  # timing and temperatures
+_COMMENT = re.compile(r"(?:%|#|//).*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,7 @@ class RadarProfile:
     data_baud: int
     sends_points: bool
     extra_bytes: tuple[int, ...]  # of each subframe's profiles, heat maps and statistics
+    remarks: str = field(default="", compare=False)  # the file's name and comments, which may name the board
 
     @property
     def frame_period_s(self) -> float:
@@ -110,13 +112,14 @@ def read_profile(path: Path | str) -> RadarProfile:
             raise NoctuleError(f"a radar profile may hold at most {MAX_PROFILE_BYTES >> 10} KiB")
         if b"\0" in content:
             raise NoctuleError("not UTF-8 text; a radar profile is a .cfg file of commands, saved as UTF-8")
-        return parse_profile(content.decode("utf-8-sig", "replace"))
+        text = content.decode("utf-8-sig", "replace")
+        return replace(parse_profile(text), remarks="\n".join((Path(path).name, *_COMMENT.findall(text))))
     except NoctuleError as error:
         raise NoctuleError(f"{path}: {error}") from None
 
 
 def parse_profile(text: str) -> RadarProfile:
-    lines = (re.split(r"%|#|//", line, maxsplit=1)[0].split() for line in text.splitlines())
+    lines = (_COMMENT.sub("", line).split() for line in text.splitlines())
     commands = _Commands([words for words in lines if words])
     if commands.all("chirpComnCfg"):
         return _low_power_profile(commands)

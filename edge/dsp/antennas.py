@@ -19,11 +19,18 @@ MAX_BEAM_WEIGHTS = 1 << 24
 class AntennaArray:
     """Directions are cosines: the x (right) and z (up) parts of the unit vector to the target."""
 
-    def __init__(self, settings: RangingSettings, count: int, usual_layout: Sequence[tuple[float, float]] = ()) -> None:
+    def __init__(
+        self, settings: RangingSettings, count: int, usual_layout: Sequence[tuple[float, float]] | None = ()
+    ) -> None:
         """Without a layout in the settings or a usual one, the antennas lie in a row, numbered from the right."""
         for name, values in (("antennas", settings.antennas), ("antenna_phases_deg", settings.antenna_phases_deg)):
             if values and len(values) != count:
                 raise NoctuleError(f"setting 'ranging.{name}' has {len(values)} entries, but the data has {count}")
+        if usual_layout is None and count > 1 and not settings.antennas:
+            raise NoctuleError(
+                f"the profile does not settle where this board's {count} antennas lie, so angles would be wrong; "
+                "give their places in the setting 'ranging.antennas'"
+            )
         layout = np.array(settings.antennas or usual_layout or [(-index, 0) for index in range(count)], np.float64)
         # A nearer antenna sees a shorter delay, and so a smaller phase.
         self._phase_slopes = -np.pi * (layout - layout.mean(axis=0))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from noctule.edge.dsp._cluster import label_points
+from noctule.edge.dsp.signals import as_numbers
 from noctule.firmware_bridge.errors import NoctuleError
 
 
@@ -14,7 +15,7 @@ def cluster_points(points: ArrayLike, reach_m: float = 0.5, doppler_reach_mps: f
 
     A cluster is a chain of points, each within both reaches of the next. Differences of height count half.
     """
-    rows = np.asarray(points, dtype=np.float64)
+    rows = as_numbers(points, "points").astype(np.float64, copy=False)
     if rows.ndim != 2 or rows.shape[1] < 4:
         raise NoctuleError(f"points need rows of x, y, z and Doppler; got shape {rows.shape}")
     finite = np.isfinite(rows[:, :3]).all(axis=1)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from noctule.edge.dsp import _cfar
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.settings import CubeSettings, RangingSettings
-from noctule.edge.dsp.signals import as_signal, hann, range_cell_m
+from noctule.edge.dsp.signals import as_numbers, as_signal, hann, range_cell_m
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
 from noctule.edge.dsp.tones import MIN_SAMPLES, MODE_WIDTH_CELLS, USABLE_SPAN, find_tones
 from noctule.firmware_bridge.errors import NoctuleError
@@ -81,8 +81,9 @@ class CubeProcessor:
         return PointFrame(frame.number, points)
 
     def detect(self, frame: CubeFrame) -> Detections:
-        is_complex = frame.samples.dtype.kind == "c"
-        cube = np.ascontiguousarray(frame.samples, np.complex64 if is_complex else np.float32)
+        samples = as_numbers(frame.samples, "a cube")
+        is_complex = samples.dtype.kind == "c"
+        cube = np.ascontiguousarray(samples, np.complex64 if is_complex else np.float32)
         if self._prepared_for != (key := (cube.shape, is_complex, frame.waveform)):
             self._prepare(cube, frame.waveform)
             self._prepared_for = key

@@ -67,16 +67,18 @@ class Ranger:
         settings, sweep = self._settings, frame.sweep
         up = as_signal(frame.up, (2,))
         cell_m = range_cell_m(sweep.sample_rate_hz, sweep.slope_hz_per_s, up.shape[1])
+        array = self.array(frame)
         if frame.down is None:
-            found = self._read_ramp(up, False, cell_m, settings.false_alarm)
+            found = self._read_ramp(up, False, array, cell_m, settings.false_alarm)
         else:
             down = as_signal(frame.down, (2,))
             if down.shape != up.shape:
                 raise NoctuleError(f"the ramps differ in shape: {up.shape} and {down.shape}")
             # Noise has to strike both ramps to make a target, so each may be read more keenly.
             false_alarm = math.sqrt(settings.false_alarm)
-            rising = self._read_ramp(up, False, cell_m, false_alarm)
-            found = _join(rising, self._read_ramp(down, True, cell_m, false_alarm), sweep, settings.max_speed_mps)
+            rising = self._read_ramp(up, False, array, cell_m, false_alarm)
+            falling = self._read_ramp(down, True, array, cell_m, false_alarm)
+            found = _join(rising, falling, sweep, settings.max_speed_mps)
         values, variances = found.values, found.variances
         values[:, 0] = settings.true_range_m(values[:, 0])
         variances[:, 0] /= settings.range_scale**2
@@ -85,16 +87,22 @@ class Ranger:
         kept = (found.margins > 1) & settings.covers(values[:, 0])
         return Echoes(values[kept], variances[kept], 10 * np.log10(found.snrs[kept])), found.amplitudes[kept]
 
-    def array(self, antennas: int) -> AntennaArray:
+    def array(self, frame: BeatFrame) -> AntennaArray | None:
+        """None where the frame's antennas can give no direction."""
+        antennas = len(frame.up)
+        if antennas < 2 or not (frame.in_a_row or self._settings.antennas):
+            return None
         if antennas not in self._arrays:
             self._arrays[antennas] = AntennaArray(self._settings, antennas)
         return self._arrays[antennas]
 
-    def _read_ramp(self, rows: Signal, falling: bool, cell_m: float, false_alarm: float) -> _Readings:
+    def _read_ramp(
+        self, rows: Signal, falling: bool, array: AntennaArray | None, cell_m: float, false_alarm: float
+    ) -> _Readings:
         tones = _ramp_tones(rows, falling, self._settings, false_alarm)
         values, variances = np.full((2, len(tones.cells), 3), np.nan)
         values[:, 0], variances[:, 0] = tones.cells * cell_m, tones.variances * cell_m**2
-        if len(rows) > 1 and (array := self.array(len(rows))).measures[0]:
+        if array and array.measures[0]:
             values[:, 1], variances[:, 1] = array.directions(tones.amplitudes)[:, 0], array.cosine_variance(tones.snrs)
         return _Readings(values, variances, tones.levels_db, tones.snrs, tones.amplitudes, tones.margins)
 

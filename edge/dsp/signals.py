@@ -18,11 +18,19 @@ MAX_SAMPLES = 1 << 22
 Signal = NDArray[Any]  # float64 or complex128
 
 
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise NoctuleError(f"{name} must have rows of one length") from None
+    if array.dtype.kind not in "iufc":
+        raise NoctuleError(f"{name} must hold numbers, not {array.dtype}")
+    return array
+
+
 def as_signal(values: ArrayLike, dimensions: tuple[int, ...]) -> Signal:
     """`values` as float64 or complex128, with time along the last axis."""
-    signal = np.asarray(values)
-    if signal.dtype.kind not in "iufc":
-        raise NoctuleError(f"a signal must hold numbers, not {signal.dtype}")
+    signal = as_numbers(values, "a signal")
     if signal.ndim not in dimensions:
         raise NoctuleError(f"expected a {' or '.join(f'{n}-D' for n in dimensions)} signal, not shape {signal.shape}")
     if signal.shape[-1] > MAX_SAMPLES:

@@ -45,10 +45,10 @@ class TiDecoder(Decoder):
         """Only the profile tells the samples' shape, and whether they are all that the radar was asked for."""
         samples = np.frombuffer(payload, "<i2", len(payload) // 2).astype(np.float64)
         profile = self.profile
-        if profile is None or len(samples) % profile.subframes[0].samples:
+        if profile is None or len(samples) != (chirps := profile.subframes[0]).antennas * chirps.samples:
             frame.beat = BeatFrame(frame.number, Sweep(nan, nan, nan), samples[None])
             return frame
-        frame.beat = BeatFrame(frame.number, profile.sweep, samples.reshape(-1, profile.subframes[0].samples))
+        frame.beat = BeatFrame(frame.number, profile.sweep, samples.reshape(-1, chirps.samples), in_a_row=False)
         return frame if profile.sends_points else frame.beat
 
 

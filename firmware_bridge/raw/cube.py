@@ -24,7 +24,8 @@ class Waveform:
     chirp_s: float  # from one transmitter's turn to the next
     loop_s: float  # from one turn of a transmitter to its next
     transmitters: int = 1
-    antennas: tuple[tuple[float, float], ...] = ()  # x right and z up in half wavelengths, where the board is known
+    # x right and z up in half wavelengths. Empty for a plain row, and None for a board whose layout is unknown.
+    antennas: tuple[tuple[float, float], ...] | None = ()
     inverted: tuple[int, ...] = ()  # antennas that are fed from the opposite side
 
 
@@ -62,6 +63,6 @@ class Description:
         *sweep, chirp_s, transmitters = self.require(*CHIRP_NAMES, "transmitters")
         loop_s = self.values.get("loop_s", transmitters * chirp_s)
         antennas, inverted = self.values.get("antennas", ()), self.values.get("inverted", ())
-        if len(antennas) != self.shape()[1]:
-            antennas = inverted = ()
+        if antennas and len(antennas) != self.shape()[1]:
+            antennas, inverted = None, ()
         return Waveform(Sweep(*sweep), chirp_s, loop_s, transmitters, antennas, inverted)

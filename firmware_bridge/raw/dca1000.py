@@ -4,6 +4,8 @@ import logging
 import math
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,9 @@ log = logging.getLogger(__name__)
 
 DATA_PORT = 4098
 PACKET_HEADER = struct.Struct("<I6s")  # sequence number, bytes sent before
+SAVED_HEADER = struct.Struct("<II6s")  # in a .bin: sequence number, bytes in this packet, bytes sent before
+MAX_PACKET_BYTES = 1 << 14
+USUAL_PACKET_BYTES = 1456
 PCAP_MAGICS = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")))
 FOUR_LANES = 4
 LINUX_SLL2 = 276  # the link type of `tcpdump -i any`
@@ -38,6 +43,9 @@ def decode_words(data: bytes | bytearray, shape: tuple[int, int, int], receivers
 
 def read_bin(path: Path, description: Description) -> Iterator[tuple[float, CubeFrame]]:
     layout = _Layout(description)
+    if packets := _saved_packets(path):
+        yield from ((0.0, layout.frame(assembled)) for assembled in assemble(packets, layout.frame_bytes))
+        return
     if left_over := path.stat().st_size % layout.frame_bytes:
         log.warning(
             "%s ends %d bytes into a frame of %d; if it was not cut short, the chirp settings are wrong",
@@ -69,6 +77,28 @@ class _Layout:
     def frame(self, assembled: Assembled) -> CubeFrame:
         cube = decode_words(assembled.data, self._shape, self._receivers, self._order, self._lanes)
         return CubeFrame(assembled.number, self._waveform, cube, assembled.lost_bytes / self.frame_bytes)
+
+
+def _saved_packets(path: Path) -> Iterator[Packet] | None:
+    """None for a file of samples alone. In those, no two headers in a row would count packets and bytes in step."""
+    for has_sizes in (True, False):
+        with suppress(NoctuleError):
+            for first, second in pairwise(islice(_read_packets(path, has_sizes), 2)):
+                if second.offset - first.offset == (second.sequence - first.sequence) * len(first.data) != 0:
+                    return _read_packets(path, has_sizes)
+    return None
+
+
+def _read_packets(path: Path, has_sizes: bool) -> Iterator[Packet]:
+    """mmWave Studio saves each packet's size in its header. Scripts save the datagrams as they came."""
+    header = SAVED_HEADER if has_sizes else PACKET_HEADER
+    with path.open("rb") as file:
+        while len(start := file.read(header.size)) == header.size:
+            sequence, *stated, offset = header.unpack(start)
+            size = stated[0] if has_sizes else USUAL_PACKET_BYTES
+            if size > MAX_PACKET_BYTES:
+                raise NoctuleError(f"the packet header at byte {file.tell() - header.size} is damaged")
+            yield Packet(0.0, sequence, int.from_bytes(offset, "little"), file.read(size))
 
 
 def _data_packets(path: Path) -> Iterable[Packet]:

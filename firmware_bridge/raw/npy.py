@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def read_npy(path: Path, description: Description) -> Iterator[tuple[float, Cube
 def _open(path: Path) -> NDArray[Any]:
     try:
         array: NDArray[Any] = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError) as error:
+    except (ValueError, TypeError, OverflowError, EOFError, SyntaxError, TokenError) as error:
         raise NoctuleError(f"not a whole array of numbers ({error})") from None
     if array.dtype.kind not in "iufc" or array.ndim not in (2, 3, 4):
         raise NoctuleError(

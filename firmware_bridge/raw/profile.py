@@ -6,10 +6,7 @@ from typing import Any
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.radar_profile import RadarProfile
-
-# On TI's three-transmitter boards (xWR1443, xWR1843, xWR6843ISK), by enable mask: the second one sits higher.
-RAISED_TRANSMITTERS = {1: (0, 0), 2: (-2, 1), 4: (-4, 0)}
-THIRD_TRANSMITTER = 4
+from noctule.firmware_bridge.raw import boards
 
 
 def describe_profile(profile: RadarProfile) -> dict[str, Any]:
@@ -38,7 +35,7 @@ def describe_profile(profile: RadarProfile) -> dict[str, Any]:
         return values | _board(profile, receivers)
     # The transmitters take their turns within a burst, however far apart the bursts are.
     chirp_s = (_last(profile, "chirpTimingCfg")[0] + _last(profile, "chirpComnCfg")[5]) * 1e-6
-    return values | {"chirp_s": chirp_s, "loop_s": chirps.loop_s}
+    return values | {"chirp_s": chirp_s, "loop_s": chirps.loop_s, "antennas": None}
 
 
 def _board(profile: RadarProfile, receivers: list[int]) -> dict[str, Any]:
@@ -51,11 +48,9 @@ def _board(profile: RadarProfile, receivers: list[int]) -> dict[str, Any]:
         line for line in sorted(_all(profile, "chirpCfg")) if frame and frame[0] <= line[1] and line[0] <= frame[1]
     ]
     masks = list(dict.fromkeys(int(line[7]) for line in turns if len(line) > 7))
-    if THIRD_TRANSMITTER in masks and set(masks) <= set(RAISED_TRANSMITTERS):
-        origins = [RAISED_TRANSMITTERS[mask] for mask in masks]
-    else:
-        origins = [(-4 * sorted(masks).index(mask), 0) for mask in masks]
-    return {"antennas": tuple((x - receiver, z) for x, z in origins for receiver in receivers)}
+    signs = _last(profile, "compRangeBiasAndRxChanPhase")[1::2]
+    board = boards.identify(profile.remarks, signs, profile.sweep.start_hz)
+    return boards.describe(board, masks, receivers)
 
 
 def _all(profile: RadarProfile, name: str) -> list[list[float]]:

@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.io import loadmat
 from scipy.optimize import least_squares
 from scipy.signal import butter, lfilter
+from support.wire import LOW_POWER_PROFILE, decode
 
 from noctule.edge.dsp._tones import ToneFit
 from noctule.edge.dsp.ranging import Ranger, beat_ranges
@@ -16,6 +17,8 @@ from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.sim.beat import BeatRadar, Reflector
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Sweep
+from noctule.firmware_bridge.protocols import ti
+from noctule.firmware_bridge.radar_profile import parse_profile
 
 RATE_HZ, SLOPE = 6.4e6, 32e12
 PAPER = BeatRadar(Sweep(RATE_HZ, SLOPE, 77e9), 256, noise=10**-0.5)
@@ -184,3 +187,13 @@ def test_a_real_cars_speed_agrees_with_its_change_of_range(recordings):
     t, ranges, speeds = np.transpose(car)
     assert len(car) > 90
     assert np.median(speeds) == pytest.approx(np.polyfit(t - t[0], ranges, 1)[0], abs=0.6)
+
+
+def test_a_low_power_radar_gives_azimuth_only_once_its_antennas_are_set():
+    profile = parse_profile(LOW_POWER_PROFILE.replace("guiMonitor 2", "guiMonitor 0"))
+    sent = BeatRadar(profile.sweep, 128, antennas=6).frame([Reflector(2, 0, 0.4, 200)], np.random.default_rng(0), 1)
+    sent.up = sent.up.real
+    [frame], _ = decode("ti", [ti.encode(sent, "low-power")], profile=profile)
+    assert Ranger().step(frame).values[0, :2] == pytest.approx([2, np.nan], abs=0.02, nan_ok=True)
+    row = RangingSettings(antennas=tuple((-x, 0) for x in range(6)))
+    assert Ranger(row).step(frame).values[0, :2] == pytest.approx([2, 0.4], abs=0.02)

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.wire import LOW_POWER_PROFILE
 
 from noctule.edge.dsp.cubes import CubeProcessor
+from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.sim.beat import BeatRadar, Reflector
 from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.raw.assembly import Packet, assemble
 from noctule.firmware_bridge.raw.capture import open_raw
+from noctule.firmware_bridge.raw.cube import Waveform
 from noctule.firmware_bridge.raw.settings import RawSettings
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -72,6 +76,65 @@ def test_bin_layouts(tmp_path, order, lanes, caplog):
     _, frames = read(tmp_path / "a.bin", **CHIRP, **SHAPE, sample_order=order, lanes=lanes)
     np.testing.assert_array_equal([frame.samples for _, frame in frames], sent)
     assert "ends 3 bytes into a frame" in caplog.text
+
+
+@pytest.mark.parametrize("has_sizes", [True, False])
+def test_a_bin_that_kept_its_packet_headers(tmp_path, has_sizes):
+    sent = cubes(3, 8, 8, 64)
+    packets = split(two_lanes(sent, "iq"))
+    packets[:2] = packets[1::-1]
+    del packets[15]
+    (tmp_path / "adc_data_Raw_0.bin").write_bytes(
+        b"".join(
+            struct.pack("<II", n, len(data))[: 4 + 4 * has_sizes] + offset.to_bytes(6, "little") + data
+            for _, n, offset, data in packets
+        )
+    )
+    capture, frames = read(tmp_path / "adc_data_Raw_0.bin", **CHIRP, **SHAPE, sample_order="iq")
+    np.testing.assert_array_equal([frame.samples for _, frame in frames[::2]], sent[::2])
+    assert (capture.good_frames, capture.bad_frames) == (2, 1)
+
+
+# The antGeometry0, antGeometry1 and antPhaseRot of TI's people-tracking profiles; the AWR1843AOP's is from TI's SDK.
+AOP = [-1, -1, 0, 0, -3, -3, -2, -2, -1, -1, 0, 0], [-1, 0, -1, 0, -3, -2, -3, -2, -3, -2, -3, -2], [1, -1, 1, -1] * 3
+ODS = [0, 0, -1, -1, -2, -2, -3, -3, -2, -2, -3, -3], [0, -1, -1, 0, 0, -1, -1, 0, -2, -3, -3, -2], [1, -1, -1, 1] * 3
+AOP_77 = [-3, -2, -1, 0] * 3, [0] * 4 + [-1] * 4 + [-2] * 4, [1] * 12
+ODS_SIGNS = "compRangeBiasAndRxChanPhase 0" + " 1 0 -1 0 -1 0 1 0" * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "ghz", "layout"),
+    [
+        ("a.cfg", "% Platform:xWR68xx_AOP", 60, AOP),
+        ("a.cfg", "% Platform:xWR18xx_AOP", 77, AOP_77),
+        ("a.cfg", "% for the IWR6843ISK-ODS", 60, ODS),
+        ("6843ods_3d.cfg", "% no risk in these methods", 60, ODS),
+        ("a.cfg", ODS_SIGNS, 60, ODS),
+    ],
+)
+def test_boards_with_antennas_in_a_plane_give_true_angles(tmp_path, name, line, ghz, layout):
+    (tmp_path / name).write_text(PROFILE.replace("0 77", f"0 {ghz}") + line)
+    across, up, signs = np.reshape(layout, (3, 3, 4))[:, [0, 2, 1]].reshape(3, 12)  # as the transmitters fire
+    waveform = Waveform(read_profile(tmp_path / name).sweep, 50e-6, 150e-6, 3, tuple(zip(across, up, strict=True)))
+    target = Reflector(2, 3, 0.5, 200, -0.3)
+    sent = BeatRadar(waveform.sweep, 64, noise=20).cube([target], waveform, 8, np.random.default_rng(0)).samples
+    (tmp_path / "a.bin").write_bytes(two_lanes(sent * signs[:, None], "qi"))
+    [(_, frame)] = read(tmp_path / "a.bin", tmp_path / name)[1]
+    wanted = 2 * np.array([[np.sin(0.5) * np.cos(0.3), np.cos(0.5) * np.cos(0.3), -np.sin(0.3)]])
+    assert CubeProcessor().step(frame).points[:, :3] == pytest.approx(wanted, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "text", [LOW_POWER_PROFILE, f"% ISK or AOP\n{PROFILE}", f"% AOP\n{PROFILE.replace('0 77', '0 60')}{ODS_SIGNS}"]
+)
+def test_an_unknown_layout_is_refused_until_it_is_set(tmp_path, text):
+    (tmp_path / "a.cfg").write_text(text)
+    (tmp_path / "a.bin").write_bytes(bytes(1 << 16))
+    _, frame = read(tmp_path / "a.bin", tmp_path / "a.cfg")[1][0]
+    with pytest.raises(NoctuleError, match=r"ranging\.antennas"):
+        CubeProcessor().step(frame)
+    row = RangingSettings(antennas=tuple((x, 0) for x in range(frame.samples.shape[1])))
+    assert CubeProcessor(ranging=row).step(frame).points.shape == (0, 5)
 
 
 def test_a_profile_gives_chirp_layout_and_times(tmp_path):
@@ -138,7 +201,7 @@ def test_every_real_profile_describes_a_cube(recordings, tmp_path):
     for cfg in (recordings / "radar").glob("*/*.cfg"):
         if "subframes" not in cfg.name:
             _, frame = next(iter(open_raw(tmp_path / "a.bin", RawSettings(), SensorSettings(cfg=cfg))))
-            assert len(frame.waveform.antennas) == frame.samples.shape[1] or "6432" in cfg.name, cfg
+            assert len(frame.waveform.antennas or ()) == (0 if "6432" in cfg.name else frame.samples.shape[1]), cfg
 
 
 def write_cascade(folder, part, frames, spare_bytes=0):
@@ -204,6 +267,7 @@ def test_samples_that_are_not_numbers_count_as_lost(tmp_path):
         ("a.bin", b"", {**CHIRP, "samples": 65536, "loops": 65536, "sample_order": "iq"}, "may hold"),
         ("a.pcap", bytes.fromhex("d4c3b2a1"), {**CHIRP, **SHAPE, "sample_order": "iq"}, "no frame"),
         ("a.npy", b"\x93NUMPY\x01", CHIRP, "not a whole array"),
+        ("a.npy", b"\x93NUMPY\x01\x00\x03\x00{(\n", CHIRP, "not a whole array"),
         ("a.npy", np.zeros(5), CHIRP, "shaped"),
         ("a.npy", np.zeros((0, 4, 64)), CHIRP, "may hold"),
         ("a.npy", np.array([[None]]), CHIRP, "numbers"),
