@@ -18,7 +18,8 @@ def run(args: argparse.Namespace) -> None:
 
     installed = {name: runtime for name, runtime in RUNTIMES.items() if runtime.installed}
     failures = []
-    for source in [Path(name) if Path(name, MANIFEST).is_file() else name for name in args.bundles] or shipped_bundles():
+    sources = [Path(name) if Path(name, MANIFEST).is_file() else name for name in args.bundles]
+    for source in sources or shipped_bundles():
         bundle = open_bundle(source)
         for name in bundle.manifest.crc32.keys() - {MANIFEST}:
             bundle.read(name)

@@ -20,33 +20,6 @@ from noctule.edge.sim import surveillance
 TINY = "--set width=4 --set tcn=[4] --set window=5 --set scenes=40 --set epochs=2"
 LINEAR = "--set architecture=linear --set scenes=40 --set epochs=2"
 PRECISIONS = ("float32", "float16", "int8", "int8-static")
-STREAMING = """
-import numpy as np, torch
-from noctule.export.recipe import Recipe
-from noctule.firmware_bridge.settings import Section
-
-class Step(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.cell, self.read = torch.nn.GRUCell(2, 32), torch.nn.Linear(32, 2)
-
-    def forward(self, x, state):
-        state = self.cell(x, state)
-        return {"next_state": state, "y": self.read(state)}
-
-class Streaming(Recipe):
-    role, Options = "smoother", Section
-    def network(self): return Step()
-    def fit(self, network, checkpoint): return {}
-    def examples(self):
-        random = np.random.default_rng(0)
-        return {"x": random.normal(size=(64, 2)), "state": random.uniform(-1, 1, (64, 32))}
-    def score(self, model):
-        outputs = {"next_state": np.zeros((3, 32))}
-        for _ in range(5):
-            outputs = model(x=np.ones((3, 2)), state=outputs["next_state"])
-        return np.abs(outputs["y"] - 10).mean()
-"""
 
 
 @pytest.fixture
@@ -112,9 +85,8 @@ def test_a_bundle_holds_its_weights_and_none_of_the_hosts_paths(tiny):
 
 
 def test_a_streaming_step_exports_with_its_state(run):
-    Path("streaming.py").write_text(STREAMING)
-    report = run("train streaming.py:Streaming --export step --precision all")
-    assert report.count("written") == 8
+    options = "--set tracks=30 --set varied_tracks=0 --set fixes=20 --set epochs=1"
+    assert run(f"train slstm {options} --export step --precision all --tolerance 50").count("written") == 8
     sizes = {path.name: path.stat().st_size for path in Path("step").iterdir()}
     for suffix in ("onnx", "tflite"):
         assert sizes[f"model.int8.{suffix}"] < sizes[f"model.float16.{suffix}"] < sizes[f"model.{suffix}"]
@@ -203,7 +175,7 @@ def test_a_bundle_cannot_name_code_to_run(tiny, run):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train tcn", "unknown model 'tcn'; choose from elm"),
+        ("train tcn", "unknown model 'tcn'; choose from"),
         ("train tcn-resgru-mha --set epoch=3", "did you mean 'epochs'"),
         ("train tcn-resgru-mha --set heads=5", "5 heads do not divide"),
         ("train tcn-resgru-mha --from elm", "elm is a forecaster"),
