@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
@@ -14,6 +14,7 @@ from noctule.edge.link.settings import LinkSettings
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.schema import convert
+from noctule.edge.status import NAME_BYTES
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import RecordSettings, Section, SensorSettings
@@ -23,8 +24,12 @@ MAX_FILE_BYTES = 16 << 20
 
 
 class NodeSettings(Section, frozen=True):
-    name: Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,32}\Z")] | None = None  # the host's if unset
+    name: str | None = None  # the host's if unset
     wait: bool = False  # for ports that are missing at the start, as a service must
+
+    def __post_init__(self) -> None:
+        if self.name is not None and not (self.name.isprintable() and 0 < len(self.name.encode()) <= NAME_BYTES):
+            raise ValueError(f"The name must be printable text of 1 to {NAME_BYTES} bytes")
 
 
 class Settings(Section, frozen=True):
@@ -68,6 +73,7 @@ def write_settings(path: Path, tables: Mapping[str, Any]) -> None:
     values: dict[str, Any] = {"version": SETTINGS_VERSION}
     _merge(values, msgspec.to_builtins(tables, enc_hook=str))  # TOML has no null, and this leaves them out
     convert(values, Settings)
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
     draft.write_bytes(msgspec.toml.encode(values))
     draft.replace(path)
@@ -84,7 +90,7 @@ def _read(path: Path) -> dict[str, Any]:
         checked = convert(values, Settings, path.absolute().parent)
     except UnicodeDecodeError:
         raise NoctuleError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except (msgspec.DecodeError, NoctuleError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise NoctuleError(f"{path}: {error}") from None
     given: dict[str, Any] = _given(values, msgspec.to_builtins(checked, enc_hook=str))
     return given

@@ -11,6 +11,10 @@ import pymap3d
 
 from noctule.firmware_bridge.frames import Floats
 
+_WGS84 = pymap3d.Ellipsoid.from_name("wgs84")
+_MAJOR_M, _MINOR_M = _WGS84.semimajor_axis, _WGS84.semiminor_axis
+_FOCAL_M2 = _MAJOR_M**2 - _MINOR_M**2
+
 
 class WorldFrame:
     """Converts through Earth-centred coordinates, with the origin's share of the work done once."""
@@ -29,11 +33,23 @@ class WorldFrame:
     def to_geodetic(self, positions_m: Floats) -> Floats:
         """(N, 3) positions to (N, 3) latitude, longitude and altitude."""
         earth_m = positions_m @ self._axes.T + self._centre_m
-        return np.column_stack(pymap3d.ecef2geodetic(*earth_m.T)).reshape(-1, 3)
+        return np.array([_geodetic(*each) for each in earth_m.tolist()]).reshape(-1, 3)
 
     def placing_of(self, other: "WorldFrame") -> tuple[Floats, Floats]:
         """The rotation and offset that carry the other frame's positions into this one."""
         return self._axes.T @ other._axes, (other._centre_m - self._centre_m) @ self._axes
+
+
+def _geodetic(x: float, y: float, z: float) -> tuple[float, float, float]:
+    """Bowring's formula. pymap3d's inverse takes 65 µs a call, as long as tracking and forecasting a frame."""
+    level_m = math.hypot(x, y)
+    reduced = math.atan2(z * _MAJOR_M, level_m * _MINOR_M)
+    lat = math.atan2(
+        z + _FOCAL_M2 / _MINOR_M * math.sin(reduced) ** 3, level_m - _FOCAL_M2 / _MAJOR_M * math.cos(reduced) ** 3
+    )
+    cosine, sine = math.cos(lat), math.sin(lat)
+    alt = level_m * cosine + z * sine - math.hypot(_MAJOR_M * cosine, _MINOR_M * sine)
+    return math.degrees(lat), math.degrees(math.atan2(y, x)), alt
 
 
 @lru_cache(maxsize=1024)

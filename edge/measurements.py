@@ -8,6 +8,8 @@ import numpy as np
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.firmware_bridge.frames import Floats, Frame
 
+MAX_TIME_S = 1e11  # Unix time in the year 5138; larger numbers are in a finer unit
+
 
 @dataclass(slots=True)
 class Echoes:

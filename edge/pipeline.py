@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from noctule.edge.config import Settings
-from noctule.edge.measurements import Input, Plot, Position
+from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.placement import Placement
 from noctule.edge.pose.samples import AutopilotMessage
@@ -18,6 +18,7 @@ from noctule.edge.predictions import Prediction
 from noctule.edge.sources.lane import Lane
 from noctule.edge.status import NodeStatus, Trouble
 from noctule.edge.tracks import TrackTable
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Fix, PointFrame, RssiReading
 
 # By module in noctule.edge.sources and class, so that a node loads only what its sensors need.
@@ -48,7 +49,7 @@ class Pipeline:
 
     def step(self, t: float, frame: Input) -> list[Prediction]:
         """What fell due before this frame, then its own report if it calls for one. Each holds all sensors' tracks."""
-        predictions = self.flush(t)
+        predictions = self.flush(_checked(t))
         if isinstance(frame, AutopilotMessage):
             self._place(t, frame)
             return predictions
@@ -76,7 +77,7 @@ class Pipeline:
 
     def coast(self, t: float) -> Prediction | None:
         """The tracks at `t`, for when no frame has come. Later reports are the same with or without this."""
-        carried = [lane.carry(max(t, self._t)) for lane in self._lanes.values()]
+        carried = [lane.carry(max(_checked(t), self._t)) for lane in self._lanes.values()]
         return _joined(carried) if any(carried) else None
 
     def status(self, name: str, run_id: int, t: float) -> NodeStatus:
@@ -123,6 +124,12 @@ class Pipeline:
                     kind: lane for kind, lane in self._lanes.items() if not lane.source.measures_from_vehicle
                 }
             self.placement.add(*sample)
+
+
+def _checked(t: float) -> float:
+    if not abs(t) < MAX_TIME_S:
+        raise NoctuleError(f"a time must be in seconds, within ±{MAX_TIME_S:g}, and not {t}")
+    return t
 
 
 def _joined(predictions: list[Prediction | None]) -> Prediction:

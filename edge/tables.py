@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.edge.cells import decimal_mark, parse_number, parse_time
+from noctule.edge.measurements import MAX_TIME_S
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1 << 16
 MAX_LINES_ABOVE_HEADER = 200
-MAX_MAGNITUDE = 1e15  # beyond any position or time, and its square still fits the filters' arithmetic
+MAX_MAGNITUDE = 1e15  # beyond any position, and its square still fits the filters' arithmetic
 SAMPLED_ROWS = 1000  # read ahead only to learn how numbers are written
-LATEST_UNIX_TIME_S = 1e11
 SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
 SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
 
@@ -45,7 +45,12 @@ _COLUMNS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 _NAMES = {name: column for column, (others, _) in _COLUMNS.items() for name in (column, *others)}
 _OTHER_UNITS = frozenset(("ms", "us", "µs", "ns", "min", "h", "mm", "cm", "km", "ft", "feet", "in", "nm", "rad", "mw"))
-_BOUNDS = {"lat": (-90.0, 90.0), "lon": (-180.0, 360.0), "range_m": (0.0, MAX_MAGNITUDE)}
+_BOUNDS = {
+    "t": (-MAX_TIME_S, MAX_TIME_S),
+    "lat": (-90.0, 90.0),
+    "lon": (-180.0, 360.0),
+    "range_m": (0.0, MAX_MAGNITUDE),
+}
 
 
 class NotATableError(NoctuleError):
@@ -108,7 +113,7 @@ class Table:
             times = sorted({parse_number(row[self.columns["t"]] or "0", self._mark) for row in self._sample} - {0})
         except ValueError:
             return
-        if len(times) > 1 and times[0] > LATEST_UNIX_TIME_S:
+        if len(times) > 1 and times[0] > MAX_TIME_S:
             raise NoctuleError(f"{self.path}: times such as {times[0]:.0f} are ms or finer; convert them to seconds")
         in_days = len(times) > 1 and SPREADSHEET_DAYS[0] < times[0] < SPREADSHEET_DAYS[1]
         if in_days and times[-1] - times[0] < SHORTEST_MEAN_STEP_S * (len(times) - 1):

@@ -12,6 +12,7 @@ from noctule.edge.pose.samples import Attitude, GlobalPosition, PoseLost, PoseSa
 POSE_MESSAGES = frozenset(("HEARTBEAT", "ATTITUDE", "GLOBAL_POSITION_INT", "GPS_RAW_INT", "TIMESYNC"))
 REBOOT_STEP_S = 1.0  # smaller steps back are messages out of order
 FIX_2D = 2
+MAX_RATE_RAD_PER_S = 100.0  # beyond any gyro
 
 
 class AutopilotReader:
@@ -58,6 +59,6 @@ class AutopilotReader:
 def _attitude(message: Any) -> PoseSample:
     angles = (message.yaw, message.pitch, message.roll)
     rates = (message.pitchspeed, message.rollspeed, -message.yawspeed)
-    if not math.isfinite(sum(angles) + sum(rates)):
+    if not (math.isfinite(sum(angles)) and math.hypot(*rates) < MAX_RATE_RAD_PER_S):
         return PoseLost("the autopilot has no attitude")
     return Attitude(rotations.from_angles(*angles), np.array(rates))

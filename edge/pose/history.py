@@ -13,6 +13,7 @@ from noctule.firmware_bridge.frames import Floats
 MAX_AGE_S = 0.75  # the farthest that a pose is carried from a sample; a 2 Hz stream stays within it
 KEPT_S = 4.0
 DRIFT_MEMORY_S = 2.0
+MAX_DRIFT = 100.0  # m/s or rad/s; more is one wild sample, which must not be remembered for long
 # Manoeuvres that begin between two samples, which no earlier sample foretells; one sigma.
 ACCELERATION_MPS2 = 3.0
 ANGULAR_ACCELERATION_RAD_PER_S2 = 2.0
@@ -53,6 +54,7 @@ class _Series(ABC, Generic[SampleT]):
         before = self._samples[-1] if self._samples else None
         if before is not None and sample is not None and (gap_s := t - self._times[-1]) < DRIFT_MEMORY_S:
             drift = self._distance(self._between(before, gap_s, None, gap_s), sample) / gap_s / math.sqrt(3)
+            drift = min(drift, MAX_DRIFT)
             gain = gap_s / DRIFT_MEMORY_S if self.drift else 1.0
             self.drift = math.sqrt((1 - gain) * self.drift**2 + gain * drift**2)
         self._times.append(t)

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from noctule.edge import Pipeline, load_settings, read_inputs
+from noctule.edge import NoctuleError, Pipeline, load_settings, read_inputs
 from noctule.edge.config import Settings
 from noctule.edge.predictions import to_json
 from noctule.edge.sim import gnss, points, rssi
@@ -85,3 +85,9 @@ def test_each_kind_of_table_gives_a_line_a_row(tmp_path, header, row, position):
     predictions = list(Pipeline().run(read_inputs(path, Settings())))
     assert [each.t for each in predictions] == times.tolist()
     assert predictions[-1].tracks.states[0, :3] == pytest.approx(position, abs=0.3)
+
+
+@pytest.mark.parametrize("t", [math.nan, math.inf, 1e17])
+def test_an_impossible_time_is_refused(t):
+    with pytest.raises(NoctuleError, match="a time must be in seconds"):
+        pipeline().step(t, frames_of("rssi", 1)[0][1])

@@ -1,12 +1,14 @@
 import math
 
 import numpy as np
+import pymap3d
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common
 from scipy.spatial.transform import Rotation
 
+from noctule.edge.geodesy import WorldFrame
 from noctule.edge.pose import rotations
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.clock import BootClock
@@ -100,3 +102,17 @@ def test_timesync_takes_out_the_latency_of_the_link():
         clock.exchange(second, 500 + second + out_s, second + out_s + back_s)
         mapped_s = clock.node_time(500 + second + 0.5, second + 0.5 + back_s)
     assert mapped_s == pytest.approx(29.5, abs=0.003)
+
+
+def test_one_wild_position_is_soon_forgotten():
+    flight = Flight()
+    for step in range(300):
+        flight.report(10 + step / 10, step / 10, lat=-47 if step == 5 else 47)
+        assert flight.placement.pose_at(step / 10 + 0.05).covariance.max() < 1e4
+    assert flight.placement.pose_at(29.95).covariance.max() < 0.1
+
+
+@given(st.floats(-90, 90), st.floats(-180, 180), st.tuples(*[st.floats(-3e5, 3e5)] * 2, st.floats(-1e3, 2e4)))
+def test_coordinates_lead_back_to_the_same_place_by_pymap3d(lat, lon, position_m):
+    (place,) = WorldFrame((lat, lon, 400.0)).to_geodetic(np.array([position_m]))
+    assert pymap3d.geodetic2enu(*place, lat, lon, 400.0) == pytest.approx(position_m, abs=1e-4)
