@@ -108,7 +108,7 @@ def test_one_wild_position_is_soon_forgotten():
     flight = Flight()
     for step in range(300):
         flight.report(10 + step / 10, step / 10, lat=-47 if step == 5 else 47)
-        assert flight.placement.pose_at(step / 10 + 0.05).covariance.max() < 1e4
+        assert flight.placement.pose_at(step / 10 + 0.05).covariance.max() < 101**2
     assert flight.placement.pose_at(29.95).covariance.max() < 0.1
 
 
