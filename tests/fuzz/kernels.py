@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 
 import numpy as np
 from fuzz import scenes
@@ -13,14 +14,20 @@ from noctule.edge.dsp.cubes import CubeProcessor
 from noctule.edge.dsp.isvmd import isvmd_batch
 from noctule.edge.dsp.ranging import Ranger
 from noctule.edge.dsp.settings import CubeSettings, IsvmdSettings, RangingSettings
+from noctule.edge.forecasting._learner import Learner
 from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.inference._window import describe_windows
+from noctule.edge.inference.settings import FilterProperties
 from noctule.edge.measurements import Echoes, SensorPose
 from noctule.edge.schema import convert
 from noctule.edge.sim.beat import BeatRadar, Reflector
 from noctule.edge.tracking import _assignment, _ekf
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
+from noctule.firmware_bridge.frames import PointFrame
 from noctule.firmware_bridge.raw.cube import Waveform
+
+FILTER_PROPERTIES = FilterProperties(period_s=1, range_sigma_m=1, azimuth_sigma_deg=1, extent_m=1, sees_filter=True)
 
 
 def keywords(rng, section, *, extreme=False):
@@ -125,6 +132,21 @@ def forecaster(rng, folder):
                 valid(path.covariances)
 
 
+def crowds(rng, folder):
+    """Up to and past the limits on tracks and tags, while some come and go."""
+    count, tags = rng.choice((20, 70, 300)), rng.chance(0.3)
+    starts = rng.numpy.uniform((-60, 2, 0), (60, 120, 0), (count, 3))
+    whole = Pipeline(scenes.settings(rng))
+    for n, t in zip(range(rng.choice((12, 40))), rng.times(0.1, steady=True), strict=False):
+        seen = np.flatnonzero(rng.numpy.random(count) > rng.malice)
+        places = (starts[seen] + (0, n / 10, 0)).repeat(4, axis=0) + rng.numpy.normal(0, 0.05, (4 * len(seen), 3))
+        dopplers_mps = places[:, 1] / np.linalg.norm(places, axis=1)
+        cloud = PointFrame(n, np.column_stack((places, dopplers_mps, np.full(len(places), 25))))
+        for frame in [replace(scenes.readings()[n // 7], tag=str(tag)) for tag in seen] if tags else [cloud]:
+            for prediction in whole.step(t, frame):
+                sound(prediction)
+
+
 def core(rng, folder):
     """These private entries have no wrapper. They take exact arrays, and refuse others as Python does."""
     rng.malice = 0.15
@@ -132,10 +154,12 @@ def core(rng, folder):
     for call, arrays in (
         (_ekf.predict_linear, (np.ones(n), np.eye(n), np.eye(n), np.eye(n))),
         (_ekf.update_linearised, (np.ones(n), np.eye(n), np.ones(m), np.eye(m, n), np.eye(m))),
+        (Learner(n, 1.0, 100.0).teach, (np.ones((m, n), np.float32), np.ones((m, 3)))),
+        (partial(describe_windows, properties=FILTER_PROPERTIES), (rng.numpy.normal(size=(2, n, 9)),)),
         (_assignment.best_columns, (rng.numpy.normal(size=(n, m)),)),
     ):
         with suppress(ValueError, TypeError, BufferError):
-            call(*map(rng.array, arrays))
+            call(*(rng.array(each) if each.dtype == float else each for each in arrays))
 
 
 def pipeline(rng, folder):
@@ -151,11 +175,11 @@ def pipeline(rng, folder):
     )
     frames = [frame for group in zip(*rng.sample(kinds, rng.choice((1, 1, 2))), strict=False) for frame in group]
     whole = Pipeline(scenes.settings(rng, extreme=extreme))
-    for t, frame in zip(rng.times(rng.choice((0.05, 0.5, 2.0))), frames, strict=False):
+    for t, frame in zip(rng.times(rng.choice((0.05, 1.0, 2.0))), frames, strict=False):
         with may_refuse():
             for prediction in filter(None, (*whole.step(t, spoilt(rng, frame)), whole.coast(t + 0.1))):
                 if not extreme:
                     sound(prediction)
 
 
-FUZZERS = {signals: 30, cubes: 20, tracker: 10, target: 10, forecaster: 4, core: 30, pipeline: 16}
+FUZZERS = {signals: 30, cubes: 20, tracker: 10, target: 10, forecaster: 4, crowds: 2, core: 30, pipeline: 16}

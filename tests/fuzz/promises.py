@@ -1,12 +1,14 @@
 """What must hold of every output."""
 
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 
 import msgspec
 import numpy as np
 
 from noctule.edge import NoctuleError, Pipeline
-from noctule.edge.link import payload, vehicle
+from noctule.edge.link import cot, payload, vehicle
+from noctule.edge.link.base import LinkContext
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.outbox import Outbox
 from noctule.edge.predictions import to_json
@@ -55,7 +57,7 @@ def live_node(settings, folder):
     def publish(*predictions):
         for prediction in filter(None, predictions):
             sound(prediction)
-            to_json(prediction)
+            to_json(prediction), list(cot.events(prediction, LinkContext(settings.link, "node", 1), datetime.now()))
             for message in outbox.payloads(prediction):
                 mavlink.tunnel(*message)
             if target := vehicle.follow_target(prediction, None):
