@@ -25,6 +25,8 @@ cdef double STEP_S = 0.05  # packets closer in time share one move
 cdef double VELOCITY_MEMORY_S = 100
 cdef double PACE_SPREAD = 0.6  # of its logarithm, about the site's typical speed
 cdef double PACE_KEPT = 0.7  # the correlation of that logarithm across a change of course
+cdef double DASH_SHARE = 0.05  # of new courses, which are faster by DASH_OCTAVES
+cdef double DASH_OCTAVES = 2
 cdef double SHADOW_SHARE = 0.4  # of the shadow's variance, which is estimated; the rest counts as noise
 cdef int ODD_EVERY = 8  # one particle in so many takes the tag for another make
 cdef double ODD_VARIANCE = 25  # which multiplies the variance of its power, up to ODD_LIMIT_DB
@@ -209,6 +211,8 @@ cdef class Cloud:
         cdef const float* noise = self.normals()
         cdef double usual = self.field.speed_mps * M_SQRT1_2  # along one axis
         cdef double octaves = sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
+        if uniform(&self.random) < DASH_SHARE:
+            octaves += DASH_OCTAVES
         p.pace[i] = usual * exp2_fast(kept * log2_fast(p.pace[i] / usual) + octaves)
         p.vx[i], p.vy[i] = p.pace[i] * noise[1], p.pace[i] * noise[2]
 
@@ -268,7 +272,8 @@ cdef class Cloud:
 
     cdef void forget_power(self, double dt) noexcept nogil:
         """Batteries fade and tags go into pockets."""
-        cdef float renewed = 1 - exp(-dt / POWER_MEMORY_S), variance = min(self.field.power_variance, POWER_DRIFT_DB ** 2)
+        cdef float renewed = 1 - exp(-dt / POWER_MEMORY_S)
+        cdef float variance = min(self.field.power_variance, POWER_DRIFT_DB ** 2)
         cdef int b, i
         for b in range(self.blocks):
             for i in range(LANES):
@@ -278,7 +283,8 @@ cdef class Cloud:
         """Weighs each particle by the packet, and corrects its linear estimates. Variances end in 2."""
         cdef int slot = admit(&self.audience, anchor, self.t), b, i
         cdef float kept = exp(-self.audience.seats[slot].silent_s / self.field.shadow_s)
-        cdef float shadow2 = kept * kept * self.shadow_variances[slot] + (1 - kept * kept) * SHADOW_SHARE * anchor.shadow2
+        cdef float full2 = SHADOW_SHARE * anchor.shadow2
+        cdef float shadow2 = full2 + kept * kept * (self.shadow_variances[slot] - full2)
         cdef float noise2 = anchor.scatter2 + (1 - SHADOW_SHARE) * anchor.shadow2
         cdef float temper = 1 / (1 + self.field.caution * anchor.shadow2 / (anchor.shadow2 + anchor.scatter2))
         cdef float x = anchor.x, y = anchor.y, rise2 = anchor.rise2, reference_db = self.field.reference_db

@@ -73,16 +73,18 @@ def test_without_any_position_the_error_says_what_to_do():
         Pipeline().step(0.0, RssiReading("A1", "tag", -60.0))
 
 
-def test_a_drones_own_gateway_takes_the_autopilots_position():
+@pytest.mark.parametrize("ends", [("gateway", "beacon"), ("beacon", "gateway")])
+def test_a_drones_own_gateway_takes_the_autopilots_position(ends):
     rng = np.random.default_rng(0)
     flight, beacon_m = simulated_flight(rng, 60, reach_m=(50, 50, 1)), np.array([12.0, -8.0, 0.0])  # north, east, down
-    times = np.arange(0, 60, 0.25)
+    times = np.arange(0, 60, 0.5)
     levels = rng.normal(-30 - 22 * np.log10(np.linalg.norm(flight.position(times) - beacon_m, axis=1)), 1)
-    readings = [(t, RssiReading("gateway", "beacon", level)) for t, level in zip(times, levels, strict=True)]
+    readings = [(t, RssiReading(*ends, level)) for t, level in zip(times, levels, strict=True)]
     messages = [(t, AutopilotMessage(message)) for t, message in flight.messages]
     settings = Settings(pose=PoseSettings(source="autopilot", origin=flight.origin))
     *_, last = Pipeline(settings).run(heapq.merge(messages, readings, key=lambda each: each[0]))
     assert np.linalg.norm(last.tracks.states[0, :2] - beacon_m[1::-1]) < 3
+    assert last.names == {1: "beacon"}
 
 
 def test_a_log_with_coordinates_needs_no_site_file(noctule, tmp_path):
