@@ -84,6 +84,8 @@ class Model:
     def input_range(self, name: str) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The lowest and highest values seen in training, for each place on an input's last axis."""
         tensor = self.manifest.inputs[name]
+        if not len(tensor.low) == len(tensor.high) == tensor.shape[-1]:
+            raise NoctuleError(f"{self.manifest.name} must give {tensor.shape[-1]} lows and highs for its input {name}")
         return np.array(tensor.low, np.float32), np.array(tensor.high, np.float32)
 
 

@@ -33,13 +33,14 @@ class GnssSource(Source[Fix]):
         self._dropped = 0
 
     def step(self, t: float, frame: Fix) -> TrackTable | None:
-        epoch_s, known = self._epoch_of(t, frame.utc_s), self._tracker.receivers.get(frame.receiver)
+        utc_s = frame.utc_s if math.isfinite(frame.utc_s) else math.nan
+        epoch_s, known = self._epoch_of(t, utc_s), self._tracker.receivers.get(frame.receiver)
         is_new = math.isfinite(epoch_s) and (known is None or epoch_s >= known.level.t + LEAST_INTERVAL_S)
         if not (is_new and abs(frame.lat) <= 90 and abs(frame.lon) <= 360):
             self._dropped += 1
             return None
         if epoch_s > self._epoch_s:
-            self._came_s, self._epoch_s, self._utc_s = t, epoch_s, frame.utc_s
+            self._came_s, self._epoch_s, self._utc_s = t, epoch_s, utc_s
         has_alt = abs(frame.alt) <= MAX_ALTITUDE_M
         self._alt = frame.alt if has_alt else self._alt
         east_m, north_m, up_m = self.placement.to_local(frame.lat, frame.lon, self._alt).tolist()

@@ -80,6 +80,12 @@ def test_a_manifest_that_does_not_fit_is_refused(bundle, changes, message):
         load_model(bundle)
 
 
+def test_a_training_range_of_the_wrong_length_is_refused(bundle):
+    edit_manifest(bundle, inputs={"x": {"shape": [3], "low": [0, 0], "high": [1, 1, 1]}})
+    with pytest.raises(NoctuleError, match="3 lows and highs"):
+        load_model(bundle).input_range("x")
+
+
 def test_a_model_of_another_role_or_shape_is_refused(bundle):
     with pytest.raises(NoctuleError, match="holds a forecaster model, and a filter is needed"):
         load_model(bundle, "filter")
