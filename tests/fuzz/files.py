@@ -45,6 +45,7 @@ ROWS = {
     "t,anchor,rssi,tag,x,y": "{n},a,-6{digit},b,{n},4",
     "t\tanchor\trssi\tlat\tlon": "10:00:{n:02}\ta\t-6{digit}\t47.39{n:03}\t8.54",
 }
+ANCHORS = "anchor,x,y,z" + "".join(f"\n{name},{x},{y},{z}" for name, (x, y, z) in scenes.HALL.anchors.items())
 PLAIN = {"forecast": {"elm": False}, "refiner": {"enabled": False}, "rssi": {"particles": 64}}
 
 
@@ -75,7 +76,7 @@ def captures(rng, folder):
     sensor = live.sensor_settings(rng, protocol)
     with may_refuse():
         finite([t for t, _ in read_capture(path, sensor).chunks()])
-    track_file(path, sensor=msgspec.to_builtins(sensor), rssi=msgspec.to_builtins(scenes.HALL.settings()))
+    track_file(path, sensor=msgspec.to_builtins(sensor), rssi=scenes.SITE)
 
 
 def recordings(rng, folder):
@@ -114,8 +115,8 @@ def raw_files(rng, folder):
         case "a.npy":
             np.save(file, rng.values(rng.numpy.normal(size=(4, 4, 32))))
         case _:
-            cube["transmitters"] = 1
-            file.write(struct.pack("<12xI8x28xI", 3, len(words) // 3))
+            cube["loops"] = 1
+            file.write(struct.pack("<12xI8x28xI", 1, len(words)))
             for chip in CHIPS:
                 saved(folder / f"{chip}_0000_data.bin", words), saved(folder / f"{chip}_0000_idx.bin", file.getvalue())
     track_file(saved(folder / name, rng.choice((rng.data, rng.data, rng.text))(file.getvalue())), cube=cube)
@@ -139,7 +140,7 @@ def tables(rng, folder):
     header, row = rng.choice(list(ROWS.items()))
     text = "\n".join((header, *(row.format(n=n, digit=n % 10) for n in range(12))))
     track_file(saved(folder / "log.csv", rng.text(text.encode())))
-    anchors = saved(folder / "anchors.csv", rng.text(b"anchor,x,y,z\na0,0,0,2\na1,9,0,2\na2,0,9,2\n"))
+    anchors = saved(folder / "anchors.csv", rng.text(ANCHORS.encode()))
     with may_refuse():
         track_scene(scenes.readings()[:8], load_settings(base=PLAIN, flags={"rssi": {"anchors_file": anchors}}))
 
@@ -150,7 +151,7 @@ def settings(rng, folder):
     with may_refuse():
         load_settings([saved(folder / "node.toml", rng.text(msgspec.toml.encode(tables)))] * 2)
     with may_refuse():
-        url = rng.choice((b"udpout:127.0.0.1:14550", b"mqtt://me:word@[::1]:1883/topic", b"/dev/ttyS9:57600"))
+        url = rng.choice((b"udpout:127.0.0.1:14550", b"mqtt://me@[::1]:1883/topic", b"/dev/ttyS9:57600"))
         parse_url(rng.text(url).decode(errors="surrogateescape"))
 
 
@@ -168,7 +169,7 @@ def bundles(rng, folder):
         saved(bundle / MANIFEST, json.dumps(values).encode())
     table, frames = {
         "elm": ({"forecast": {"elm": True, "model": bundle}}, scenes.positions(rng)),
-        "conv-bilstm": ({"rssi": {"method": "conv-bilstm", "model": bundle}}, scenes.readings()[6::7]),
+        "conv-bilstm": ({"rssi": scenes.SITE | {"method": "conv-bilstm", "model": bundle}}, scenes.readings()),
         "slstm": ({"gnss": {"network": True, "model": bundle}}, scenes.fixes()),
     }.get(name, ({"refiner": {"enabled": True, "bundle": bundle}}, scenes.plots(rng)))
     with may_refuse():
@@ -182,7 +183,7 @@ def radio_maps(rng, folder):
     RadioMap(tuple(scenes.HALL.anchors), *parts).save(path)
     saved(path, live.spoilt(rng, path.read_bytes()))
     with may_refuse():
-        site = msgspec.to_builtins(scenes.HALL.settings()) | {"map": path, "particles": 64}
+        site = scenes.SITE | {"map": path}
         track_scene(scenes.readings(), load_settings(base=PLAIN, flags={"rssi": site}))
 
 

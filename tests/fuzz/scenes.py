@@ -19,6 +19,7 @@ FRAMES = 50
 ORIGIN = (47.39, 8.54, 488.0)
 SWEEP = Sweep(1.6e6, 32e12, 77e9)
 HALL = rssi.Hall(0, anchors=4)
+SITE = msgspec.to_builtins(HALL.settings()) | {"particles": 64}
 TUNED = ("pose", "mount", "rssi", "gnss", "tracker", "filter", "refiner", "forecast")
 
 
@@ -58,8 +59,7 @@ def beats(rng, count=12):
 def settings(rng, *, extreme=False):
     """The hall's, with the networks on or off, and at times one table changed."""
     base = {
-        "rssi": msgspec.to_builtins(HALL.settings())
-        | {"particles": 64, "method": rng.choice(("particles", "conv-bilstm"))},
+        "rssi": SITE | {"method": rng.choice(("particles", "conv-bilstm"))},
         "refiner": {"enabled": rng.chance(0.3)},
         "gnss": {"network": rng.chance(0.3)},
         "forecast": {"elm": rng.chance(0.5)},
