@@ -10,7 +10,7 @@ from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.settings import SensorSettings
 from tests.support.track_scores import firmware_agreement, score
 
-SEEDS, SECONDS = range(100, 104), 40
+SEEDS, SECONDS = range(100, 110), 40
 TIMED_FRAMES = 200
 # Folder, files, frames a second
 CAPTURES = {

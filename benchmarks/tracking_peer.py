@@ -29,7 +29,7 @@ SCENES = {
     "Cars, 2 s occlusions": (lambda seconds, seed: cars(seconds, seed, occlusions=True), 4.0),
 }
 CHOICES = {
-    "reach_m": [0.3, 0.4, 0.5, 0.65, 0.8, 1.5, 2.2, 3, 4, 5],
+    "reach_m": [0.3, 0.4, 0.5, 0.65, 0.8, 1.5, 2.2, 3, 4, 5, 6.5, 8],
     "doppler_reach_mps": [0.3, 0.5, 1, 2, 4],
     "min_doppler_mps": [0, 0.05, 0.1, 0.2, 0.4, 0.6, 1],
     "min_points": [1, 2, 3, 4, 5],

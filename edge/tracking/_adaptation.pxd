@@ -4,7 +4,7 @@ A filter that is tuned right has innovations of the size it expects, and indepen
 steers both levels together, and the likeness of each to the last steers their ratio.
 """
 
-from libc.math cimport exp, sqrt
+from libc.math cimport exp
 
 
 cdef struct Levels:

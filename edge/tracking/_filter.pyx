@@ -235,7 +235,8 @@ cdef class FilterKernel:
         self.samples += 1
         self.t = sample.t
         self.interval_s += (INTERVAL_GAIN if self.interval_s else 1) * (dt - self.interval_s)
-        _imm.predict(self.bank, &self.mixture, dt, self.levels.agility, &self._scan(0).step if self.lag else NULL)
+        cdef Step* record = &self._scan(0).step if self.lag else NULL
+        _imm.predict(self.bank, &self.mixture, dt, self.levels.agility, record)
         _imm.combine(self.bank, &self.mixture, &self.motion)
         measure(sample, &self.noise, &self.levels, self.bank.axes, self.motion.x, &measurement)
         distance2 = self._innovations(&measurement, innovations)
@@ -246,7 +247,7 @@ cdef class FilterKernel:
         self.outliers += outlier
         if not outlier:
             if distance2 > GATE2:
-                _imm.inflate(self.bank, &self.mixture, distance2 / measurement.size)
+                _imm.inflate(self.bank, &self.mixture, distance2 / measurement.size, record)
             _imm.update(self.bank, &self.mixture, &measurement)
             if self.samples > 2:
                 self._adapt(sample, innovations)
@@ -287,8 +288,10 @@ cdef class FilterKernel:
 
     cdef inline void _adapt(self, const Sample* sample, const double* innovations) noexcept nogil:
         cdef bint unknown = has_unknown_noise(sample, &self.noise)
+        cdef double factor
         if self.adapts or unknown:
-            _imm.inflate(self.bank, &self.mixture, adapt(&self.levels, sample.axes, innovations, self.adapts, unknown))
+            factor = adapt(&self.levels, sample.axes, innovations, self.adapts, unknown)
+            _imm.inflate(self.bank, &self.mixture, factor, NULL)
 
     cdef inline double _innovations(self, const Measurement* measurement, double* innovations) noexcept nogil:
         """Fills in each in its own standard deviations, and returns the sum of their squares."""

@@ -63,10 +63,13 @@ cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measureme
     return best
 
 
-cdef void inflate(const Bank* bank, Mixture* mixture, double factor) noexcept nogil:
+cdef void inflate(const Bank* bank, Mixture* mixture, double factor, Step* record) noexcept nogil:
+    """With the `record` of the prediction just made, the smoother takes the growth for process noise."""
     cdef int j
     for j in range(bank.count):
         _motion.inflate(&bank.models[j], &mixture.estimates[j], factor)
+        if record != NULL:
+            _copy(bank.models[j].size, &mixture.estimates[j], &record.after[j])
 
 
 cdef double velocity_density(const Bank* bank, const Mixture* mixture) noexcept nogil:

@@ -17,7 +17,7 @@ cdef double VEHICLE_LENGTH_M = 1.3, VEHICLE_WIDTH_M = 0.55
 cdef double LIMBS_MPS = 0.3
 
 cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
-cdef double BULKY_VEHICLE_MPS = 1.7, BULKY_M = 0.3  # and so is what is larger than a person, rigid and above a walk
+cdef double BULKY_VEHICLE_MPS = 2, BULKY_M = 0.3, RIGID_MPS = 0.2  # and so is what is large, rigid and above a walk
 cdef double VEHICLE_AGILITY = 3
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
 cdef double SHARING_POWER = 8  # shared points say little about the shape of either target
@@ -274,7 +274,7 @@ cdef inline void _learn_heading(Target* target) noexcept nogil:
     cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double speed2 = v[0] * v[0] + v[1] * v[1], doubt = P[0] + P[7]
     cdef Shape* shape = &target.shape
-    cdef bint bulky = shape.excess > BULKY_M**2 and shape.doppler_scatter < LIMBS_MPS**2
+    cdef bint bulky = shape.excess > BULKY_M**2 and shape.doppler_scatter < RIGID_MPS**2
     if speed2 > (BULKY_VEHICLE_MPS if bulky else VEHICLE_MPS) ** 2 + 4 * doubt and not shape.vehicle:
         shape.vehicle, shape.weight = True, 0
     if speed2 > MIN_HEADING_MPS**2:

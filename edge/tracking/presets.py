@@ -25,6 +25,5 @@ PRESETS: dict[str, dict[str, Any]] = {
                 {**_AIRCRAFT, "acceleration_walk_mps2": 4.0, "velocity_walk_mps": 10.0, "turn_walk_radps": 0.03},
             ],
         },
-        "refiner": {"enabled": False},  # these filters beat the network
     },
 }

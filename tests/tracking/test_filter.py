@@ -169,6 +169,15 @@ def test_one_wild_sample_is_skipped_and_a_lasting_jump_is_followed():
     assert (ours.counts["outliers"], ours.counts["restarts"]) == (2, 1)
 
 
+def test_smoothing_holds_when_the_model_is_far_too_calm():
+    t, ours = np.arange(60), fixed({"kind": "ca", "acceleration_walk_mps2": 0.01}, lag=3)
+    truth = 200 * np.column_stack([np.cos(t), np.sin(t)])
+    for index in t:
+        ours.add_position(index, truth[index])
+        if index > 10:
+            np.testing.assert_allclose(ours.lagged()[1].states[0, :2], truth[index - 3], atol=100)
+
+
 def test_every_sample_comes_out_lagged_across_a_restart():
     t, _, measured = noisy_line(40)
     measured[20:] += 500
