@@ -80,7 +80,7 @@ class RemoteBoard:
             raise NoctuleError(f"the {action} on {self.name} failed")
 
     def _upload(self, contents: Mapping[str, bytes]) -> None:
-        log.info("sending %.1f MB", sum(map(len, contents.values())) / 1e6)
+        log.info("sending %.2f MB", sum(map(len, contents.values())) / 1e6)
         with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
             for name, content in contents.items():
                 member = tarfile.TarInfo(name)
@@ -91,7 +91,8 @@ class RemoteBoard:
             raise NoctuleError(f"the transfer to {self.name} broke off, and nothing there has changed; run this again")
 
     def _remote(self, command: Sequence[str], *, terminal: bool = False) -> list[str]:
-        return [*self._ssh, "-t" if terminal else "-T", "--", self.name, shlex.join(command)]
+        mode = ["-t", "-oLogLevel=ERROR"] if terminal else ["-T"]  # or ssh announces the terminal's end
+        return [*self._ssh, *mode, "--", self.name, shlex.join(command)]
 
 
 @contextlib.contextmanager

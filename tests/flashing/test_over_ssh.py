@@ -153,7 +153,7 @@ def test_a_transfer_cut_midway_changes_nothing_and_is_resumed(board, tmp_path, c
     assert (snapshot(board.root / "opt"), snapshot(board.root / "etc"), board.health.process) == before
 
     assert board.flash("--wheelhouse", tmp_path) == 1  # this wheel holds no program
-    assert [line for line in caplog.messages if "sending" in line] == ["sending 13.0 MB", "sending 12.0 MB"]
+    assert [round(record.args[0]) for record in caplog.records if "sending" in record.msg] == [13, 12]
     errors = capfd.readouterr().err
     assert "unpacking the wheels" in errors
     assert "No module named 'noctule'" in errors

@@ -23,6 +23,7 @@ def install_and_run_demo(requirement, folder):
     run(sys.executable, "-m", "venv", "environment", cwd=folder)
     programs = folder / "environment/bin"
     run(programs / "pip", "install", "--no-compile", requirement, cwd=folder)
+    assert "flash" in run(programs / "noctule", "--help", cwd=folder)  # which imports every command, without extras
     assert run(programs / "noctule", "demo", "--headless", cwd=folder).strip()
     assert "FAILED" not in run(programs / "noctule", "verify", cwd=folder)
     return programs
