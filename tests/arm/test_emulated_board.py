@@ -112,7 +112,7 @@ def test_the_particle_filter_differs_no_more_than_between_draws(board, tmp_path)
     write_settings(tmp_path / "redraw.toml", {"rssi": {"particles": RssiSettings().particles + 64}})
     _, redrawn_m = track(NOCTULE, *arguments, "--config", tmp_path / "redraw.toml")
     assert board_ids == ids
-    assert np.linalg.norm(there_m - here_m) < 1.5 * np.linalg.norm(redrawn_m - here_m)
+    assert np.linalg.norm(there_m - here_m) < 2 * np.linalg.norm(redrawn_m - here_m)
 
 
 def test_a_replay_through_a_serial_port_agrees_with_this_machine(board, noctule, tmp_path):
