@@ -21,6 +21,7 @@ cdef struct Shape:
     double axis[2]  # the level direction in which the scatter most exceeds a single target's
     double excess  # by this variance
     double second, fourth, moment_weight  # weighted sums of the moments along that axis
+    double inner  # the part of the second that lies within frames, and is no jitter between them
     double doppler_scatter
     double weight  # of the two scatters, in points
     double wander  # the share of the spread that a frame's points have in common

@@ -26,7 +26,7 @@ cdef double FIRST_WANDER = 0.2, MIN_WANDER = 0.03, MAX_WANDER = 1, WANDER_GAIN =
 cdef double COUNT_GAIN = 0.15, MIN_COUNT = 1.2
 cdef double GATE_SIGMAS = 4
 cdef double SHARP_RATIO = 2  # of the centre's variance to the spread
-cdef double PAIR_POINTS = 14, PAIR_HALF_GAP_M = 0.25, PAIR_KURTOSIS = 2.1
+cdef double PAIR_POINTS = 14, PAIR_HALF_GAP_M = 0.25, PAIR_KURTOSIS = 2.1, MIN_INNER_SHARE = 0.5
 cdef double TOGETHER_MPS = 0.5
 cdef double MIN_HEADING_MPS = 1  # a vehicle that stops keeps its heading
 cdef double SLIP_MEMORY_S = 1, SLIP_SIGMAS = 3, SLIP_GAIN = 5, SWERVE_MPS2 = 0.5
@@ -151,10 +151,15 @@ cdef bint includes(const Target* whole, const Target* part, double max_distance2
     return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * agility(whole) + 2 * (P[0] + P[7])
 
 
+cdef inline bint _is_wider(const Shape* shape, double excess_m) noexcept nogil:
+    """Than a person, and not merely because all its points jump together."""
+    return shape.excess > excess_m**2 and shape.inner > MIN_INNER_SHARE * shape.second
+
+
 cdef bint is_pair(const Target* target) noexcept nogil:
     """Whether its points lie in two heaps: wider than a person, and with a flatter profile than any one heap's."""
     cdef const Shape* shape = &target.shape
-    return (not shape.vehicle and shape.weight > PAIR_POINTS and shape.excess > PAIR_HALF_GAP_M**2
+    return (not shape.vehicle and shape.weight > PAIR_POINTS and _is_wider(shape, PAIR_HALF_GAP_M)
             and shape.fourth * shape.moment_weight < PAIR_KURTOSIS * shape.second**2)
 
 
@@ -168,7 +173,7 @@ cdef void take_side(Target* target, int side) noexcept nogil:
         target.motion.P[7 * i] += PERSON_M**2
         target.motion.P[VELOCITY_BLOCK + 7 * i] += TOGETHER_MPS**2
     shape.count /= 2
-    shape.weight = shape.second = shape.fourth = shape.moment_weight = shape.excess = 0
+    shape.weight = shape.second = shape.inner = shape.fourth = shape.moment_weight = shape.excess = 0
 
 
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
@@ -240,6 +245,7 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
     cdef const double* P = target.motion.P
     cdef double offset[3]
     cdef double scatter[9]
+    cdef double axis[3]
     cdef double doppler_scatter
     cdef double points = min(group.count, MAX_POINTS_A_FRAME), gain = max(COUNT_GAIN, 1.0 / (target.hits + 1))
     cdef int i
@@ -260,6 +266,8 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
         shape.scatter[i] += gain * (scatter[i] - shape.scatter[i])
     if group.second > 0:
         shape.second += gain * (group.second - shape.second)
+        axis = [shape.axis[0], shape.axis[1], 0]
+        shape.inner += gain * (variance_along(group.scatter, 3, axis) - shape.inner)
         shape.fourth += gain * (group.fourth - shape.fourth)
         shape.moment_weight += gain * (1 - shape.moment_weight)
     if group.doppler_count > 0:
@@ -274,7 +282,7 @@ cdef inline void _learn_heading(Target* target) noexcept nogil:
     cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double speed2 = v[0] * v[0] + v[1] * v[1], doubt = P[0] + P[7]
     cdef Shape* shape = &target.shape
-    cdef bint bulky = shape.excess > BULKY_M**2 and shape.doppler_scatter < RIGID_MPS**2
+    cdef bint bulky = _is_wider(shape, BULKY_M) and shape.doppler_scatter < RIGID_MPS**2
     if speed2 > (BULKY_VEHICLE_MPS if bulky else VEHICLE_MPS) ** 2 + 4 * doubt and not shape.vehicle:
         shape.vehicle, shape.weight = True, 0
     if speed2 > MIN_HEADING_MPS**2:

@@ -219,6 +219,14 @@ def test_a_flying_sensor_takes_out_its_own_motion(cloud, max_doppler_mps):
     assert runner.covariance[1, 1] > (0.01 * (70 - 9 * t)) ** 2
 
 
+def test_a_shaky_pose_does_not_split_a_target(cloud):
+    tracker, random, ids = Tracker(still_targets=True), np.random.default_rng(0), set()
+    for t in times(0, 20, 10):
+        pose = SensorPose(random.normal(0, 0.8, 3), covariance=np.diag([0.8**2] * 3 + [0] * 6))
+        ids |= {track.id for track in tracker.step(t, cloud((0, 8), (0, 0)), pose)}
+    assert ids == {1}
+
+
 @pytest.mark.parametrize("has_speed", [True, False])
 def test_echoes_without_bearing_give_tracks_on_the_boresight_as_wide_as_the_beam(has_speed):
     tracker = Tracker(beam_rad=0.4)
