@@ -22,7 +22,7 @@ def hardware():
 
 
 PAGES.mkdir(exist_ok=True)
-for topic in sys.argv[1:] or sorted(page.stem for page in PAGES.glob("*.md")):
+for topic in sys.argv[1:] or sorted(page.stem for page in PAGES.glob("[a-z]*.md")):
     report = import_module(f"benchmarks.{topic}").report().strip()
     page = f"{report}\n\nWritten by `make benchmarks ARGS={topic}` on {hardware()}.\n"
     (PAGES / f"{topic}.md").write_text(page, encoding="utf-8")

@@ -1,4 +1,7 @@
-"""The manual's examples. `python` and `sh` blocks are run; `toml` blocks and all other commands are parsed."""
+"""The manual's examples. `python` and `sh` blocks are run, and `toml` and `console` blocks parsed.
+
+Only commands that touch nothing but local files may stand in an `sh` block.
+"""
 
 import os
 import re
@@ -28,6 +31,8 @@ def pages_with(*languages):
 
 @pages_with("python", "sh")
 def test_examples_run(page, tmp_path):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        assert re.match(r"noctule (bench|check|decode|settings|track|verify) ", f"{line} "), "fence it as console"
     shutil.copytree(Path(testing.__file__).with_name("examples"), tmp_path, dirs_exist_ok=True)
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     script = tmp_path / "test_example.py"
