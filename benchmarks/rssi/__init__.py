@@ -24,7 +24,7 @@ from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.sim.rssi import Hall
 
 SEEDS = range(100, 104)
-LAYOUTS, RUNS = range(60), range(3)
+LAYOUTS, RUNS = range(100, 170), range(3)
 # Seconds on a course, caution, a shadow's seconds, and the deviation of the tag's power in dB.
 GRID = list(itertools.product((8, 15, 30), (0.6, 1.2, 2.4), (1, 2, 4), (0.5, 1, 2)))
 
@@ -153,9 +153,12 @@ def _paper():
     rows = []
     for motion, prior, noise_db in itertools.product(paper.MOTIONS, paper.PRIORS, (0.5, 2, 4)):
         trials = [[paper.simulate(layout, run, motion, noise_db, prior) for run in RUNS] for layout in LAYOUTS]
-        bound_m, *found_m = (paper.median_rmse(method, trials) for method in (paper.bound, *methods.values()))
+        by_layout = np.array([paper.by_layout(method, trials) for method in (paper.bound, *methods.values())])
+        bound_m, *found_m = np.median(by_layout, axis=1)
         cells = [f"{each:.2f} ({each / bound_m:.2f}x)" for each in found_m]
-        rows.append([motion, prior, noise_db, f"{bound_m:.2f}", *cells])
+        own_ratio = np.median(by_layout[1] / by_layout[0])
+        rows.append([motion, prior, noise_db, f"{bound_m:.2f}", cells[0], f"{own_ratio:.2f}x", *cells[1:]])
+    first, *others = methods
     return f"""## The paper's scenes (simulated)
 
 20 random anchors in 100 x 100 m with a range of 30 m and an exponent of 3; 50 steps of 0.1 s from (10, 10) m at (5, 5)
@@ -163,10 +166,14 @@ m/s, turning at 0.122 rad/s or gaining 0.5 m/s² on each axis. The figure is the
 runs, as a median over {len(LAYOUTS)} layouts that were not used in development. The bound is the posterior Cramér-Rao
 bound along the true path. A known start has deviations of 0.1 m and 0.1 m/s, an unknown one 10 m and 5 m/s.
 All methods get that prior and the scene's motion model, as in the paper, except the last, which has the default motion
-and no start. Target: 1.2x the bound; sampling moves a ratio by about 0.1.
+and no start. Target: 1.2x the bound; sampling moves a ratio by 0.1 or more.
 The paper reports 0.21 m and 0.20 m, without its noise.
 
-{table(["Scene", "Start", "Noise, dB", "Bound", *methods], rows)}"""
+{table(["Scene", "Start", "Noise, dB", "Bound", first, "Its median ratio", *others], rows)}
+
+In about two layouts of five, fewer than three anchors hear the start. The tag then has a mirror image, which the bound
+ignores. At 0.5 dB that error dwarfs the rest, so the ratio of medians swings with the layouts drawn; the median of
+each layout's own ratio is steadier."""
 
 
 def _load():

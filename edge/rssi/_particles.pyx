@@ -37,8 +37,8 @@ cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the a
 cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that rate is reached
 cdef double LEAST_EFFECTIVE = 0.5  # share of the particles, below which they are resampled
 cdef double BANDWIDTH = 0.1  # of the cloud's spread: how far copies are moved apart
-cdef double COURSE_BANDWIDTH = 0.3  # likewise on a known course, whose own noise is too slight to part them
-cdef double RESOLUTION = 0.7  # of what a packet can resolve: the limit of that move
+cdef double COURSE_BANDWIDTH = 0.4  # likewise on a known course, whose own noise is too slight to part them
+cdef double RESOLUTION = 2  # times what a packet can resolve: the limit of that move
 cdef double LOST_MISFIT = 4  # the mean squared residual, in variances, at which a cloud starts afresh
 cdef double LOST_PACKETS = 24  # the memory of that mean
 cdef float MAX_PULL = 3  # standard deviations: a wilder packet moves the linear estimates no further
@@ -388,7 +388,7 @@ cdef class Cloud:
     cdef void separate(self) noexcept nogil:
         """Moves copies apart, keeping the mean and covariance (Liu and West's kernel).
 
-        The step stays below what a packet can resolve, so that a ring or two rival places keep their shape.
+        The step stays near what a packet can resolve, so that a ring or two rival places keep their shape.
         """
         cdef double size_m = sqrt(self.spread[0][0] + self.spread[1][1])
         cdef double widest = COURSE_BANDWIDTH if self.on_course else BANDWIDTH

@@ -157,8 +157,8 @@ def test_a_moving_receiver_finds_a_beacon_of_unknown_power_and_slope(power_dbm, 
 @pytest.mark.parametrize("motion", paper.MOTIONS)
 def test_the_papers_scenes_come_close_to_the_bound(method, motion):
     trials = [[paper.simulate(layout, run, motion, 2.0, "known") for run in range(2)] for layout in range(6)]
-    found_m = paper.median_rmse(lambda trial: paper.noctule(trial, method=method), trials)
-    assert 0.6 < found_m / paper.median_rmse(paper.bound, trials) < 1.3
+    found_m = paper.by_layout(lambda trial: paper.noctule(trial, method=method), trials)
+    assert 0.6 < np.median(found_m) / np.median(paper.by_layout(paper.bound, trials)) < 1.3
 
 
 def test_the_network_needs_laws():

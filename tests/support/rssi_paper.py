@@ -143,6 +143,6 @@ def noctule(trial, knows_course=True, **options):
     return trial.rmse(np.array(positions))
 
 
-def median_rmse(method, trials):
-    """The root mean square over each layout's runs, then the median over layouts."""
-    return float(np.median([math.sqrt(np.mean([method(trial) ** 2 for trial in runs])) for runs in trials]))
+def by_layout(method, trials):
+    """The root mean square over each layout's runs."""
+    return np.sqrt([np.mean([method(trial) ** 2 for trial in runs]) for runs in trials])
