@@ -27,7 +27,7 @@ from noctule.firmware_bridge.radar_profile import SHIPPED_PROFILES, read_profile
 from noctule.firmware_bridge.raw.cascade import CHIPS
 from noctule.firmware_bridge.raw.profile import describe_profile
 from noctule.firmware_bridge.recordings import read_capture
-from noctule.firmware_bridge.settings import SensorSettings
+from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings
 from noctule.firmware_bridge.stream import Stream
 
 CHIRP = {
@@ -153,6 +153,9 @@ def settings(rng, folder):
     with may_refuse():
         url = rng.choice((b"udpout:127.0.0.1:14550", b"mqtt://me@[::1]:1883/topic", b"/dev/ttyS9:57600"))
         parse_url(rng.text(url).decode(errors="surrogateescape"))
+    pattern = rng.text(rb"Node (?P<id>\w{1,8}): (?P<rssi>-?\d+)").decode(errors="replace")
+    with may_refuse():
+        Stream(SensorSettings(gateway=GatewaySettings(pattern=pattern))).feed(0.0, b"Node A: -40\n" * 4)
 
 
 def bundles(rng, folder):

@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from dataclasses import fields, replace
 
 import msgspec
 import numpy as np
@@ -83,6 +84,20 @@ class Hostile(random.Random):
         )
         return self.choice(forms)()
 
+    def frame(self, usual):
+        """Any dataclass, with other numbers in its fields."""
+        spoilers = {float: self.number, np.ndarray: self.values, tuple: lambda old: tuple(self.values(old).tolist())}
+        olds = {each.name: getattr(usual, each.name) for each in fields(usual)}
+        return replace(
+            usual,
+            **{
+                name: spoil(old)
+                for name, old in olds.items()
+                for kind, spoil in spoilers.items()
+                if isinstance(old, kind)
+            },
+        )
+
     def times(self, period_s, *, steady=False):
         """They repeat and jump. Unless `steady`, as a node's clock is, they also run backwards or are not finite."""
         t = self.choice((0.0, 0.0, 1e7) if steady else (0.0, 0.0, -1e3, 1.8e9))
@@ -124,8 +139,8 @@ class Hostile(random.Random):
     def _setting(self, kind, default, extreme):
         match kind:
             case inspect.StructType():
-                fields = (each for each in kind.fields if each.required or self.chance(0.25))
-                table = {each.name: self._setting(each.type, each.default, extreme) for each in fields}
+                chosen = (each for each in kind.fields if each.required or self.chance(0.25))
+                table = {each.name: self._setting(each.type, each.default, extreme) for each in chosen}
                 return {name: value for name, value in table.items() if value is not None}
             case inspect.UnionType():
                 return self._setting(kind.types[0], default, extreme)

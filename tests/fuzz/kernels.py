@@ -1,7 +1,7 @@
 """The Cython kernels, through their public wrappers and the pipeline. A call may be refused, and the next must work."""
 
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -34,18 +34,6 @@ def keywords(rng, section, *, extreme=False):
     return rng.table(section, extreme=extreme) if rng.chance(0.4) else {}
 
 
-def spoilt(rng, frame):
-    """Any frame, with other numbers in its fields."""
-    numbers = {each.name: getattr(frame, each.name) for each in fields(frame)}
-    kinds = {
-        float: rng.number,
-        np.float64: rng.number,
-        np.ndarray: rng.values,
-        tuple: lambda usual: tuple(rng.values(usual).tolist()),
-    }
-    return replace(frame, **{name: kinds[type(old)](old) for name, old in numbers.items() if type(old) in kinds})
-
-
 def signals(rng, folder):
     rng.malice = 0.3
     t = np.arange(rng.choice((rng.randrange(1, 20), rng.randrange(20, 300))))
@@ -66,7 +54,7 @@ def signals(rng, folder):
             )
         )
     with may_refuse():
-        echoes = Ranger().step(spoilt(rng, scenes.beats(rng, 1)[0]))
+        echoes = Ranger().step(rng.frame(scenes.beats(rng, 1)[0]))
         finite(echoes.values[:, 0], echoes.variances[:, 0], echoes.snr_db)
 
 
@@ -91,7 +79,7 @@ def tracker(rng, folder):
     with may_refuse():
         many, moving, echoes = Tracker(**keywords(rng, TrackerSettings)), rng.chance(0.3), rng.chance(0.2)
         for t, frame in zip(rng.times(0.05), scenes.clouds(), strict=False):
-            pose = spoilt(rng, SensorPose(velocity_mps=np.full(3, 0.01))) if moving else None
+            pose = rng.frame(SensorPose(velocity_mps=np.full(3, 0.01))) if moving else None
             points = (
                 rng.numpy.uniform(-30, 30, (rng.choice((300, 6000)), 5)) if rng.chance(rng.malice / 8) else frame.points
             )
@@ -177,9 +165,10 @@ def pipeline(rng, folder):
     whole = Pipeline(scenes.settings(rng, extreme=extreme))
     for t, frame in zip(rng.times(rng.choice((0.05, 1.0, 2.0))), frames, strict=False):
         with may_refuse():
-            for prediction in filter(None, (*whole.step(t, spoilt(rng, frame)), whole.coast(t + 0.1))):
+            for prediction in filter(None, (*whole.step(t, rng.frame(frame)), whole.coast(t + 0.1))):
                 if not extreme:
                     sound(prediction)
+                    whole.status("node", 1, t)
 
 
 FUZZERS = {signals: 30, cubes: 20, tracker: 10, target: 10, forecaster: 4, crowds: 2, core: 30, pipeline: 16}

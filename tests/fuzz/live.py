@@ -75,9 +75,9 @@ def sensors(rng, folder):
     any_protocol, sample = rng.choice(SENDERS)
     protocol, period_s, chunks = rng.choice(
         (
-            ("ti", 0.05, (ti.encode(frame, family) for frame in scenes.clouds())),
+            ("ti", 0.05, (ti.encode(rng.frame(each), family) for each in scenes.clouds())),
             ("nmea", 1.0, (nmea.encode(fix, t) for t, fix in enumerate(scenes.fixes()))),
-            ("json", 0.1, (rssi_text.encode_json(each, n / 10) for n, each in enumerate(scenes.readings()))),
+            ("json", 0.1, (rssi_text.encode_json(rng.frame(each), n / 10) for n, each in enumerate(scenes.readings()))),
             (any_protocol, 0.1, map(sample, range(12))),
         )
     )

@@ -65,7 +65,10 @@ def settings(rng, *, extreme=False):
         "forecast": {"elm": rng.chance(0.5)},
     }
     name = rng.choice(TUNED)
+    table = rng.table(Settings.__annotations__[name], extreme=extreme)
+    if "expire_s" in table:  # until then, a gap in time is filled with two reports a second
+        table["expire_s"] = min(table["expire_s"], 60)
     if extreme or rng.chance(0.4):
         with may_refuse():
-            return load_settings(base=base, flags={name: rng.table(Settings.__annotations__[name], extreme=extreme)})
+            return load_settings(base=base, flags={name: table})
     return load_settings(base=base)
