@@ -123,7 +123,7 @@ class Recording:
     def _session(self, data: bytes) -> Session | None:
         try:
             return msgspec.json.decode(data, type=Session, dec_hook=lambda _, path: Path(path))
-        except (msgspec.DecodeError, ValueError) as error:
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
             log.warning("%s: the record of a sensor's settings is damaged: %s", self.path, error)
             return None
 

@@ -23,7 +23,7 @@ def recorded_inputs(path: Path) -> Iterator[tuple[float, Input]]:
     parser = common.MAVLink(None)
     for t, frame in Recording(path).inputs():
         if isinstance(frame, AutopilotBytes):
-            with suppress(common.MAVError):
+            with suppress(common.MAVError, IndexError):
                 yield t, AutopilotMessage(parser.decode(bytearray(frame.data)))
         else:
             yield t, frame
@@ -34,7 +34,7 @@ def recorded_settings(path: Path) -> dict[str, Any]:
     recording = Recording(path)
     try:
         tables = msgspec.json.decode(recording.settings_json, type=dict[str, Any])
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise NoctuleError(f"{path}: the recorded settings are damaged: {error}") from None
     if profile := recording.profile:
         with tempfile.NamedTemporaryFile("w", suffix=".cfg", delete=False) as file:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from noctule.edge.dsp.ranging import Ranger
 
 FIELD_OF_VIEW_DEG = 120.0  # of the usual antenna arrays; it is only drawn
+MAX_REACH_M = 1e6  # likewise
 
 
 class RadarSource(Source[PointFrame | BeatFrame]):
@@ -54,7 +55,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
 
     def coverage(self) -> tuple[float, float]:
         self._reach_m = np.nanmax(np.linalg.norm(self._latest[:, :3], axis=1), initial=self._reach_m)
-        return self._field_of_view_deg, self.settings.tracker.max_range_m or math.ceil(self._reach_m)
+        return self._field_of_view_deg, self.settings.tracker.max_range_m or math.ceil(min(self._reach_m, MAX_REACH_M))
 
     @property
     def dropped_frames(self) -> int:

@@ -212,3 +212,11 @@ def test_link_inputs_come_back_in_their_order(tmp_path):
         recorder.link_input(1 / 3, reading)
     (t, first), second = recorded_inputs(tmp_path / "f.mcap")
     assert (t, first.message.roll, second) == (2.5, 0.5, (1 / 3, reading))
+
+
+def test_an_empty_autopilot_message_is_skipped_and_nested_settings_are_refused(tmp_path):
+    with closing(Recorder(tmp_path / "f.mcap", MB, b'{"sensor":' + b"[" * 50_000)) as recorder:
+        recorder.autopilot_bytes(0.0, b"")
+    assert list(recorded_inputs(tmp_path / "f.mcap")) == []
+    with pytest.raises(NoctuleError, match="settings are damaged"):
+        recorded_settings(tmp_path / "f.mcap")

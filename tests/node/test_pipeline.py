@@ -8,6 +8,7 @@ from noctule.edge import NoctuleError, Pipeline, load_settings, read_inputs
 from noctule.edge.config import Settings
 from noctule.edge.predictions import to_json
 from noctule.edge.sim import gnss, points, rssi
+from noctule.firmware_bridge.frames import PointFrame
 
 
 def frames_of(kind, seconds=8):
@@ -91,3 +92,9 @@ def test_each_kind_of_table_gives_a_line_a_row(tmp_path, header, row, position):
 def test_an_impossible_time_is_refused(t):
     with pytest.raises(NoctuleError, match="a time must be in seconds"):
         pipeline().step(t, frames_of("rssi", 1)[0][1])
+
+
+def test_a_point_at_infinity_leaves_the_status_whole():
+    pipeline = Pipeline()
+    pipeline.step(0.0, PointFrame(1, np.full((1, 5), np.inf)))
+    assert pipeline.status("node", 1, 0.0).range_m == 1e6
