@@ -1,7 +1,6 @@
 """The radio map: what a survey found beyond each anchor's path-loss law, and its file."""
 
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,7 +60,9 @@ def load_map(path: Path) -> RadioMap:
             )
         if not _is_sound(found):
             raise ValueError("its values are out of range")
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, MemoryError) as error:
+    except (NoctuleError, PermissionError):
+        raise
+    except Exception as error:  # those of zipfile, zlib and NumPy's header parser share no narrower base
         raise NoctuleError(f"{path}: not a radio map, or a damaged one ({error})") from None
     return found
 

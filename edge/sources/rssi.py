@@ -11,6 +11,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 
 GATHER_S = 0.03  # the anchors' reports of one transmission arrive within this
+MAX_ALTITUDE_M = 1e6
 LONGEST_GAP_S = 0.5  # between reports, while there are tracks
 
 
@@ -53,7 +54,10 @@ class RssiSource(Source[RssiReading]):
     def _add(self, t: float, frame: RssiReading) -> bool:
         tracker, anchor, tag, dbm = self.tracker, frame.anchor, frame.tag, frame.dbm
         if frame.anchor_geodetic is not None:
-            return tracker.add(t, anchor, tag, dbm, tuple(self.placement.to_local(*frame.anchor_geodetic)))
+            lat, lon, alt = frame.anchor_geodetic
+            if not (abs(lat) <= 90 and abs(lon) <= 360) or abs(alt) > MAX_ALTITUDE_M:  # or it might become the origin
+                return tracker.drop("packets with impossible coordinates")
+            return tracker.add(t, anchor, tag, dbm, tuple(self.placement.to_local(lat, lon, alt)))
         if frame.anchor_position is not None:
             return tracker.add(t, anchor, tag, dbm, frame.anchor_position)
         if anchor in tracker.site.positions_m:

@@ -68,6 +68,14 @@ def test_impossible_levels_in_a_table_are_dropped():
     assert pipeline.status("node", 0, 0).dropped_frames == 2
 
 
+def test_impossible_coordinates_do_not_become_the_origin():
+    pipeline = Pipeline()
+    for place in ((91.0, 8.0, 0.0), (47.0, np.nan, 0.0), (47.0, 8.0, 1e9), (47.0, 8.0, 400.0)):
+        pipeline.step(0.0, RssiReading("drone", "tag", -60.0, anchor_geodetic=place))
+    status = pipeline.status("node", 0, 0)
+    assert (status.origin, status.dropped_frames) == ((47.0, 8.0, 400.0), 3)
+
+
 def test_without_any_position_the_error_says_what_to_do():
     with pytest.raises(NoctuleError, match=r"'A1'.*calibrate rssi"):
         Pipeline().step(0.0, RssiReading("A1", "tag", -60.0))
