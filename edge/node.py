@@ -47,7 +47,7 @@ class Node:
         )
         self._announce_s = self._reported_s = 0.0
         self._latest: Prediction | None = None
-        self._skipped = self._skipped_before = self._relayed = 0
+        self._skipped = self._overloads = self._relayed = 0
         self._radar: SensorSlot | None = None
         with ExitStack() as opening:
             links = [opening.enter_context(closing(open_link(url, self._context))) for url in settings.link.urls]
@@ -157,9 +157,10 @@ class Node:
 
     def _announce(self, now_s: float) -> None:
         status = self.pipeline.status(self._context.name, self._context.run_id, now_s)
+        overloads = self._skipped + self.pipeline.refusals
         troubles = {
             Trouble.NO_DATA: any(sensor.silent for sensor in self._sensors),
-            Trouble.OVERLOAD: self._skipped > self._skipped_before,
+            Trouble.OVERLOAD: overloads > self._overloads,
             Trouble.LINK_DOWN: any(link.down for link in self._links),
             Trouble.RECORDING_STOPPED: self._recorder is not None and self._recorder.stopped,
         }
@@ -171,7 +172,7 @@ class Node:
             + sum(link.bad_frames for link in self._links),
             dropped_frames=status.dropped_frames + self._skipped,
         )
-        self._skipped_before, self._announce_s = self._skipped, now_s + ANNOUNCE_INTERVAL_S
+        self._overloads, self._announce_s = overloads, now_s + ANNOUNCE_INTERVAL_S
         for link in self._links:
             link.announce(status, now_s)
         feed_watchdog(status)

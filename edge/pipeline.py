@@ -47,6 +47,10 @@ class Pipeline:
         """When `flush` will have something to report."""
         return min((lane.source.due_s for lane in self._lanes.values()), default=math.inf)
 
+    @property
+    def refusals(self) -> int:
+        return sum(lane.source.refusals for lane in self._lanes.values())
+
     def step(self, t: float, frame: Input) -> list[Prediction]:
         """What fell due before this frame, then its own report if it calls for one. Each holds all sensors' tracks."""
         predictions = self.flush(_checked(t))

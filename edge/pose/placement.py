@@ -54,7 +54,7 @@ class Placement:
             self.history.attitudes.add(t, sample)
         elif isinstance(sample, PoseLost):
             if sample.reason != self._lost:
-                log.warning("no pose: %s", sample.reason)
+                log.info("no pose: %s", sample.reason)
             self._lost = sample.reason
             self.history.motions.end(t)
         else:

@@ -54,6 +54,11 @@ class Source(ABC, Generic[FrameT]):
         return 0
 
     @property
+    def refusals(self) -> int:
+        """Points and tracks that were past their limits."""
+        return 0
+
+    @property
     def network_yielded(self) -> bool:
         """Whether a learned stage is switched on, but has handed over to the filter."""
         return False

@@ -62,6 +62,11 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         return self._without_pose + self._tracker.counts["dropped_frames"]
 
     @property
+    def refusals(self) -> int:
+        counts = self._tracker.counts
+        return counts["excess_points"] + counts["refused_tracks"]
+
+    @property
     def network_yielded(self) -> bool:
         return self._refiner.yielded
 

@@ -9,6 +9,7 @@ from noctule.edge.config import Settings
 from noctule.edge.predictions import to_json
 from noctule.edge.sim import gnss, points, rssi
 from noctule.firmware_bridge.frames import PointFrame
+from noctule.firmware_bridge.frames import PointFrame
 
 
 def frames_of(kind, seconds=8):
@@ -98,3 +99,9 @@ def test_a_point_at_infinity_leaves_the_status_whole():
     pipeline = Pipeline()
     pipeline.step(0.0, PointFrame(1, np.full((1, 5), np.inf)))
     assert pipeline.status("node", 1, 0.0).range_m == 1e6
+
+
+def test_points_past_the_limit_are_counted():
+    node = pipeline()
+    node.step(0, PointFrame(0, np.random.default_rng(0).uniform(1, 50, (8000, 5))))
+    assert node.refusals > 3000
