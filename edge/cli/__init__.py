@@ -32,6 +32,8 @@ EXTRAS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    # Before NumPy loads. The matrices are tiny, and idle BLAS threads spin on cores that a board needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="noctule: %(message)s")
     logging.getLogger("noctule").setLevel(logging.INFO)
     try:
