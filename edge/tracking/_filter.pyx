@@ -14,6 +14,7 @@ from noctule.edge.tracking._imm cimport Bank, Mixture, Step
 from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
+from noctule.edge.tracking._soundness cimport is_covariance
 from noctule.edge.tracking._space cimport dot, subtract
 from noctule.edge.tracking._table cimport TableWriter
 from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive
@@ -95,12 +96,16 @@ cdef class FilterKernel:
     cpdef add_position(self, double t, position, covariance=None):
         """`update_position` without building its table."""
         cdef Sample sample
-        cdef int i, size = len(position)
+        cdef int i, size
+        memset(&sample, 0, sizeof(Sample))
+        try:
+            size = len(position)
+            for i in range(min(size, 3)):
+                sample.position[i] = position[i]
+        except (TypeError, ValueError):
+            raise NoctuleError(f"a position is a row of numbers, not {position!r}") from None
         if size != 2 and size != 3:
             raise NoctuleError(f"a position has two or three coordinates, not {size}")
-        memset(&sample, 0, sizeof(Sample))
-        for i in range(size):
-            sample.position[i] = position[i]
         sample.t, sample.axes = t, size
         if isnan(sample.position[2]):
             sample.axes, sample.position[2] = 2, 0
@@ -133,6 +138,8 @@ cdef class FilterKernel:
         if t > self.t:
             _imm.predict(self.bank, &ahead, t - self.t, self.levels.agility, NULL)
         _imm.combine(self.bank, &ahead, &motion)
+        if not _is_sound(&motion, self.bank.axes):
+            return self.writer.take(0)
         self.writer.put(0, 1, self.bank.axes, &motion, max(t, self.t) - self.used_s)
         return self.writer.take(1)
 
@@ -150,7 +157,7 @@ cdef class FilterKernel:
             for back in range(self.lag):
                 _imm.smooth(self.bank, &earlier, &self._scan(back).step)
             _imm.combine(self.bank, &earlier, &motion)
-        return scan.t, self._write(&motion, scan)
+        return scan.t, self._write(&motion if _is_sound(&motion, self.bank.axes) else &scan.motion, scan)
 
     cdef object _write(self, const Estimate* motion, const Scan* scan):
         self.writer.put(0, 1, scan.axes, motion, scan.coasting_s)
@@ -161,7 +168,7 @@ cdef class FilterKernel:
         return &self.scans[(self.scan_count + self.lag + 1 - back) % (self.lag + 1)]
 
     cdef int _add(self, const Sample* sample) except -1:
-        if not (isfinite(sample.t) and dot(sample.position, sample.position) < MAX_VALUE**2):
+        if not (fabs(sample.t) < MAX_VALUE and dot(sample.position, sample.position) < MAX_VALUE**2):
             raise NoctuleError(f"a time and a position must be finite; the sample at {sample.t} s is not")
         cdef Arrival arrival = arrive(&self.timeline, self.t - sample.t)
         if arrival == TOO_LATE:
@@ -173,6 +180,8 @@ cdef class FilterKernel:
                 self._correct(sample)
             else:
                 self._step(sample)
+            if not _is_sound(&self.motion, self.bank.axes):
+                self._begin(sample, 0)
         return 0
 
     cdef inline void _step(self, const Sample* sample) noexcept nogil:
@@ -182,8 +191,6 @@ cdef class FilterKernel:
         elif not self._follow(sample):  # a second outlier in a row: the target really is elsewhere
             self._begin(&self.last, 1)
             self._follow(sample)
-        if not _is_sound(&self.motion, self.bank.axes):
-            self._begin(sample, 0)
         self.last = sample[0]
 
     cdef inline bint _has_lapsed(self, const Sample* sample) noexcept nogil:
@@ -313,8 +320,8 @@ cdef inline bint _is_sound(const Estimate* motion, int axes) noexcept nogil:
     cdef double total = 0
     cdef int i
     for i in range(2 * axes):
-        total += motion.x[i] ** 2 + motion.P[i * (2 * axes + 1)]
-    return isfinite(total)
+        total += motion.x[i] ** 2
+    return isfinite(total) and is_covariance(2 * axes, motion.P)
 
 
 cdef inline double _variance_of(int n, const double* row, const double* P) noexcept nogil:
@@ -327,7 +334,10 @@ cdef int _read_covariance(Sample* sample, covariance, int size) except -1:
     cdef double packed[9]
     cdef double root[9]
     cdef int i, j
-    matrix = np.asarray(covariance, np.float64)
+    try:
+        matrix = np.array(covariance, np.float64)
+    except (TypeError, ValueError):
+        raise NoctuleError("a position's covariance must be rows of numbers") from None
     if matrix.shape != (size, size):
         raise NoctuleError(f"this position's covariance must be {size} x {size}; got shape {matrix.shape}")
     cdef const double[:, :] values = matrix

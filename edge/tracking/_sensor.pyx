@@ -9,6 +9,7 @@ from libc.math cimport INFINITY, NAN, cos, isnan, sin, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 from noctule.edge.tracking cimport _ekf
+from noctule.edge.tracking._soundness cimport is_covariance
 from noctule.edge.tracking._space cimport add_outer, dot, subtract, variance_along
 
 cdef int YAW = 5 * 9 + 5, VELOCITY = 6 * 9 + 6  # places in a pose's covariance
@@ -43,7 +44,7 @@ cdef int configure(Sensor* sensor, settings) except -1:
 
 
 cdef int place(Sensor* sensor, pose) except -1:
-    cdef int i
+    cdef int i, j
     if pose is None:
         memset(sensor.position, 0, sizeof(sensor.position))
         memset(sensor.velocity, 0, sizeof(sensor.velocity))
@@ -54,6 +55,12 @@ cdef int place(Sensor* sensor, pose) except -1:
         _copy(pose.rotation, sensor.rotation, 9)
         _copy(pose.velocity_mps, sensor.velocity, 3)
         _copy(pose.covariance, sensor.covariance, 81)
+        for i in range(9):
+            for j in range(i):
+                sensor.covariance[9 * j + i] = sensor.covariance[9 * i + j]
+        if not is_covariance(9, sensor.covariance):
+            memset(sensor.covariance, 0, sizeof(sensor.covariance))
+            raise NoctuleError("a pose's covariance must be positive semidefinite")
     _ekf.multiply(1, 3, 3, sensor.velocity, sensor.rotation, sensor.local_velocity)
     sensor.uncertain = False
     for i in range(9):

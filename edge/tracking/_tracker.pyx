@@ -74,7 +74,7 @@ cdef class TrackerKernel:
         """The tracks after a frame of echoes. Each echo is a whole target, and still ones are tracked too."""
         cdef const double[:, ::1] values = _rows(echoes.values, 3, "echoes need rows of range, azimuth and speed")
         cdef const double[:, ::1] variances = _rows(echoes.variances, 3, "echoes need three variances each")
-        cdef const double[:, ::1] snr_db = np.ascontiguousarray(echoes.snr_db, np.float64).reshape(-1, 1)
+        cdef const double[:, ::1] snr_db = _rows([echoes.snr_db], len(values), "echoes need an SNR each").reshape(-1, 1)
         if not values.shape[0] == variances.shape[0] == snr_db.shape[0]:
             raise NoctuleError("echoes need as many variances and SNRs as values")
         cdef Arrival arrival = self._arrive(t, pose)

@@ -1,0 +1,37 @@
+"""Faults that the fuzzers have found, each as its smallest input."""
+
+import numpy as np
+import pytest
+from fuzz.promises import sound_table
+
+from noctule.edge import NoctuleError, Pipeline, Tracker
+from noctule.edge.measurements import Echoes, SensorPose
+from noctule.edge.tracking.filter import TargetFilter
+from noctule.firmware_bridge.frames import Fix
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: TargetFilter().update_position(0, 1.0),
+        lambda: TargetFilter().update_position(0, "up"),
+        lambda: TargetFilter().update_position(0, (1, 2), [[1], [0, 1]]),
+        lambda: TargetFilter().update_position(3e38, (1, 2)),
+        lambda: Tracker().update(0, [], SensorPose(covariance=-np.eye(9))),
+        lambda: Tracker().update_echoes(0, Echoes(np.ones((1, 3)), np.ones((1, 3)), "loud")),
+    ],
+)
+def test_the_trackers_refuse_nonsense(call):
+    with pytest.raises(NoctuleError):
+        call()
+
+
+def test_a_filter_starts_afresh_when_rounding_ruins_its_covariance():
+    one = TargetFilter()
+    for t in range(20):
+        sound_table(one.update_position(t, (t, t % 3), np.eye(2) * 10.0 ** (-30 if t % 4 else 0)))
+
+
+def test_an_infinite_time_of_day_is_none():
+    pipeline = Pipeline()
+    assert all(pipeline.step(t, Fix(47, 8, utc_s=utc_s)) for t, utc_s in enumerate((0.0, np.inf, 2.0)))
