@@ -191,12 +191,12 @@ def radio_maps(rng, folder):
 
 
 FUZZERS = {
-    captures: 20,
-    recordings: 15,
-    raw_files: 20,
-    profiles: 30,
-    tables: 20,
-    settings: 30,
-    bundles: 8,
+    captures: 100,
+    recordings: 75,
+    raw_files: 100,
+    profiles: 150,
+    tables: 100,
+    settings: 150,
+    bundles: 40,
     radio_maps: 6,
 }

@@ -171,4 +171,4 @@ def pipeline(rng, folder):
                     whole.status("node", 1, t)
 
 
-FUZZERS = {signals: 30, cubes: 20, tracker: 10, target: 10, forecaster: 4, crowds: 2, core: 30, pipeline: 16}
+FUZZERS = {signals: 150, cubes: 100, tracker: 50, target: 50, forecaster: 20, crowds: 4, core: 150, pipeline: 32}

@@ -151,4 +151,4 @@ def ground(rng, folder):
         export(list(islice(picture.history, 20)))
 
 
-FUZZERS = {decoders: 60, sensors: 10, autopilot: 3, ground: 15}
+FUZZERS = {decoders: 300, sensors: 20, autopilot: 6, ground: 75}
