@@ -13,7 +13,7 @@ demo: $(VENV)/has-node kernels
 	$(BIN)/noctule demo $(ARGS)
 
 test: $(VENV)/has-dev kernels $(OLD_TFLITE)
-	NOCTULE_TFLITE_PYTHON=$(OLD_TFLITE) $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 NOCTULE_TFLITE_PYTHON=$(OLD_TFLITE) $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/has-dev build/links
 	$(BIN)/ruff check .
