@@ -52,7 +52,7 @@ def measure(count):
     command = [NOCTULE, "ground", "--link", f"udpin:127.0.0.1:{port}", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as ground:
         try:
-            page = http.client.HTTPConnection(re.search(r"http://([^/]+)", ground.stderr.readline())[1])
+            page = http.client.HTTPConnection(re.search(r"http://(127\.0\.0\.1:\d+)", ground.stderr.readline())[1])
             started_s, views = time.monotonic(), []
             nodes = threading.Thread(target=simulate, args=(port, count, started_s))
             nodes.start()

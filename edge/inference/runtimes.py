@@ -114,7 +114,8 @@ def _bind_onnx(graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
 
 
 def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
-    interpreter_type = import_module(module).Interpreter
+    with muted_stderr():  # LiteRT warns on every start under Python 3.10, which JetPack 6 cannot leave
+        interpreter_type = import_module(module).Interpreter
     capacity = min(map(len, inputs.values()))
     largest = min(capacity, MAX_TFLITE_BATCH) if graph.batched else 1
 

@@ -102,7 +102,7 @@ def test_a_recording_plays_under_a_time_slider(page, tmp_path):
     path = tmp_path / "run.jsonl"
     path.write_bytes(b"".join(to_json(prediction(100 + t, [t, 2, 0])) for t in range(60)) + b'{"t":160,"ori')
     with running("ground", path, "--port", 0) as ground:
-        page.goto(ground.until(lambda: re.search(r"http\S+", ground.log))[0])
+        page.goto(ground.until(lambda: re.search(r"http://127\.0\.0\.1:\d+/", ground.log))[0])
         page.get_by_text("Pause").click()
         for t in (40, 7):
             page.locator("#time").fill(str(t))

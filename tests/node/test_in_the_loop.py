@@ -149,7 +149,7 @@ def test_a_recorded_flight_replays_to_the_very_same_lines_after_a_kill(noctule, 
     assert replayed[: len(live)] == live[: len(replayed)]
     assert replayed[-1]["t"] > live[-1]["t"] - 1
     with running("ground", tmp_path / "flight.mcap", "--port", 0) as ground:
-        address = ground.until(lambda: re.search(r"http\S+", ground.log))[0]
+        address = ground.until(lambda: re.search(r"http://127\.0\.0\.1:\d+/", ground.log))[0]
         with urllib.request.urlopen(f"{address}view.json?t={replayed[-1]['t']}") as reply:
             assert len(json.load(reply)["tracks"]) == len(replayed[-1]["tracks"]) > 0
 
