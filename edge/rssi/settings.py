@@ -43,3 +43,7 @@ class RssiSettings(Section, frozen=True):
     expire_s: Annotated[float, Meta(gt=0, le=1e9)] = 30.0  # of silence; longer for a tag that is heard rarely
     tags: tuple[str, ...] = ()  # the only ones to track; all if empty
     max_tags: Annotated[int, Meta(ge=1, le=10_000)] = 256
+
+    def __post_init__(self) -> None:
+        if self.area_m and not (self.area_m[0] < self.area_m[2] and self.area_m[1] < self.area_m[3]):
+            raise ValueError("area_m is west, south, east, north, and must enclose some ground")

@@ -60,8 +60,6 @@ class Site:
         """Fits the area around anchors at these (N, 3) positions. The first call fixes the centre and the height."""
         positions = np.asarray(positions_m)
         area_m = np.array(self.settings.area_m or area_around(positions[:, :2])).reshape(2, 2)
-        if not (area_m[0] < area_m[1]).all():
-            raise NoctuleError("setting 'rssi.area_m' is west, south, east, north, and must enclose some ground")
         if not self.placed:
             lowest_m = float(np.nan_to_num(np.fmin.reduce(positions[:, 2])))
             self.height_m = lowest_m if self.settings.height_m is None else self.settings.height_m

@@ -63,7 +63,7 @@ def field_names(names: Iterable[str]) -> list[str]:
 def _compile(pattern: str) -> re.Pattern[str]:
     try:
         compiled = re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+    except (re.error, ValueError, OverflowError, RecursionError) as error:
         raise NoctuleError(f"setting 'sensor.gateway.pattern': {error}") from None
     if "rssi" not in compiled.groupindex or not set(compiled.groupindex) <= set(FIELDS):
         raise NoctuleError(

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from fuzz.promises import sound_table
 
-from noctule.edge import NoctuleError, Pipeline, Tracker
+from noctule.edge import NoctuleError, Pipeline, Tracker, load_settings
 from noctule.edge.measurements import Echoes, SensorPose
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.firmware_bridge.frames import Fix
+from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings
+from noctule.firmware_bridge.stream import Stream
 
 
 @pytest.mark.parametrize(
@@ -19,9 +21,11 @@ from noctule.firmware_bridge.frames import Fix
         lambda: TargetFilter().update_position(3e38, (1, 2)),
         lambda: Tracker().update(0, [], SensorPose(covariance=-np.eye(9))),
         lambda: Tracker().update_echoes(0, Echoes(np.ones((1, 3)), np.ones((1, 3)), "loud")),
+        lambda: load_settings(flags={"rssi": {"area_m": (5, 0, 1, 9)}}),
+        lambda: Stream(SensorSettings(gateway=GatewaySettings(pattern="(?P<rssi>.{99999999999})"))),
     ],
 )
-def test_the_trackers_refuse_nonsense(call):
+def test_nonsense_is_refused_at_once(call):
     with pytest.raises(NoctuleError):
         call()
 
