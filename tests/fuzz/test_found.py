@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from fuzz.promises import sound_table
+from fuzz.promises import sound, sound_table
 
 from noctule.edge import NoctuleError, Pipeline, Tracker, load_settings
 from noctule.edge.measurements import Echoes, SensorPose
 from noctule.edge.tracking.filter import TargetFilter
-from noctule.firmware_bridge.frames import Fix
+from noctule.firmware_bridge.frames import Fix, RssiReading
 from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings
 from noctule.firmware_bridge.stream import Stream
 
@@ -39,3 +39,12 @@ def test_a_filter_starts_afresh_when_rounding_ruins_its_covariance():
 def test_an_infinite_time_of_day_is_none():
     pipeline = Pipeline()
     assert all(pipeline.step(t, Fix(47, 8, utc_s=utc_s)) for t, utc_s in enumerate((0.0, np.inf, 2.0)))
+
+
+@pytest.mark.parametrize("gap_m", [1e-150, 1e-9])
+def test_anchors_that_all_but_coincide(gap_m):
+    readings = [(n / 5, RssiReading(str(n % 3), "tag", -60.0, (1e6, n % 3 * gap_m, 0.0))) for n in range(30)]
+    predictions = list(Pipeline().run(readings))
+    assert len(predictions[-1].tracks.ids) == 1
+    for prediction in predictions:
+        sound(prediction)

@@ -9,7 +9,6 @@ from noctule.edge.config import Settings
 from noctule.edge.predictions import to_json
 from noctule.edge.sim import gnss, points, rssi
 from noctule.firmware_bridge.frames import PointFrame
-from noctule.firmware_bridge.frames import PointFrame
 
 
 def frames_of(kind, seconds=8):
