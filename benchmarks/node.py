@@ -24,6 +24,7 @@ from noctule.firmware_bridge.protocols import nmea, ti
 SEED = 8101
 RATE_HZ = 20
 WARM_FRAMES, TIMED_FRAMES = 100, 600
+WARM_PAUSE_S = 0.001
 IDLE_S = 5
 
 
@@ -55,6 +56,7 @@ def live(runtime, folder):
             before, start_s = process_numbers(node.pid), time.perf_counter()
             delays = [each for frame in frames[WARM_FRAMES:] if (each := exchange(master, ground, frame))]
             busy, busy_s = process_numbers(node.pid), time.perf_counter() - start_s
+            warm = [each[0] for frame in frames if (each := exchange(master, ground, frame, WARM_PAUSE_S))]
             time.sleep(15)  # the tracks expire
             idle = process_numbers(node.pid)
             time.sleep(IDLE_S)
@@ -62,22 +64,45 @@ def live(runtime, folder):
         finally:
             node.terminate()
             node.wait()
-    first, last = ([each[index] for each in delays] for index in (0, -1))
     return [
-        *(f"{duration(np.median(each))}, {duration(np.percentile(each, 99))}" for each in (first, last)),
+        spread([each[0] for each in delays]),
+        spread([each[-1] for each in delays]),
+        spread(warm),
         f"{(busy - before)[0] / busy_s:.2%}",
         f"{wakes_per_s:.1f}",
         f"{busy[2]:.1f} MiB",
     ]
 
 
-def exchange(master, ground, frame):
+def spread(delays_s):
+    return f"{duration(np.median(delays_s))}, {duration(np.percentile(delays_s, 99))}"
+
+
+def bare_relay():
+    """The same measurement of a Python loop that only passes bytes on."""
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    with socket.socket(type=socket.SOCK_DGRAM) as ground:
+        ground.bind(("127.0.0.1", 0))
+        packet = Mavlink().tunnel(payload.TRACK, bytes(98))
+        code = f"""import os, socket
+link = socket.socket(type=socket.SOCK_DGRAM)
+while True:
+    if os.read({slave}, 4096).endswith(b"!"):
+        link.sendto({packet!r}, {ground.getsockname()})"""
+        with subprocess.Popen([sys.executable, "-c", code], pass_fds=[slave]) as relay:
+            delays = [exchange(master, ground, b"frame!") for _ in range(2 * WARM_FRAMES)]
+            relay.kill()
+    return spread([each[0] for each in delays[WARM_FRAMES:] if each])
+
+
+def exchange(master, ground, frame, pause_s=0.5 / RATE_HZ):
     """Sends a frame, and returns how long after its last byte each track came."""
     os.write(master, frame[:-1])
-    time.sleep(0.5 / RATE_HZ)
+    time.sleep(pause_s)
     sent_s, arrivals = time.perf_counter(), []
     os.write(master, frame[-1:])
-    while select.select([ground], [], [], max(0, sent_s + 0.5 / RATE_HZ - time.perf_counter()))[0]:
+    while select.select([ground], [], [], max(0, sent_s + pause_s - time.perf_counter()))[0]:
         arrivals.append((time.perf_counter() - sent_s, ground.recv(300)))
     kinds = [
         getattr(message, "payload_type", None) for message in Mavlink().parse(b"".join(each[1] for each in arrivals))
@@ -141,6 +166,7 @@ def report():
     measures = [
         ("Last serial byte to the first track's packet: median, 99th percentile", "0.3 ms, 1 ms"),
         ("The same to the last track's packet", ""),
+        (f"To the first packet, with frames {duration(2 * WARM_PAUSE_S)} apart and so warm caches", ""),
         ("Share of one core at 20 frames a second", "1%"),
         ("Wake-ups a second with a silent sensor", "no polling"),
         ("Peak resident memory", "56 MiB; 76 MiB"),
@@ -156,7 +182,9 @@ def report():
 # The node as a whole
 
 `noctule run` reads {TIMED_FRAMES} simulated frames (five people, about 150 points) from a pseudo-terminal at
-{RATE_HZ} a second, and sends tracks with forecasts over MAVLink on loopback. Latency includes waking both processes.
+{RATE_HZ} a second, and sends tracks with forecasts over MAVLink on loopback. Latency includes waking both processes:
+a Python loop that only relays bytes takes {bare_relay()}. Between frames this virtual machine's caches go cold, so the
+stages take several times as long as `noctule bench` shows.
 
 {table(["Measure", "Target", "LiteRT", "ONNX Runtime"], rows)}
 

@@ -1,7 +1,10 @@
 """All that the ground has heard from its nodes. No I/O and no clock, so live and recorded runs share it."""
 
+from array import array
 from collections import deque
 from dataclasses import dataclass, field
+
+import msgspec
 
 from noctule.edge.link import payload
 from noctule.edge.status import NodeStatus
@@ -22,7 +25,7 @@ class HeardTrack:
     t: float
     heard_s: float
     name: str | None = None
-    trail: deque[list[float]] = field(default_factory=lambda: deque(maxlen=TRAIL_POINTS))
+    trail: "array[float]" = field(default_factory=lambda: array("d"))  # east, north and up of each point, in a row
     trail_t: float = -float("inf")
 
 
@@ -33,9 +36,8 @@ class HeardNode:
     tracks: dict[int, HeardTrack] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
-class Sighting:
-    """One row of the history that can be exported."""
+class Sighting(msgspec.Struct, gc=False):
+    """One row of the history that can be exported. There are too many for the garbage collector to walk."""
 
     status: NodeStatus
     track_id: int
@@ -97,6 +99,7 @@ class Picture:
             return
         track.payload, track.t, track.heard_s = data, t, now_s
         if t - track.trail_t >= TRAIL_SPACING_S and node.status is not None:
-            track.trail.append(position_m)
+            track.trail.extend(position_m)
+            del track.trail[: -3 * TRAIL_POINTS]
             track.trail_t = t
             self.history.append(Sighting(node.status, track_id, track.name, data))

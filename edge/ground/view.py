@@ -1,7 +1,6 @@
 """The picture at one moment, in one frame, as the page and the terminal show it."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ import numpy as np
 
 from noctule.edge.geodesy import WorldFrame, world_at
 from noctule.edge.ground.merging import intersect, plan_covariances, same_targets
-from noctule.edge.ground.picture import STALE_S, HeardTrack, Picture
+from noctule.edge.ground.picture import STALE_S, TRAIL_POINTS, HeardTrack, Picture
 from noctule.edge.link.payload import unpack_tracks
 from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.frames import Floats
@@ -28,7 +27,7 @@ class TrackView(msgspec.Struct, gc=False):
     velocity: list[float]
     ellipse: list[float]  # major and minor sigma, and the major axis's angle from east
     geodetic: list[float] | None
-    trail: list[list[float]]
+    trail: list[float]  # east and north of each point, in a row
     forecast: list[list[float]]  # east, north and an ellipse
     horizon_s: float
 
@@ -139,12 +138,12 @@ class _Tracks:
         alone = set(range(len(self._rows))).difference(*groups)
         return sorted(groups + [[index] for index in alone])
 
-    def _trails(self) -> list[list[list[float]]]:
-        lengths = [len(row.track.trail) for row in self._rows]
-        numbers = np.array([number for row in self._rows for point in row.track.trail for number in point])
-        points_m = numbers.reshape(-1, 1, 3) @ self._turns.repeat(lengths, axis=0)
-        points = iter(_rounded(points_m[:, 0, :2] + self._shifts_m[:, :2].repeat(lengths, axis=0)))
-        return [list(islice(points, length)) for length in lengths]
+    def _trails(self) -> list[list[float]]:
+        trails = [row.track.trail for row in self._rows]
+        padded = b"".join(trail.tobytes().ljust(3 * TRAIL_POINTS * trail.itemsize, b"\0") for trail in trails)
+        points_m = np.frombuffer(padded).reshape(len(trails), -1, 3) @ self._turns + self._shifts_m[:, None]
+        numbers = _rounded(points_m[..., :2].reshape(len(trails), -1))
+        return [each[: len(trail) // 3 * 2] for each, trail in zip(numbers, trails, strict=True)]
 
 
 def _rounded(values: Floats) -> Any:

@@ -24,6 +24,7 @@ def test_nodes_with_different_origins_merge_their_tracks_of_one_target():
     assert [track.nodes for track in tracks] == [["west", "east"], ["west"], ["east"]]
     assert tracks[0].position[:2] == pytest.approx([49.9, 10], abs=0.01)
     assert tracks[0].forecast[-1][:2] == pytest.approx([50.4, 10], abs=0.01)
+    assert tracks[2].trail == pytest.approx([100, 0], abs=0.01)
     assert tracks[2].geodetic == pytest.approx(EAST_OF_ZURICH, rel=1e-7)
 
 

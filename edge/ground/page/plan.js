@@ -67,7 +67,8 @@ function drawOverlay(context, camera, { points = [], truth = [], anchors = [] })
 
 function drawTrack(context, camera, track, detailed) {
   const colour = colourOf(track), [x, y] = camera.toScreen(track.position);
-  polyline(context, [...track.trail.map(camera.toScreen), [x, y]], colour, 2);
+  const trail = Array.from({ length: track.trail.length / 2 }, (_, index) => track.trail.slice(2 * index, 2 * index + 2));
+  polyline(context, [...trail.map(camera.toScreen), [x, y]], colour, 2);
   if (detailed) {
     drawEllipse(context, camera, [...track.position.slice(0, 2), ...track.ellipse], colour, []);
     if (track.state !== "stale" && track.forecast.length) {
