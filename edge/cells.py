@@ -70,7 +70,7 @@ def _parse_spelt_time(text: str) -> datetime:
     day_first = [False] if year_first else [True] if re.match(r"\d+\.\d+\.", text) else [True, False]
     try:
         readings = {parser.parse(text, default=_EPOCH, dayfirst=order) for order in day_first}
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         raise ValueError(f"{text!r} is not a time; {advice}") from None
     if len(readings) > 1:
         raise ValueError(f"{text!r} may start with the day or the month; {advice}")

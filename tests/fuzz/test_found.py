@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from fuzz.promises import sound, sound_table
 
-from noctule.edge import NoctuleError, Pipeline, Tracker, load_settings
+from noctule.edge import NoctuleError, Pipeline, Tracker, load_settings, read_inputs
 from noctule.edge.measurements import Echoes, SensorPose
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.firmware_bridge.frames import Fix, RssiReading
@@ -48,3 +48,9 @@ def test_anchors_that_all_but_coincide(gap_m):
     assert len(predictions[-1].tracks.ids) == 1
     for prediction in predictions:
         sound(prediction)
+
+
+def test_a_time_of_too_many_digits_names_its_line(tmp_path):
+    (tmp_path / "log.csv").write_text(f"t,x,y\n10:00:00,1,2\n10:00:00 1:{'9' * 30},1,2\n")
+    with pytest.raises(NoctuleError, match=r"line 3.*not a time"):
+        list(read_inputs(tmp_path / "log.csv", load_settings()))
