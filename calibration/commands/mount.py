@@ -7,13 +7,14 @@ import argparse
 import math
 from pathlib import Path
 
+from noctule.calibration.commands.output import add_output_flags, check_free
 from noctule.edge.cli.options import add_settings_flags, settings_from
 from noctule.edge.config import write_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FLIGHT.mcap", help="from `noctule run --record`")
-    parser.add_argument("--out", type=Path, required=True, metavar="MOUNT.toml", help="the settings file to write")
+    add_output_flags(parser, "MOUNT.toml")
     add_settings_flags(parser)
 
 
@@ -22,6 +23,7 @@ def run(args: argparse.Namespace) -> None:
     from noctule.edge.inputs import read_inputs
     from noctule.firmware_bridge.radar_profile import read_profile
 
+    check_free(args.out, [args.file, *args.config], force=args.force)
     settings = settings_from(args)
     profile_limit_mps = read_profile(settings.sensor.cfg).max_speed_mps if settings.sensor.cfg else None
     max_speed_mps = settings.tracker.max_doppler_mps or profile_limit_mps or math.inf

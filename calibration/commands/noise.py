@@ -3,15 +3,14 @@
 import argparse
 from pathlib import Path
 
-from noctule.firmware_bridge.errors import NoctuleError
+from noctule.calibration.commands.output import add_output_flags, check_free
 
 SHOWN_LAGS = 6
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("log", type=Path, metavar="LOG", help="NMEA, a recording, or a table of t, lat, lon or t, x, y")
-    parser.add_argument("--out", type=Path, required=True, metavar="F.toml", help="the file to write, for --config")
-    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
+    add_output_flags(parser, "F.toml")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -22,8 +21,7 @@ def run(args: argparse.Namespace) -> None:
     from noctule.edge.gnss.noise import total_error_m
     from noctule.edge.inputs import read_inputs
 
-    if args.out.exists() and (not args.force or args.out.samefile(args.log)):
-        raise NoctuleError(f"{args.out} exists; name another file, or add --force to replace an earlier result")
+    check_free(args.out, [args.log], force=args.force)
     fit = fit_noise(read_inputs(args.log, Settings()))
     noise = fit.noise
     write_settings(args.out, {"gnss": {"noise": noise}})

@@ -8,6 +8,7 @@ import argparse
 import math
 from pathlib import Path
 
+from noctule.calibration.commands.output import add_output_flags, check_free
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
 from noctule.edge.config import write_settings
 from noctule.firmware_bridge.errors import NoctuleError
@@ -25,8 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--truth", type=Path, nargs="+", action="extend", metavar="F", help="one table for each, or for all"
     )
     parser.add_argument("--gate", type=_metres, default=0.5, metavar="M", help="the largest bias to expect (0.5)")
-    parser.add_argument("--out", type=Path, required=True, metavar="SITE.toml", help="the settings file to write")
-    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
+    add_output_flags(parser, "SITE.toml")
     add_settings_flags(parser)
     add_rate_flag(parser)
 
@@ -36,8 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from noctule.edge.inputs import read_inputs
     from noctule.firmware_bridge.raw.capture import open_raw
 
-    if args.out.exists() and (not args.force or any(map(args.out.samefile, [*args.recordings, *(args.truth or ())]))):
-        raise NoctuleError(f"{args.out} exists; name another file, or add --force to replace an earlier result")
+    check_free(args.out, [*args.recordings, *(args.truth or ()), *args.config], force=args.force)
     settings = settings_from(args)
     truths = (
         [*map(straight_ahead, args.distance)] if args.distance else [read_truth(each, settings) for each in args.truth]

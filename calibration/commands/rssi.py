@@ -10,8 +10,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-
+from noctule.calibration.commands.output import add_output_flags, check_free
 from noctule.edge.config import write_settings
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -21,16 +20,23 @@ log = logging.getLogger(__name__)
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("surveys", type=Path, nargs="*", metavar="SURVEY.csv", help="packets at known positions")
     parser.add_argument("--anchors", type=Path, required=True, metavar="A.csv", help="a table of anchor, x, y[, z]")
-    parser.add_argument("--out", type=Path, required=True, metavar="SITE.toml", help="the settings file to write")
+    parser.add_argument(
+        "--truth",
+        type=Path,
+        action="append",
+        metavar="F",
+        help="for each recorded survey, its t, x, y[, z]",
+    )
+    parser.add_argument("--tag", help="the surveying tag, where the recordings hold several")
+    add_output_flags(parser, "SITE.toml")
     parser.add_argument("--model", type=Path, metavar="BUNDLE", help="a Conv-BiLSTM to try in place of the shipped one")
-    parser.add_argument("--force", action="store_true", help="replace an earlier result")
 
 
 def run(args: argparse.Namespace) -> None:
     from noctule.calibration.rssi.checks import likelier_position
     from noctule.calibration.rssi.fit import bare_anchors, fit_site
     from noctule.calibration.rssi.report import Report
-    from noctule.calibration.rssi.survey import read_survey
+    from noctule.calibration.rssi.survey import read_recorded_survey, read_survey
     from noctule.calibration.rssi.validation import validate
     from noctule.edge.rssi.site import read_anchors
 
@@ -38,10 +44,10 @@ def run(args: argparse.Namespace) -> None:
     _check_outputs([args.out, map_path, page_path] if args.surveys else [args.out], args)
     positions_m = read_anchors(args.anchors)
     if not args.surveys:
-        _write(args.out, {"anchors": bare_anchors(positions_m)})
+        write_settings(args.out, {"rssi": {"anchors": bare_anchors(positions_m)}})
         print(f"Wrote {args.out} with {len(positions_m)} anchors. A survey would narrow the errors.")
         return
-    survey = read_survey(args.surveys)
+    survey = read_recorded_survey(args.surveys, args.truth, args.tag) if args.truth else read_survey(args.surveys)
     if not set(survey.names) & positions_m.keys():
         raise NoctuleError(f"{args.anchors} lists {_some(list(positions_m))}, but the survey has {_some(survey.names)}")
     if unlisted := [name for name in survey.names if name not in positions_m]:
@@ -58,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
     fitted = {key: getattr(site.settings, key) for key in ("area_m", "height_m", "near_m", "shadow_db")}
     model = _beside(args.model, args.out) if args.model else None
     method = {"method": validation.best, "model": model, "map": map_path.name}
-    _write(args.out, {**method, **fitted, "anchors": site.settings.anchors})
+    write_settings(args.out, {"rssi": {**method, **fitted, "anchors": site.settings.anchors}})
     print(f"{report.text()}\nWrote {args.out}, {map_path.name} (keep the two together) and {page_path.name}.")
 
 
@@ -66,18 +72,7 @@ def _check_outputs(paths: list[Path], args: argparse.Namespace) -> None:
     if not args.out.parent.is_dir() or args.out.is_dir() or len(set(paths)) < len(paths):
         raise NoctuleError(f"--out {args.out} must name a .toml file in a folder that exists")
     for path in paths:
-        if path.exists() and (not args.force or any(map(path.samefile, [args.anchors, *args.surveys]))):
-            raise NoctuleError(f"{path} exists; name another file, or add --force to replace an earlier result")
-
-
-def _write(path: Path, values: dict[str, object]) -> None:
-    write_settings(path, {"rssi": _without_unset(msgspec.to_builtins(values))})
-
-
-def _without_unset(table: dict[str, object]) -> dict[str, object]:
-    """TOML has no null."""
-    given = {key: value for key, value in table.items() if value is not None}
-    return {key: _without_unset(value) if isinstance(value, dict) else value for key, value in given.items()}
+        check_free(path, [args.anchors, *args.surveys, *(args.truth or ())], force=args.force)
 
 
 def _beside(path: Path, site_file: Path) -> str:

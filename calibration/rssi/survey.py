@@ -4,14 +4,20 @@ import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.calibration.truth import TruthTable
+from noctule.edge.config import Settings
+from noctule.edge.inputs import read_inputs
+from noctule.edge.pose.placement import Placement
 from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM
 from noctule.edge.tables import Table
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import Floats
+from noctule.firmware_bridge.frames import Floats, RssiReading
+from noctule.firmware_bridge.recordings import is_mcap
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +45,32 @@ class Survey:
 
 
 def read_survey(paths: list[Path]) -> Survey:
+    if recording := next(filter(is_mcap, paths), None):
+        raise NoctuleError(f"{recording}: a recording does not say where the tag was; give that with --truth")
     tables = [Table(path).read("anchor", "rssi", "x", "y", optional=("z", "t")) for path in paths]
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return _survey({name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
+
+
+def read_recorded_survey(paths: list[Path], truths: list[Path], tag: str | None = None) -> Survey:
+    """One tag's packets in recordings or logs, each placed by a table of that tag's positions on the same clock."""
+    if len(paths) != len(truths):
+        raise NoctuleError(f"give one --truth for each recording, not {len(truths)} for {len(paths)}")
+    settings, rows, tags = Settings(), [], set()
+    for path, truth_path in zip(paths, truths, strict=True):
+        truth = TruthTable(truth_path, Placement(settings.pose, settings.mount))
+        for t, frame in read_inputs(path, settings):
+            if isinstance(frame, RssiReading) and tag in (None, frame.tag) and len(places_m := truth(t)) == 1:
+                tags.add(frame.tag)
+                rows.append((frame.anchor, frame.dbm, *places_m[0], t))
+    if len(tags) > 1:
+        raise NoctuleError(f"the recordings hold {len(tags)} tags, such as {min(tags)!r}; choose one with --tag")
+    if not rows:
+        raise NoctuleError("no packet of the tag came while the truth gives one position; compare their clocks")
+    columns = map(np.array, zip(*rows, strict=True))
+    return _survey(dict(zip(("anchor", "rssi", "x", "y", "z", "t"), columns, strict=True)))
+
+
+def _survey(columns: dict[str, NDArray[Any]]) -> Survey:
     sane = np.abs(columns["rssi"]) <= MAX_DBM
     if not sane.any():
         raise NoctuleError(f"the survey's levels are not in dBm: all are beyond ±{MAX_DBM:g}")
