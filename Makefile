@@ -48,7 +48,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --upgrade pip setuptools Cython
 
 $(VENV)/has-node $(VENV)/has-dev $(VENV)/has-benchmarks: $(VENV)/has-%: pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.$(if $(filter node,$*),,[$*])'
+	PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --editable '.$(if $(filter node,$*),,[$*])'
 	touch $@ $(VENV)/has-kernels
 
 $(VENV)/has-kernels: $(KERNELS) | $(BIN)/python

@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
@@ -78,7 +78,7 @@ class CrossBuildExt(build_ext):
 
 stage_declarations()
 setup(
-    packages=[dotted(path.parent) for path in find("__init__.py")],
+    packages=[f"noctule.{name}" for name in find_namespace_packages(include=[f"{folder}*" for folder in FOLDERS])],
     package_dir={f"noctule.{folder}": folder for folder in FOLDERS},
     include_package_data=True,
     exclude_package_data={"": ["*.c"]},
