@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 URAD_REPLY_S = 0.5
 URAD_TRIES = 3
+# For the last replies to an earlier run. The stream has no sync word, so one late byte would shift a whole sweep.
+URAD_SETTLE_S = 0.3
 STREAMING_S = 0.4  # within which a running radar is heard
 NO_ANSWER = "no radar answers; check that the board is in functional mode, not flashing mode, and reset it"
 
@@ -91,8 +93,8 @@ def _check(settings: SensorSettings, profile: RadarProfile) -> None:
 def _start_urad(port: serial.Serial, settings: UradSettings) -> None:
     port.timeout = URAD_REPLY_S
     for _ in range(URAD_TRIES):
+        time.sleep(URAD_SETTLE_S)
         port.reset_input_buffer()
         if all(port.write(command) and port.read(1) == urad.ACKNOWLEDGE for command in urad.start_commands(settings)):
             return
-        time.sleep(URAD_REPLY_S)  # for the rest of a reply to an earlier run's poll
     raise SensorLostError(f"{port.name}: no uRAD answers")

@@ -2,9 +2,11 @@
 
 import argparse
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.predictions import Prediction
 from noctule.firmware_bridge.errors import NoctuleError
 
 
@@ -22,10 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from noctule.edge.runs import read_run
-    from noctule.edge.testing import loop, results
+    from noctule.edge.testing import results
 
     settings = settings_from(args)
-    tracked = (prediction for prediction, _ in read_run(args.file, settings))
+    tracked: Iterable[Prediction] = (prediction for prediction, _ in read_run(args.file, settings))
     if args.store:
         if args.results.exists():
             results.read_results(args.results)  # so that swapped arguments cannot cost a recording
@@ -37,6 +39,10 @@ def run(args: argparse.Namespace) -> int:
         raise NoctuleError("--within and --differing cannot be negative")
     tolerance = dataclasses.replace(results.LIVE if args.live else results.Tolerance(), **given)
     expected = results.read_results(args.results)
-    verdict = results.compare(loop.run_in_the_loop(args.file, settings) if args.live else tracked, expected, tolerance)
+    if args.live:
+        from noctule.edge.testing.loop import run_in_the_loop  # only this needs pseudo-terminals, and so Linux
+
+        tracked = run_in_the_loop(args.file, settings)
+    verdict = results.compare(tracked, expected, tolerance)
     print(f"{'passed' if verdict.passed else 'FAILED'}: {verdict.text}")
     return 0 if verdict.passed else 1

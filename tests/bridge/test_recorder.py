@@ -70,7 +70,7 @@ def test_a_recording_gives_the_live_frames_and_times_and_can_be_replayed(tmp_pat
             live += listen(sensor, until=lambda: device.wait(0))
         with SerialSensor(settings, tap=recorder) as reopened:
             reopened.read(time.monotonic())
-        bad_frames = sensor.bad_frames + reopened.bad_frames  # a uRAD's answer to being turned off may come late
+        bad_frames = sensor.bad_frames
     recording = read_capture(tmp_path / "f.mcap")
     assert len(live) > 45
     assert dated(recording) == dated(live)

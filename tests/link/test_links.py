@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import time
@@ -168,6 +169,13 @@ def test_cot_events_carry_place_error_and_names_as_text(peer):
         {"lat": ZURICH[0] + 0.001, "lon": ZURICH[1], "hae": 537, "ce": 4.24, "le": 3}, abs=1e-6
     )
     assert event.find("detail/track").attrib == {"course": "90.0", "speed": "1.00"}
+
+
+def test_json_lines_go_over_a_socket(peer):
+    with link_to(url_of(peer, "json+")) as link:
+        link.publish(prediction(1.5, [3, 4, 0]), 0)
+    ((line, _),) = datagrams(peer)
+    assert json.loads(line)["tracks"][0]["position"] == [3, 4, 0]
 
 
 def test_readings_cross_between_nodes_and_junk_is_counted():
