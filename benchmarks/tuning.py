@@ -140,7 +140,7 @@ shipped one's, on the last fifth of a track, which the search never saw. Both ar
 ## Time
 
 The whole command, with the bundle's export, for {POINTS} points, {BIRDS} birds and {ITERATIONS} iterations on two
-workers. The time on the clock includes whatever else the machine was doing.
+workers.
 
 {table(["Target", "On the clock", "CPU time of all processes"], [("under 60 s", f"{clock_s:.0f} s", f"{cpu_s:.0f} s")])}
 """
