@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
+from noctule.calibration.robust import robust_sigma
 from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.dsp.antennas import AntennaArray
@@ -23,7 +24,6 @@ MIN_SPAN_M = 0.5  # of the true ranges; with less, scale cannot be told from bia
 GATE_SHARE = 0.1  # of the range, added to the gate, for an error of scale
 OUTLIER_DEVIATIONS = 4.0
 MIN_DEVIATION_M = 1e-3
-MAD_TO_DEVIATION = 1.4826
 MAX_SCATTER = 0.25  # of the gate; beyond it, the echoes found are not one reflector's
 MIN_SEEN_SHARE = 0.2
 MIN_COHERENCE = 0.8  # the share of the sightings' power that one set of antenna phases explains
@@ -139,7 +139,7 @@ def _fit_line(true_m: Floats, read_m: Floats) -> tuple[float, float | None, Floa
 
 
 def _deviation(residuals_m: Floats) -> float:
-    return max(MAD_TO_DEVIATION * float(np.median(np.abs(residuals_m))), MIN_DEVIATION_M)
+    return max(robust_sigma(residuals_m), MIN_DEVIATION_M)
 
 
 def _fit_phases(errors: list[NDArray[np.complex128]]) -> tuple[float, ...]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from noctule.calibration.robust import robust_sigma
 from noctule.calibration.rssi.path_loss import Law, fit_law, loss_db
-from noctule.calibration.rssi.survey import Indices, group_means, group_quantiles, robust_sigma
+from noctule.calibration.rssi.survey import Indices, group_means, group_quantiles
 from noctule.firmware_bridge.frames import Floats
 
 STRONG_OUTLIER, WEAK_OUTLIER = 4.5, 7.0  # in standard deviations: fades are deep, peaks are not

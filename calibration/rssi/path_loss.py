@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noctule.calibration.rssi.survey import robust_sigma
+from noctule.calibration.robust import robust_sigma
 from noctule.edge.rssi.site import EXPONENT
 from noctule.firmware_bridge.frames import Floats
 

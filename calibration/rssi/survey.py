@@ -25,7 +25,6 @@ RARE = 0.1  # a larger share of positive levels means a source of uncalibrated p
 MAX_SPOTS = 300  # a Gaussian process takes the cube of this
 PACKETS_PER_SPOT = 4  # of an anchor, on average: a walk is pooled until scatter can be told from shadow
 LEAST_SPOTS = 25  # but no further than this
-MAD_TO_SIGMA = 1.4826
 
 Indices = NDArray[np.intp]
 
@@ -112,7 +111,3 @@ def group_quantiles(groups: Indices, values: Floats, share: float) -> Floats:
     ranks = np.cumsum(counts) - counts + (share * (counts - 1)).astype(np.intp)
     quantiles: Floats = values[np.lexsort((values, groups))[ranks]]
     return quantiles
-
-
-def robust_sigma(residuals: Floats) -> float:
-    return MAD_TO_SIGMA * float(np.median(np.abs(residuals)))
