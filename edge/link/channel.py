@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
-POLL_S = 0.02  # only while opening, or while a write is unfinished
+POLL_S = 0.02  # only while a write is unfinished
 CONNECT_TIMEOUT_S = 5.0
 READ_BYTES = 1 << 16
 MAX_READS = 256  # in one turn, so that a flood cannot starve the sensor
@@ -113,11 +113,11 @@ class Channel:
             raise ConnectionError("closed by the other end")
         return data
 
-    def _fail(self, error: Exception, retry_at_s: float = 0.0) -> None:
+    def _fail(self, error: Exception) -> None:
         if not self.down:
             log.warning("link %s is down (%s); retrying", self.url.text, error)
         self.close()
-        self.down, self.deadline_s = True, retry_at_s
+        self.down, self.deadline_s = True, 0.0
 
     def _reopen(self, now_s: float) -> None:
         if self._opener is None:
@@ -127,7 +127,7 @@ class Channel:
             self.deadline_s = now_s + RETRY_S
         elif isinstance(self._opened, Exception):
             self._opener = None
-            self._fail(self._opened, now_s)
+            self._fail(self._opened)
         else:
             if self.down:
                 log.info("link %s is up", self.url.text)

@@ -11,7 +11,7 @@ import msgspec
 
 from noctule.edge.measurements import Input
 from noctule.edge.pose.samples import AutopilotMessage
-from noctule.edge.recording.writing import COASTED, PREDICTIONS
+from noctule.edge.recording.writing import PREDICTIONS
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import AutopilotBytes
 from noctule.firmware_bridge.mcap_reader import Recording
@@ -44,7 +44,6 @@ def recorded_settings(path: Path) -> dict[str, Any]:
     return tables
 
 
-def recorded_lines(path: Path, *, coasted: bool = False) -> Iterator[tuple[float, bytes]]:
-    """The node's JSON lines: those that a replay gives too and, with `coasted`, those that filled its silences."""
-    wanted = (PREDICTIONS.name, COASTED.name) if coasted else (PREDICTIONS.name,)
-    return ((t, data) for topic, t, data in Recording(path).messages() if topic in wanted)
+def recorded_lines(path: Path) -> Iterator[tuple[float, bytes]]:
+    """The node's JSON lines that a replay gives too, without those that filled its silences."""
+    return ((t, data) for topic, t, data in Recording(path).messages() if topic == PREDICTIONS.name)

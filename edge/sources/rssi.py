@@ -23,7 +23,7 @@ class RssiSource(Source[RssiReading]):
         self._waiting = False  # whether packets have come since the last report
         self._reported_s = -math.inf
         self._in_dbm = all(anchor.power_dbm < 0 for anchor in self.tracker.site.anchors.values())
-        gateways = [sensor.gateway for sensor in (settings.sensor, *settings.more_sensors)]
+        gateways = [sensor.gateway for sensor in settings.sensors]
         self._own_ids = {gateway.id for gateway in gateways}
         self._valid_dbm = min(each.valid_dbm[0] for each in gateways), max(each.valid_dbm[1] for each in gateways)
 
