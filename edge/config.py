@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from noctule.edge.dsp.settings import CubeSettings, RangingSettings
+from noctule.edge.files import replacing
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.inference.settings import InferenceSettings, RefinerSettings
@@ -73,10 +74,8 @@ def write_settings(path: Path, tables: Mapping[str, Any]) -> None:
     values: dict[str, Any] = {"version": SETTINGS_VERSION}
     _merge(values, msgspec.to_builtins(tables, enc_hook=str))  # TOML has no null, and this leaves them out
     convert(values, Settings)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(msgspec.toml.encode(values))
-    draft.replace(path)
+    with replacing(path) as file:
+        file.write(msgspec.toml.encode(values))
 
 
 def _read(path: Path) -> dict[str, Any]:
