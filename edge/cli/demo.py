@@ -1,6 +1,7 @@
 """Run a simulated sensor, a real node and the ground station, and end with the errors against truth."""
 
 import argparse
+from pathlib import Path
 
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -14,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, metavar="S", help="how long to run (default 30, or 10 if headless)")
     parser.add_argument("--headless", action="store_true", help="serve no page and open no browser")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives another scene of the same kind")
+    parser.add_argument("--record", type=Path, metavar="F.mcap", help="record the run; existing files are kept")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -24,4 +26,4 @@ def run(args: argparse.Namespace) -> None:
     seconds = default_seconds if args.seconds is None else args.seconds
     if not 0 < seconds <= MAX_SECONDS:
         raise NoctuleError(f"--seconds must be above 0 and at most {MAX_SECONDS:g}")
-    print(Demo(SCENES[args.scene](abs(args.seed)), seconds).run(headless=args.headless))
+    print(Demo(SCENES[args.scene](abs(args.seed)), seconds).run(headless=args.headless, record=args.record))

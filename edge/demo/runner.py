@@ -8,6 +8,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -41,7 +42,7 @@ class Demo(Link):
         self._frame: Input | None = None
         self._received: list[bytes] = []
 
-    def run(self, *, headless: bool) -> str:
+    def run(self, *, headless: bool, record: Path | None = None) -> str:
         """Returns the errors against truth, also when it is interrupted."""
         address = f"127.0.0.1:{_free_port()}"
         with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
@@ -52,7 +53,12 @@ class Demo(Link):
                 log.info("the ground station is at %s; running for %g s, or until Ctrl-C", page, self._seconds)
                 _open_browser(page)
             device = stack.enter_context(FakeDevice(self._wire(), protocol=self._scene.protocol))
-            flags = {"node": {"name": "demo"}, "sensor": {"port": device.port}, "link": {"urls": [f"udpout:{address}"]}}
+            flags = {
+                "node": {"name": "demo"},
+                "sensor": {"port": device.port},
+                "link": {"urls": [f"udpout:{address}"]},
+                "record": {"path": record},
+            }
             settings = load_settings(flags=flags, base=msgspec.to_builtins(self._scene.settings))
             node = stack.enter_context(Node(settings, observers=[self]))
             while not device.wait(0):
