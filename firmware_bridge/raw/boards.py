@@ -4,7 +4,6 @@ import re
 from typing import Any, NamedTuple
 
 HIGH_BAND_HZ = 70e9  # between the 60 and 77 GHz chips
-THIRD_TRANSMITTER = 4
 
 
 class Board(NamedTuple):
@@ -21,25 +20,29 @@ RAISED = Board({1: (0, 0), 2: (-2, 1), 4: (-4, 0)}, _ROW)  # xWR1443, xWR1843, x
 AOP_1843 = Board({1: (0, 0), 2: (0, -1), 4: (0, -2)}, _ROW[::-1])
 AOP_6843 = Board({1: (0, 0), 2: (-2, -2), 4: (0, -2)}, ((-1, -1), (-1, 0), (0, -1), (0, 0)), (1, -1, 1, -1))
 ODS = Board({1: (0, 0), 2: (-2, 0), 4: (-2, -2)}, ((0, 0), (0, -1), (-1, -1), (-1, 0)), (1, -1, -1, 1))
-_NAME = re.compile(r"(?<![a-z])(?:isk.?)?(aop|ods|isk)(?:evm)?(?![a-z])")
+# By their names in the setting `cube.board`.
+_LOW_BAND = {"isk": RAISED, "aop": AOP_6843, "ods": ODS}
+_HIGH_BAND = {"aop": AOP_1843, "xwr1443": RAISED, "xwr1642": FLAT, "xwr1843": RAISED}
+_VARIANT = re.compile(r"(?<![a-z])(?:isk.?)?(aop|ods|isk)(?:evm)?(?![a-z])")
+# TI's Visualizer writes the platform. Its xWR68xx settles nothing, as that is also what it calls an ODS.
+_EVALUATION_BOARD = re.compile(r"(?<=platform:xwr)1[468](?=xx(?!.?aop))|1[468](?=4[23]boost(?!.?ods))")
+_CHIPS = {"14": "xwr1443", "16": "xwr1642", "18": "xwr1843"}
 
 
-def identify(remarks: str, signs: list[float], start_hz: float) -> list[Board]:
-    """The boards that a profile names, or whose signs its phase compensation holds."""
-    by_name = {"aop": AOP_1843 if start_hz > HIGH_BAND_HZ else AOP_6843, "ods": ODS, "isk": RAISED}
-    names = set(_NAME.findall(remarks.lower()))
-    return [
-        board
-        for name, board in by_name.items()
-        if name in names or (-1 in board.signs and tuple(signs) == board.signs * len(board.transmitters))
-    ]
+def names_in(remarks: str, signs: list[float]) -> set[str]:
+    """The boards that a profile names, or whose reversed receivers its phase compensation shows."""
+    text = remarks.lower()
+    signed = {name for name in ("aop", "ods") if tuple(signs) == _LOW_BAND[name].signs * len(ODS.transmitters)}
+    return {*_VARIANT.findall(text), *(_CHIPS[chip] for chip in _EVALUATION_BOARD.findall(text)), *signed}
 
 
-def describe(candidates: list[Board], masks: list[int], receivers: list[int]) -> dict[str, Any]:
-    """The antennas of the transmitters that fire in turn, or None where the board is in doubt."""
-    board, *others = candidates or [RAISED if THIRD_TRANSMITTER in masks else FLAT]
+def describe(names: set[str], start_hz: float, masks: list[int], receivers: list[int]) -> dict[str, Any]:
+    """The antennas of the transmitters that fire in turn. None unless just one board is named, and it fits."""
+    board = (_HIGH_BAND if start_hz > HIGH_BAND_HZ else _LOW_BAND).get(min(names)) if len(names) == 1 else None
+    if board is None or max(receivers) >= len(board.receivers):
+        return {"antennas": None}
     origins = [board.transmitters.get(mask) for mask in masks] if len(masks) > 1 else [(0, 0)]
-    if others or None in origins or max(receivers) >= len(board.receivers):
+    if None in origins:
         return {"antennas": None}
     places = [board.receivers[index] for index in receivers]
     signs = [board.signs[index] for index in receivers] * len(origins)

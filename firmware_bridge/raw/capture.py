@@ -33,8 +33,10 @@ class RawCapture:
     def __init__(self, path: Path, reader: Reader, raw: RawSettings, sensor: SensorSettings) -> None:
         self._path, self._reader = path, reader
         profile = read_profile(sensor.cfg) if sensor.cfg else None
+        if raw.board and profile is None:
+            raise NoctuleError("the setting 'cube.board' needs the radar's .cfg file, for its transmitters' order")
         given = {name: value for name, value in msgspec.structs.asdict(raw).items() if value is not None}
-        self._description = Description((describe_profile(profile) if profile else {}) | given)
+        self._description = Description((describe_profile(profile, raw.board) if profile else {}) | given)
         self._period_s = stated_period_s(sensor, profile)
         self.good_frames = self.bad_frames = 0
 

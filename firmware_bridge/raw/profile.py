@@ -9,8 +9,8 @@ from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.raw import boards
 
 
-def describe_profile(profile: RadarProfile) -> dict[str, Any]:
-    """Values for a `Description`."""
+def describe_profile(profile: RadarProfile, board: str | None = None) -> dict[str, Any]:
+    """Values for a `Description`. `board` overrides what the profile shows of its board."""
     if len(profile.subframes) > 1:
         raise NoctuleError("raw captures with subframes are not supported")
     chirps = profile.subframes[0]
@@ -32,13 +32,13 @@ def describe_profile(profile: RadarProfile) -> dict[str, Any]:
         "lanes": 2 if apart else 4,
     }
     if not profile.low_power:
-        return values | _board(profile, receivers)
+        return values | _antennas(profile, board, receivers)
     # The transmitters take their turns within a burst, however far apart the bursts are.
     chirp_s = (_last(profile, "chirpTimingCfg")[0] + _last(profile, "chirpComnCfg")[5]) * 1e-6
     return values | {"chirp_s": chirp_s, "loop_s": chirps.loop_s, "antennas": None}
 
 
-def _board(profile: RadarProfile, receivers: list[int]) -> dict[str, Any]:
+def _antennas(profile: RadarProfile, board: str | None, receivers: list[int]) -> dict[str, Any]:
     across, up = _last(profile, "antGeometry0"), _last(profile, "antGeometry1")
     if across and len(across) == len(up):
         inverted = tuple(index for index, sign in enumerate(_last(profile, "antPhaseRot")[: len(up)]) if sign < 0)
@@ -49,8 +49,8 @@ def _board(profile: RadarProfile, receivers: list[int]) -> dict[str, Any]:
     ]
     masks = list(dict.fromkeys(int(line[7]) for line in turns if len(line) > 7))
     signs = _last(profile, "compRangeBiasAndRxChanPhase")[1::2]
-    board = boards.identify(profile.remarks, signs, profile.sweep.start_hz)
-    return boards.describe(board, masks, receivers)
+    names = {board} if board else boards.names_in(profile.remarks, signs)
+    return boards.describe(names, profile.sweep.start_hz, masks, receivers)
 
 
 def _all(profile: RadarProfile, name: str) -> list[list[float]]:

@@ -10,6 +10,8 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 16)]
 
 
 class RawSettings(Section, frozen=True):
+    # Settles where the antennas lie, if the .cfg file does not: xWR6843ISK, any AOP, xWR6843ISK-ODS or a BOOST board.
+    board: Literal["isk", "aop", "ods", "xwr1443", "xwr1642", "xwr1843"] | None = None
     start_hz: Positive | None = None  # at the first sample
     slope_hz_per_s: Positive | None = None
     sample_rate_hz: Positive | None = None

@@ -12,7 +12,7 @@ from noctule.edge.dsp.cubes import CubeProcessor
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.sim.beat import BeatRadar, Reflector
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.radar_profile import read_profile
+from noctule.firmware_bridge.radar_profile import SHIPPED_PROFILES, read_profile
 from noctule.firmware_bridge.raw.assembly import Packet, assemble
 from noctule.firmware_bridge.raw.capture import open_raw
 from noctule.firmware_bridge.raw.cube import Waveform
@@ -21,7 +21,8 @@ from noctule.firmware_bridge.settings import SensorSettings
 
 CHIRP = {"start_hz": 77e9, "slope_hz_per_s": 32e12, "sample_rate_hz": 1.6e6, "chirp_s": 50e-6}
 SHAPE = {"samples": 64, "loops": 8, "transmitters": 2, "receivers": 4}
-PROFILE = """channelCfg 15 7 0
+PROFILE = """\
+channelCfg 15 7 0
 adcCfg 2 1
 adcbufCfg -1 0 1 1 1
 profileCfg 0 77 7 0 43 0 0 32 1 64 1600 0 0 30
@@ -99,6 +100,7 @@ def test_a_bin_that_kept_its_packet_headers(tmp_path, has_sizes):
 AOP = [-1, -1, 0, 0, -3, -3, -2, -2, -1, -1, 0, 0], [-1, 0, -1, 0, -3, -2, -3, -2, -3, -2, -3, -2], [1, -1, 1, -1] * 3
 ODS = [0, 0, -1, -1, -2, -2, -3, -3, -2, -2, -3, -3], [0, -1, -1, 0, 0, -1, -1, 0, -2, -3, -3, -2], [1, -1, -1, 1] * 3
 AOP_77 = [-3, -2, -1, 0] * 3, [0] * 4 + [-1] * 4 + [-2] * 4, [1] * 12
+PROFILE_60_GHZ = PROFILE.replace("0 77", "0 60")
 ODS_SIGNS = "compRangeBiasAndRxChanPhase 0" + " 1 0 -1 0 -1 0 1 0" * 3
 
 
@@ -125,7 +127,17 @@ def test_boards_with_antennas_in_a_plane_give_true_angles(tmp_path, name, line, 
 
 
 @pytest.mark.parametrize(
-    "text", [LOW_POWER_PROFILE, f"% ISK or AOP\n{PROFILE}", f"% AOP\n{PROFILE.replace('0 77', '0 60')}{ODS_SIGNS}"]
+    "text",
+    [
+        PROFILE,
+        PROFILE_60_GHZ,
+        LOW_POWER_PROFILE,
+        f"% Platform:xWR68xx\n{PROFILE_60_GHZ}",
+        f"% AWR1642BOOST-ODS\n{PROFILE}",
+        f"% ISK or AOP\n{PROFILE_60_GHZ}",
+        f"% AOP\n{PROFILE_60_GHZ}{ODS_SIGNS}",
+    ],
+    ids=range(7),
 )
 def test_an_unknown_layout_is_refused_until_it_is_set(tmp_path, text):
     (tmp_path / "a.cfg").write_text(text)
@@ -137,8 +149,21 @@ def test_an_unknown_layout_is_refused_until_it_is_set(tmp_path, text):
     assert CubeProcessor(ranging=row).step(frame).points.shape == (0, 5)
 
 
+def test_the_setting_names_a_board_whatever_the_profile_says(tmp_path):
+    (tmp_path / "a.bin").write_bytes(bytes(1 << 16))
+    (tmp_path / "isk.cfg").write_text(PROFILE_60_GHZ)
+    (tmp_path / "ods.cfg").write_text(PROFILE_60_GHZ)
+    isk, ods, told = (
+        read(tmp_path / "a.bin", tmp_path / name, board=board)[1][0][1].waveform
+        for name, board in (("isk.cfg", None), ("ods.cfg", None), ("isk.cfg", "ods"))
+    )
+    assert isk != told == ods
+    with pytest.raises(NoctuleError, match=r"needs the radar's \.cfg"):
+        read(tmp_path / "a.bin", board="ods", **CHIRP, **SHAPE)
+
+
 def test_a_profile_gives_chirp_layout_and_times(tmp_path):
-    (tmp_path / "radar.cfg").write_text(PROFILE)
+    (tmp_path / "radar.cfg").write_text(f"% Platform:xWR18xx\n{PROFILE}")
     (tmp_path / "a.bin").write_bytes(bytes(8 * 12 * 64 * 4))
     [(_, empty)] = read(tmp_path / "a.bin", tmp_path / "radar.cfg")[1]
     assert empty.waveform.antennas[3:9] == ((-3, 0), (-4, 0), (-5, 0), (-6, 0), (-7, 0), (-2, 1))
@@ -198,10 +223,11 @@ def test_the_real_pcap_gives_its_authors_samples(recordings):
 
 def test_every_real_profile_describes_a_cube(recordings, tmp_path):
     (tmp_path / "a.bin").write_bytes(bytes(2 << 20))
-    for cfg in (recordings / "radar").glob("*/*.cfg"):
+    for cfg in (*(recordings / "radar").glob("*/*.cfg"), *SHIPPED_PROFILES.iterdir()):
         if "subframes" not in cfg.name:
             _, frame = next(iter(open_raw(tmp_path / "a.bin", RawSettings(), SensorSettings(cfg=cfg))))
-            assert len(frame.waveform.antennas or ()) == (0 if "6432" in cfg.name else frame.samples.shape[1]), cfg
+            unknown = "6432" in cfg.name or cfg.stem in ("people-counting-xwr16xx", "xwr68xx-3d")
+            assert len(frame.waveform.antennas or ()) == (0 if unknown else frame.samples.shape[1]), cfg
 
 
 def write_cascade(folder, part, frames, spare_bytes=0):
