@@ -26,6 +26,10 @@ SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
 SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
 
 TEXT_COLUMNS = frozenset(("anchor", "tag", "id"))
+# What spreadsheets and their users call a row that sums up the others.
+_SUMMARY_LABELS = frozenset(
+    ("total", "totals", "subtotal", "grand total", "sum", "average", "mean", "summe", "gesamt", "ergebnis", "totale")
+)
 _METRES = ("m", "metres", "meters")
 _DEGREES = ("deg", "degrees", "°")
 # Each column's other names, and the ways to write its one unit.
@@ -63,6 +67,7 @@ class Table:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.line = 0  # of the latest row read, for messages
+        self._summary_line = 0
         self._header_line, self._delimiter, self._header = self._find_header()
         self.columns = self._name_columns()
         numeric = [index for column, index in self.columns.items() if column not in TEXT_COLUMNS]
@@ -97,6 +102,8 @@ class Table:
             raise NoctuleError(f"{self.path}: no row has values for {', '.join(required)}")
         if incomplete:
             log.warning("%s: left out %d rows with no value, from line %d", self.path, incomplete, first_incomplete)
+        if self._summary_line:
+            log.warning("%s: left out rows of totals, from line %d", self.path, self._summary_line)
 
     def read(self, *required: str, optional: Sequence[str] = ()) -> dict[str, NDArray[Any]]:
         """Whole columns by name, as `rows` gives them."""
@@ -163,7 +170,10 @@ class Table:
             for cells in _split((line for line in lines if not line.startswith("#")), self._delimiter):
                 if len(cells) > width and "".join(cells[width:]).strip():
                     raise self.error(f"{len(cells)} cells under a header of {width}; are decimal commas unquoted?")
-                if cells != self._header and "".join(cells).strip(" \t\x1a"):
+                first = next(filter(str.strip, cells), "").strip(" \t\x1a:")
+                if first.lower() in _SUMMARY_LABELS:
+                    self._summary_line = self._summary_line or self.line
+                elif first and cells != self._header:
                     yield cells[:width] + [""] * max(1, width + 1 - len(cells))
         except csv.Error as problem:
             raise self.error(f"not valid CSV ({problem})") from None

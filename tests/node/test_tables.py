@@ -88,6 +88,13 @@ def test_unclear_tables_name_the_line_and_the_cause(table, text, message):
         list(table(text).rows("t", "x", "y"))
 
 
+@pytest.mark.parametrize("label", ["Total", "TOTAL:", " Average", "Summe"])
+def test_a_row_of_totals_is_no_anchor(table, label, caplog):
+    anchors = table(f"anchor,x,y\nTotal station,0,4\nB,4,0\nC,4,4\n{label},8,8\n").read("anchor", "x", "y")
+    assert anchors["anchor"].tolist() == ["Total station", "B", "C"]
+    assert "totals, from line 5" in caplog.text
+
+
 def test_ids_stay_text_and_absent_columns_are_blank(table):
     columns = table("anchor,rssi\n000000000101,-71\n1e5,-60\n").read("anchor", "rssi", optional=("tag", "z"))
     assert columns["anchor"].tolist() == ["000000000101", "1e5"]
