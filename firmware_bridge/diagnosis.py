@@ -83,7 +83,8 @@ class Diagnosis:
 
     def _examine_radar(self, name: str, settings: SensorSettings, ports: Sequence[Port]) -> bool:
         """Looks for a TI radar's console on a silent port and its sibling, if there is cause to expect one."""
-        pairs = [(command.device, data.device) for command, data in discovery.ti_boards(ports)]
+        boards = discovery.ti_boards(ports)
+        pairs = [(command.device, data.device) for command, data in boards if discovery.may_ask(command, settings)]
         sibling = settings.command_port or next((a if b == name else b for a, b in pairs if name in (a, b)), None)
         if not (sibling or settings.cfg or settings.protocol == "ti"):
             return False
@@ -110,11 +111,15 @@ class Diagnosis:
         for command, data in discovery.ti_boards(free):
             pair = [hearings.get(port.device) for port in (command, data)]
             silent = all(hearing and hearing.problem == discovery.SILENT for hearing in pair)
-            if silent and (platform := discovery.radar_platform(command.device)):
+            if not silent:
+                continue
+            if not discovery.may_ask(command, settings):
+                self._say(f"note: {command.device} {discovery.UNASKED}")
+            elif platform := discovery.radar_platform(command.device):
                 self._waiting_radar(platform, data.device, command.device, settings)
                 del hearings[command.device], hearings[data.device]
                 found = True
-            elif silent:
+            else:
                 self._say(f"note: {command.device} looks like a TI board's port, but {NO_ANSWER}")
         for hearing in hearings.values():
             if hearing.protocol:

@@ -1,6 +1,6 @@
 """Finds a sensor among the machine's serial ports, and finds it again when it returns under another name.
 
-Ports are only listened to, but for the command port of a USB bridge that TI's boards use, which is asked `version`.
+Ports are only listened to, but for the command port of what is known to be a TI radar, which is asked `version`.
 """
 
 import os
@@ -22,8 +22,10 @@ from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, SHIPPED_PROFILES
 from noctule.firmware_bridge.sensor import BAUD_DWELL_S, PORT_ERRORS, SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings
 
-# By vendor and product: the number of the data interface. Commands go to interface 0.
-TI_BRIDGES = {(0x0451, 0xBEF3): 3, (0x10C4, 0xEA70): 1}
+XDS110, CP2105 = (0x0451, 0xBEF3), (0x10C4, 0xEA70)  # USB vendor and product
+# The number of the data interface. Commands go to interface 0.
+TI_BRIDGES = {XDS110: 3, CP2105: 1}
+RADAR_SERIAL_PREFIX = "R"  # of the XDS110 on TI's radar boards; on its LaunchPads it is L or M
 AUTOPILOT_VENDORS = (0x1209, 0x26AC, 0x2DAE, 0x3162)  # ArduPilot, 3DR and PX4, CubePilot, Holybro
 HEADER_UARTS = ("serial0", "ttyAMA0", "ttyTHS*")
 RADARS = ("ti", "ld2450")
@@ -38,7 +40,8 @@ PLATFORMS = {
 QUIET_S = 1.5
 SEARCH_S = (len(COMMON_BAUDS) + 1) * 2 * BAUD_DWELL_S
 LOOK_S = 0.2
-ASK_AGAIN_S = 20.0  # a bridge that did not answer, as it may be another product's
+ASK_AGAIN_S = 20.0  # a board that did not answer
+UNASKED = "may be a stopped TI radar or another product; if it is a radar, add --protocol ti"
 SILENT, UNKNOWN = "silent", "sends bytes, but no known frames"
 
 
@@ -91,6 +94,13 @@ def ti_boards(ports: Sequence[Port]) -> list[tuple[Port, Port]]:
         for data in ports
         if (data.usb_id, data.socket, data.interface) == (command.usb_id, command.socket, TI_BRIDGES[command.usb_id])
     ]
+
+
+def may_ask(command: Port, settings: SensorSettings) -> bool:
+    """Whether a bridge may be written to: the user expects a TI radar, or the board says that it is one."""
+    if settings.cfg or settings.protocol:
+        return settings.protocol in (None, "ti")
+    return command.usb_id == XDS110 and (command.serial_number or "").startswith(RADAR_SERIAL_PREFIX)
 
 
 def reason_to_avoid(port: Port) -> str | None:
@@ -192,16 +202,18 @@ class PortFinder:
         wanted = replace(settings, protocol="ti") if settings.cfg else settings
         heard = [hearing for hearing in listen((port.device for port in ports), wanted) if hearing.protocol]
         best = min(heard, key=lambda hearing: hearing.protocol not in RADARS, default=None)
-        may_ask = not settings.cfg and settings.protocol in (None, "ti") and not (best and best.protocol in RADARS)
-        if may_ask and (radar := self._stopped_radar(ports)):
+        if not settings.cfg and not (best and best.protocol in RADARS) and (radar := self._stopped_radar(ports)):
             return radar
         if best is None:
+            for command, _ in ti_boards(ports):
+                if not (settings.protocol or may_ask(command, settings)):
+                    raise SensorLostError(f"no sensor found; {command.device} {UNASKED}")
             raise SensorLostError("no sensor found; `noctule doctor` says why, and --sensor PORT names one")
         return replace(settings, port=best.device, protocol=best.protocol, baud=best.baud)
 
     def _stopped_radar(self, ports: Sequence[Port]) -> SensorSettings | None:
         for command, data in ti_boards(ports):
-            if time.monotonic() < self._ask_again_s.get(command, 0.0):
+            if not may_ask(command, self._settings) or time.monotonic() < self._ask_again_s.get(command, 0.0):
                 continue
             if platform := radar_platform(command.device):
                 cfg = self._settings.cfg or shipped_profile(platform)

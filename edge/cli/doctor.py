@@ -1,7 +1,7 @@
 """Say why there is no data, and what to do about it.
 
-With --cfg alone it checks a radar profile. Otherwise it listens to the sensor's port, or to every free one, and asks a
-TI radar for its version. It sends no profile. The exit status is 0 if a sensor is ready.
+With --cfg alone it checks a radar profile. Otherwise it listens to the sensor's port, or to every free one. It writes
+nothing but `version`, and that only to what is known to be a TI radar. The exit status is 0 if a sensor is ready.
 """
 
 import argparse

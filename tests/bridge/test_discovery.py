@@ -43,9 +43,12 @@ def stopped_radar(**answers):
     return FakeDevice(chunks, firmware=TiFirmware(running=False, answers=answers), one_port=False)
 
 
-def board(device, usb_id=XDS110, socket="1-1"):
+def board(device, usb_id=XDS110, serial="R2091049"):
     data_interface = discovery.TI_BRIDGES[usb_id]
-    return [Port(device.command_port, usb_id, "R1", socket, 0), Port(device.port, usb_id, "R1", socket, data_interface)]
+    return [
+        Port(device.command_port, usb_id, serial, "1-1", 0),
+        Port(device.port, usb_id, serial, "1-1", data_interface),
+    ]
 
 
 def serve(slot, until):
@@ -59,14 +62,26 @@ def serve(slot, until):
     return frames
 
 
-@pytest.mark.parametrize("usb_id", [XDS110, CP2105])
-def test_a_stopped_radar_gets_its_shipped_profile_and_nothing_else_is_written_to(ports, usb_id):
+@pytest.mark.parametrize(("usb_id", "protocol"), [(XDS110, None), (CP2105, "ti")])
+def test_a_stopped_radar_gets_its_shipped_profile_and_nothing_else_is_written_to(ports, monkeypatch, usb_id, protocol):
+    monkeypatch.setattr(discovery, "SEARCH_S", 2.0)
     with stopped_radar() as radar, stream("nmea") as receiver:
         ports += [Port(receiver.port, FTDI), *board(radar, usb_id)]
-        with closing(SensorSlot(SensorSettings(), 0, wait=False)) as slot:
+        with closing(SensorSlot(SensorSettings(protocol=protocol), 0, wait=False)) as slot:
             assert serve(slot, len)[0][1].number == 0
     assert "profileCfg 0 60.25 30 7 51 0 0 30 1 128 3000 0 0 158" in radar.firmware.commands
     assert receiver.firmware.heard == b""
+
+
+@pytest.mark.parametrize(("usb_id", "serial"), [(XDS110, "L201A07F"), (CP2105, "R0D4A1")])
+def test_a_bridge_that_may_be_another_products_is_never_written_to(ports, examine, usb_id, serial):
+    with FakeDevice([], firmware=Eavesdropper()) as other:
+        ports += board(other, usb_id, serial)
+        with pytest.raises(SensorLostError, match="if it is a radar, add --protocol ti"):
+            PortFinder(SensorSettings()).locate()
+        assert "if it is a radar, add --protocol ti" in examine()[1]
+        assert examine("--sensor", other.port)[0] == 1
+    assert other.firmware.heard == b""
 
 
 def test_a_streaming_sensor_is_found_but_ports_of_others_are_left_alone(ports):
