@@ -63,10 +63,12 @@ class RssiReading:
     anchor_position: tuple[float, float, float] | None = None  # a moving anchor's east, north, up (NaN if unknown)
     anchor_geodetic: tuple[float, float, float] | None = None  # or its latitude and longitude in degrees, and altitude
 
-    def anchor_fields(self) -> dict[str, float]:
-        """A moving anchor's place, under the names that tables and JSON lines give it."""
+    def fields(self) -> dict[str, str | float]:
+        """Its one JSON form: in `noctule decode`, in recordings, from gateways and between nodes."""
         names = ("x", "y", "z") if self.anchor_position else ("lat", "lon", "alt")
-        return dict(zip(names, self.anchor_position or self.anchor_geodetic or (), strict=False))
+        place = zip(names, self.anchor_position or self.anchor_geodetic or (), strict=False)
+        dbm = int(self.dbm) if self.dbm % 1 == 0 else self.dbm
+        return {"anchor": self.anchor, "tag": self.tag, "dbm": dbm, **dict(place)}
 
 
 @dataclass(slots=True)

@@ -10,15 +10,13 @@ from mcap.records import Channel, DataEnd, Message
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import AutopilotBytes, Frame
 from noctule.firmware_bridge.mcap_series import numbered_files, read_label, read_records
-from noctule.firmware_bridge.protocols.rssi_text import JsonDecoder
+from noctule.firmware_bridge.protocols.rssi_text import JsonDecoder, decode_json
 from noctule.firmware_bridge.radar_profile import RadarProfile, parse_profile
 from noctule.firmware_bridge.recorder import AUTOPILOT, FORWARDED, SENSOR_PREFIX, SESSIONS, Session
-from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings
 from noctule.firmware_bridge.stream import Stream
 
 log = logging.getLogger(__name__)
 
-ANY_STRENGTH = SensorSettings(gateway=GatewaySettings(valid_dbm=(-1e18, 1e18)))  # their own node has checked them
 FIRST_SENSOR = f"{SENSOR_PREFIX}0"
 
 
@@ -65,14 +63,14 @@ class Recording:
         """The sensors' frames, other nodes' readings and the autopilot's messages, in the order that they came."""
         self._streams.clear()
         self._earlier_good_frames = self._earlier_bad_frames = 0
-        forwarded = JsonDecoder(ANY_STRENGTH)
         for topic, t, data in self.messages():
             if topic in self._streams:
                 yield from self._streams[topic].feed(t, data)
             elif topic == AUTOPILOT.name:
                 yield t, AutopilotBytes(data)
-            elif topic == FORWARDED.name:
-                yield from ((t if time_s is None else time_s, frame) for frame, time_s, _ in forwarded.feed(data))
+            elif topic == FORWARDED.name and (forwarded := decode_json(data)):
+                reading, time_s = forwarded  # which, unlike the log's time, is not rounded
+                yield t if time_s is None else time_s, reading
             elif topic == SESSIONS.name and (session := self._session(data)):
                 self._open(session)
 

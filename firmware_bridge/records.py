@@ -13,7 +13,7 @@ def to_record(t: float, frame: Frame) -> dict[str, Any]:
     if isinstance(frame, BeatFrame):
         return {"kind": "beat", "t": t, "frame": frame.number, **_beat(frame)}
     if isinstance(frame, RssiReading):
-        return {"kind": "rssi", "t": t, **_reading(frame)}
+        return {"kind": "rssi", "t": t, **frame.fields()}
     return {"kind": "fix", "t": t, **_fix(frame)}
 
 
@@ -40,11 +40,6 @@ def _beat(frame: BeatFrame) -> dict[str, Any]:
 
 def _samples(samples: Samples) -> dict[str, Any]:
     return {"i": samples.real.tolist(), "q": samples.imag.tolist() if np.iscomplexobj(samples) else None}
-
-
-def _reading(reading: RssiReading) -> dict[str, Any]:
-    dbm = int(reading.dbm) if reading.dbm == int(reading.dbm) else reading.dbm
-    return {"anchor": reading.anchor, "tag": reading.tag, "dbm": dbm, **reading.anchor_fields()}
 
 
 def _fix(fix: Fix) -> dict[str, Any]:

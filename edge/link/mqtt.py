@@ -4,12 +4,12 @@ import msgspec
 
 from noctule.edge.link.base import Link, LinkContext
 from noctule.edge.link.broker import Broker
-from noctule.edge.link.readings import pack_reading, unpack_reading
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
 from noctule.edge.predictions import Prediction, to_json
 from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.frames import RssiReading
+from noctule.firmware_bridge.protocols.rssi_text import decode_json, encode_json
 
 
 class MqttLink(Link):
@@ -22,9 +22,9 @@ class MqttLink(Link):
         return self._broker.fileno()
 
     def service(self, now_s: float) -> list[tuple[float, Input]]:
-        readings = [unpack_reading(body) for _, body in self._broker.receive()]
-        self.bad_frames += readings.count(None)
-        return [(now_s, reading) for reading in readings if reading is not None]
+        sent = [decode_json(body) for _, body in self._broker.receive()]
+        self.bad_frames += sent.count(None)
+        return [(now_s, reading) for reading, _ in filter(None, sent)]
 
     def publish(self, prediction: Prediction, now_s: float) -> None:
         self._broker.publish("tracks", to_json(prediction, self._run_id))
@@ -35,7 +35,7 @@ class MqttLink(Link):
 
     def forward(self, t: float, frame: Input) -> None:
         if self.sends_rssi and isinstance(frame, RssiReading):
-            self._broker.publish("rssi", pack_reading(frame))
+            self._broker.publish("rssi", encode_json(frame))
 
     def close(self) -> None:
         self._broker.close()

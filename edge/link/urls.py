@@ -38,6 +38,7 @@ def parse_url(text: str) -> LinkUrl:
     try:
         parts = urlsplit("//" + address.removeprefix("//"))
         host, port = parts.hostname, parts.port or DEFAULT_PORTS.get(transport)
+        (host or "").encode("idna")  # as a look-up does; this error would end paho's thread for good
     except ValueError:
         host = port = None
     if transport not in TRANSPORTS or not host or not port or (prefix and transport in DEFAULT_PORTS):

@@ -1,4 +1,4 @@
-"""A recording as the pipeline's inputs, the settings that it ran under, and the predictions that it made."""
+"""A recording as the pipeline's inputs, and the settings that it ran under."""
 
 import atexit
 import tempfile
@@ -11,7 +11,6 @@ import msgspec
 
 from noctule.edge.measurements import Input
 from noctule.edge.pose.samples import AutopilotMessage
-from noctule.edge.recording.writing import PREDICTIONS
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import AutopilotBytes
 from noctule.firmware_bridge.mcap_reader import Recording
@@ -42,8 +41,3 @@ def recorded_settings(path: Path) -> dict[str, Any]:
         atexit.register(Path(file.name).unlink, missing_ok=True)
         tables.setdefault("sensor", {})["cfg"] = file.name
     return tables
-
-
-def recorded_lines(path: Path) -> Iterator[tuple[float, bytes]]:
-    """The node's JSON lines that a replay gives too, without those that filled its silences."""
-    return ((t, data) for topic, t, data in Recording(path).messages() if topic == PREDICTIONS.name)

@@ -10,9 +10,12 @@ from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols.decoder import Decoded, LineDecoder
 from noctule.firmware_bridge.protocols.gateway import BAUDS, Gateway, field_names
 from noctule.firmware_bridge.radar_profile import RadarProfile
-from noctule.firmware_bridge.settings import SensorSettings
+from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings
 
 USUAL_COLUMNS = {2: ("id", "rssi"), 3: ("anchor", "tag", "rssi"), 4: ("t", "anchor", "tag", "rssi")}
+MAX_MESSAGE_BYTES = 1024
+_ANY_GATEWAY = Gateway(GatewaySettings(valid_dbm=(-1e18, 1e18)))  # the node that heard a reading has checked it
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _FRACTION = re.compile(r"-?\d*\.\d+")
 
 
@@ -53,12 +56,7 @@ class JsonDecoder(GatewayLineDecoder):
         start = line.find(b"{")
         if start < 0:
             return []
-        try:
-            values = msgspec.json.decode(line[start:], type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
-            raise ValueError("not JSON") from None
-        named = zip(field_names(values), values.values(), strict=True)
-        fields = {name: value for name, value in named if value is not None}
+        fields = _json_fields(line[start:])
         if "rssi" not in fields:
             return []
         self.messages += 1
@@ -91,13 +89,31 @@ class CsvDecoder(GatewayLineDecoder):
 
 
 def encode_json(reading: RssiReading, time_s: float | None = None) -> bytes:
-    fields = {"t": time_s, "anchor": reading.anchor, "tag": reading.tag, "rssi": reading.dbm}
-    return msgspec.json.encode(fields | reading.anchor_fields(), enc_hook=float) + b"\n"
+    dated = {} if time_s is None else {"t": time_s}
+    return msgspec.json.encode(dated | reading.fields(), enc_hook=float) + b"\n"
+
+
+def decode_json(message: bytes) -> tuple[RssiReading, float | None] | None:
+    """What `encode_json` wrote on another node: the reading and its time. None for anything else."""
+    try:
+        fields = _json_fields(message[:MAX_MESSAGE_BYTES])
+        reading, time_s, _ = _ANY_GATEWAY.reading(fields, end=0)
+    except (ValueError, LookupError):
+        return None
+    return (reading, time_s) if isinstance(reading, RssiReading) and {"anchor", "tag"} <= fields.keys() else None
 
 
 def encode_csv(reading: RssiReading, time_s: float | None = None) -> bytes:
     prefix = "" if time_s is None else f"{time_s:.6f},"
     return f"{prefix}{reading.anchor},{reading.tag},{reading.dbm:g}\n".encode()
+
+
+def _json_fields(text: bytes) -> dict[str, Any]:
+    try:
+        values = _decode_object(text)
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError("not JSON") from None
+    return {name: value for name, value in zip(field_names(values), values.values(), strict=True) if value is not None}
 
 
 def _usual_columns(cells: list[str]) -> list[str]:

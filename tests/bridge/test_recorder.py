@@ -22,7 +22,7 @@ from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.predictions import to_json
 from noctule.edge.recording import foxglove
-from noctule.edge.recording.reading import recorded_inputs, recorded_lines, recorded_settings
+from noctule.edge.recording.reading import recorded_inputs, recorded_settings
 from noctule.edge.recording.writing import NodeRecorder
 from noctule.edge.sim.points import walkers
 from noctule.firmware_bridge.errors import NoctuleError
@@ -181,7 +181,7 @@ def flight(tmp_path_factory):
 def test_a_replay_gives_the_live_predictions_and_no_password_is_kept(flight):
     pipeline = Pipeline(load_settings(base=recorded_settings(flight)))
     replayed = [to_json(prediction) for prediction in pipeline.run(recorded_inputs(flight))]
-    assert replayed == [line for _, line in recorded_lines(flight)]
+    assert replayed == [line for topic, _, line in read_capture(flight).messages() if topic == "/predictions"]
     assert json.loads(replayed[-1])["tracks"]
     assert b"secret" not in flight.read_bytes()
 

@@ -18,7 +18,7 @@ from noctule.edge import Pipeline, load_settings, read_inputs
 from noctule.edge.config import Settings
 from noctule.edge.inference.bundle import MANIFEST, SHIPPED, manifest_crc32, shipped_bundles
 from noctule.edge.link.urls import parse_url
-from noctule.edge.recording.reading import recorded_lines, recorded_settings
+from noctule.edge.recording.reading import recorded_settings
 from noctule.edge.recording.writing import NodeRecorder
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
 from noctule.edge.tracking.profile import settings_for_profile
@@ -94,7 +94,7 @@ def recordings(rng, folder):
     track_file(path)
     with may_refuse():
         capture = read_capture(path)
-        list(capture.chunks()), capture.protocol, list(recorded_lines(path))
+        list(capture.chunks()), capture.protocol
         load_settings(base=recorded_settings(path))
 
 

@@ -21,7 +21,6 @@ from noctule.edge.ground.view import view
 from noctule.edge.link import payload
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.outbox import Outbox
-from noctule.edge.link.readings import pack_reading, unpack_reading
 from noctule.edge.pose.autopilot import POSE_MESSAGES
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.pose.settings import PoseSettings
@@ -97,7 +96,7 @@ def autopilot(rng, folder):
             data = b"".join(sender.pack(_spoil_fields(rng, each)) for each in pose_messages(now_s))
             messages = receiver.parse(rng.data(data) if rng.chance() else data)
             frames = [AutopilotMessage(each) for each in messages if each.get_type() in POSE_MESSAGES]
-            frames += [cloud, unpack_reading(spoilt(rng, pack_reading(reading)))]
+            frames += [cloud, *(rssi_text.decode_json(spoilt(rng, rssi_text.encode_json(reading))) or ())[:1]]
             turn(now_s, [(now_s, frame) for frame in frames if frame])
 
 

@@ -182,9 +182,10 @@ def test_readings_cross_between_nodes_and_junk_is_counted():
     port, reading = free_port(), RssiReading("007", "e78f", -71.0, (1.0, 2.0, 3.0))
     with link_to(f"rssi+udpin:127.0.0.1:{port}") as hub, link_to(f"rssi+udpout:127.0.0.1:{port}") as anchor:
         anchor.channel.write(b'{"anchor": 5}')
+        anchor.channel.write(b'{"dbm": -50}')
         anchor.forward(0, reading)
         assert eventually(lambda: hub.service(3.0)) == [(3.0, reading)]
-        assert hub.bad_frames == 1
+        assert hub.bad_frames == 2
 
 
 @pytest.mark.parametrize(
@@ -206,7 +207,9 @@ def test_urls(text, parts):
     assert (url.format, url.transport, url.host, url.port) == parts
 
 
-@pytest.mark.parametrize("text", ["udp:a:1", "udpout:host", "udpout:a:99999", "14550", "http://a:1", "mqtt://u:p@a"])
+@pytest.mark.parametrize(
+    "text", ["mqtt://a..b", "udp:a:1", "udpout:host", "udpout:a:99999", "14550", "http://a:1", "mqtt://u:p@a"]
+)
 def test_bad_urls_are_explained(text):
     with pytest.raises(NoctuleError, match="link"):
         parse_url(text)
