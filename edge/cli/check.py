@@ -1,13 +1,16 @@
 """Compare a recording's tracks, or a node's printed output, with stored results; exit 1 on a regression."""
 
 import argparse
-import dataclasses
+import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
 from noctule.edge.predictions import Prediction
 from noctule.firmware_bridge.errors import NoctuleError
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--store", action="store_true", help="write the results, replacing earlier ones")
     mode.add_argument("--live", action="store_true", help="play the recording into a node, at true timing")
-    parser.add_argument("--within", type=float, metavar="M", help="how far a track may move (0.01 m; 0.3 m if live)")
+    parser.add_argument("--within", type=float, metavar="M", help="how far a track may move (0.01 m; more if live)")
     parser.add_argument("--differing", type=float, metavar="SHARE", help="of lines that may differ (0; 0.1 if live)")
     add_settings_flags(parser)
     add_rate_flag(parser)
@@ -30,15 +33,19 @@ def run(args: argparse.Namespace) -> int:
     tracked: Iterable[Prediction] = (prediction for prediction, _ in read_run(args.file, settings))
     if args.store:
         if args.results.exists():
-            results.read_results(args.results)  # so that swapped arguments cannot cost a recording
-        results.write_results(args.results, tracked)
+            results.Results(args.results)  # so that swapped arguments cannot cost a recording
+        log.info("stored %d lines in %s", results.write_results(args.results, tracked).count, args.results)
         return 0
-    given = {"distance_m": args.within, "differing_share": args.differing}
-    given = {name: value for name, value in given.items() if value is not None}
-    if not all(value >= 0 for value in given.values()):
+    if not args.results.is_file():
+        raise NoctuleError(f"{args.results}: no such file; --store writes the results to compare with")
+    if not all(value is None or value >= 0 for value in (args.within, args.differing)):
         raise NoctuleError("--within and --differing cannot be negative")
-    tolerance = dataclasses.replace(results.LIVE if args.live else results.Tolerance(), **given)
-    expected = results.read_results(args.results)
+    tolerance = results.LIVE if args.live else results.Tolerance()
+    if args.within is not None:
+        tolerance = replace(tolerance, distance_m=args.within, sigmas=0.0)
+    if args.differing is not None:
+        tolerance = replace(tolerance, differing_share=args.differing)
+    expected = results.Results(args.results)
     if args.live:
         from noctule.edge.testing.loop import run_in_the_loop  # only this needs pseudo-terminals, and so Linux
 

@@ -9,7 +9,7 @@ import pytest
 from noctule.edge.config import load_settings
 from noctule.edge.predictions import Prediction
 from noctule.edge.testing.loop import run_in_the_loop
-from noctule.edge.testing.results import LIVE, Tolerance, compare, read_results
+from noctule.edge.testing.results import LIVE, Results, Tolerance, compare
 
 
 class NodeInTheLoop:
@@ -21,7 +21,7 @@ class NodeInTheLoop:
 
     def check(self, recording: Path | str, results: Path | str, tolerance: Tolerance = LIVE, **options: Any) -> None:
         """Fails the test unless `run` agrees with the stored results."""
-        expected = read_results(Path(results))
+        expected = Results(Path(results))
         verdict = compare(self.run(recording, **options), expected, tolerance)
         if not verdict.passed:
             pytest.fail(verdict.text)

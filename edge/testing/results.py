@@ -1,49 +1,53 @@
-"""Stored results, and how far a run has moved from them."""
+"""Stored results, and how far a run has moved from them. Both are streamed, so memory stays flat."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from noctule.edge.files import replacing
 from noctule.edge.predictions import Prediction
 from noctule.firmware_bridge.errors import NoctuleError
 
 DECIMALS = 4
+MAX_LINE_CHARACTERS = 16 << 20
+
+Vector = tuple[float, float, float]
 
 
-class _Place(msgspec.Struct):
-    position: tuple[float, float, float]
+class _Place(msgspec.Struct, gc=False):
+    position: Vector
+    covariance: tuple[Vector, Vector, Vector] | None = None
+
+    @property
+    def sigma_m(self) -> float:
+        """Horizontal, as height may be all but unknown."""
+        return math.sqrt(abs(self.covariance[0][0] + self.covariance[1][1]) / 2) if self.covariance else 0.0
 
 
 class _Track(_Place):
     forecast: list[_Place] = []
 
 
-class Line(msgspec.Struct):
+class _Line(msgspec.Struct, gc=False):
     """The keys of `noctule track`'s lines that are compared. A results file needs no others."""
 
     t: float
     tracks: list[_Track]
-
-    @classmethod
-    def of(cls, prediction: Prediction) -> "Line":
-        positions = prediction.tracks.states[:, :3].round(DECIMALS).tolist()
-        horizons = prediction.forecasts.positions[:, -1:].round(DECIMALS).tolist()
-        pairs = zip(positions, horizons, strict=True)
-        return cls(prediction.t, [_Track(position, [*map(_Place, last)]) for position, last in pairs])
 
 
 @dataclass(frozen=True)
 class Tolerance:
     distance_m: float = 0.01
     differing_share: float = 0.0  # of the lines
+    sigmas: float = 0.0  # of the stored track's own uncertainty, where that allows more than `distance_m`
 
 
 # A live node dates frames by their arrival, so a track may begin a frame later or lie a little aside.
-LIVE = Tolerance(distance_m=0.3, differing_share=0.1)
+LIVE = Tolerance(distance_m=0.3, differing_share=0.1, sigmas=0.5)
 
 
 @dataclass(frozen=True)
@@ -52,53 +56,91 @@ class Verdict:
     text: str
 
 
-def read_results(path: Path) -> list[Line]:
-    try:
-        lines = msgspec.json.Decoder(Line).decode_lines(path.read_text(encoding="utf-8-sig", errors="replace"))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise NoctuleError(f"{path}: not JSON Lines from `noctule track` ({error})") from None
-    if not lines:
-        raise NoctuleError(f"{path}: holds no results")
-    return lines
+class Results:
+    """A file of results, which is checked once and can then be read again and again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.count, self.start_s, self.span_s = 0, 0.0, 0.0
+        for line in self:
+            self.start_s = self.start_s if self.count else line.t
+            self.count, self.span_s = self.count + 1, line.t - self.start_s
+        if not self.count:
+            raise NoctuleError(f"{path}: holds no results")
+
+    def __iter__(self) -> Iterator[_Line]:
+        decode = msgspec.json.Decoder(_Line).decode
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, text in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+                try:
+                    if not text.isspace():
+                        yield decode(text)
+                except (msgspec.DecodeError, RecursionError) as error:
+                    problem = f"not UTF-8 JSON Lines from `noctule track` ({error})"
+                    raise NoctuleError(f"{self.path}, line {number}: {problem}") from None
 
 
-def write_results(path: Path, predictions: Iterable[Prediction]) -> None:
-    path.write_bytes(msgspec.json.Encoder().encode_lines([Line.of(each) for each in predictions]))
+def write_results(path: Path, predictions: Iterable[Prediction]) -> Results:
+    encode = msgspec.json.Encoder().encode
+    with replacing(path) as file:
+        file.writelines(encode(_line_of(each)) + b"\n" for each in predictions)
+        if not file.tell():
+            raise NoctuleError("the run gave no predictions")
+    return Results(path)
 
 
-def compare(predictions: Iterable[Prediction], expected: Sequence[Line], tolerance: Tolerance) -> Verdict:
-    """Lines pair up by their time from the first; tracks by place, as ids may differ."""
-    found = [Line.of(each) for each in predictions]
-    if not found:
-        return Verdict(False, "the run gave no predictions")
-    elapsed_s = [line.t - found[0].t for line in found]
-    span_s = expected[-1].t - expected[0].t
-    reach_s = max(span_s / len(expected), 1e-9)  # about one line's interval
-    differences = []
-    for index, line in enumerate(expected):
-        at_s = line.t - expected[0].t
-        after = bisect_left(elapsed_s, at_s)
-        rows = [index] if len(found) == len(expected) else range(max(after - 1, 0), min(after + 1, len(found)))
-        nearest = min(rows, key=lambda row: abs(elapsed_s[row] - at_s))
-        missing = len(found) != len(expected) and abs(elapsed_s[nearest] - at_s) >= reach_s
-        if problem := "no prediction" if missing else _difference(found[nearest], line, tolerance.distance_m):
-            differences.append(f"t = {line.t:g} s: {problem}")
-    if not differences:
-        return Verdict(True, f"all {len(expected)} lines agree within {tolerance.distance_m:g} m")
-    passed = len(differences) <= tolerance.differing_share * len(expected)
-    return Verdict(passed, f"{len(differences)} of {len(expected)} lines differ, first at {differences[0]}")
+def compare(predictions: Iterable[Prediction], expected: Results, tolerance: Tolerance) -> Verdict:
+    """Tracks pair up by place, as ids may differ."""
+    differing, first = 0, ""
+    with tempfile.TemporaryDirectory() as folder:
+        found = write_results(Path(folder, "found.jsonl"), predictions)
+        for now, before in zip(
+            found if found.count == expected.count else _nearest(found, expected), expected, strict=True
+        ):
+            if problem := _difference(now, before, tolerance) if now else "no prediction":
+                differing, first = differing + 1, first or f"t = {before.t:g} s: {problem}"
+    if not differing:
+        wider = f", or {tolerance.sigmas:g} sigma" if tolerance.sigmas else ""
+        return Verdict(True, f"all {expected.count} lines agree within {tolerance.distance_m:g} m{wider}")
+    passed = differing <= tolerance.differing_share * expected.count
+    return Verdict(passed, f"{differing} of {expected.count} lines differ, first at {first}")
 
 
-def _difference(found: Line, expected: Line, within_m: float) -> str | None:
+def _line_of(prediction: Prediction) -> _Line:
+    tracks, forecasts = prediction.tracks, prediction.forecasts
+    columns = (
+        tracks.states[:, :3],
+        tracks.covariances[:, :3, :3],
+        forecasts.positions[:, -1:],
+        forecasts.covariances[:, -1:],
+    )
+    rows = zip(*(column.round(DECIMALS).tolist() for column in columns), strict=True)
+    return _Line(prediction.t, [_Track(at, spread, [*map(_Place, *horizon)]) for at, spread, *horizon in rows])
+
+
+def _nearest(found: Results, expected: Results) -> Iterator[_Line | None]:
+    """For each expected line, the one found nearest in time from the start, if that is within about one interval."""
+    reach_s = max(expected.span_s / expected.count, 1e-9)
+    lines = iter(found)
+    before = after = next(lines)
+    for line in expected:
+        t = line.t - expected.start_s + found.start_s
+        while after.t < t and (later := next(lines, None)):
+            before, after = after, later
+        nearest = before if abs(before.t - t) <= abs(after.t - t) else after
+        yield nearest if abs(nearest.t - t) < reach_s else None
+
+
+def _difference(found: _Line, expected: _Line, tolerance: Tolerance) -> str | None:
     if len(found.tracks) != len(expected.tracks):
         return f"{len(found.tracks)} tracks, not {len(expected.tracks)}"
     unpaired = list(found.tracks)
     for track in expected.tracks:
         nearest = min(unpaired, key=lambda each: math.dist(each.position, track.position))
         unpaired.remove(nearest)
-        if not (moved_m := math.dist(nearest.position, track.position)) <= within_m:
-            return f"a track has moved by {moved_m:.3g} m"
-        for now, before in zip(nearest.forecast[-1:], track.forecast[-1:], strict=False):
-            if not (moved_m := math.dist(now.position, before.position)) <= within_m:
-                return f"a forecast has moved by {moved_m:.3g} m"
+        ends = zip(["forecast"], nearest.forecast[-1:], track.forecast[-1:], strict=False)
+        for what, now, before in (("track", nearest, track), *ends):
+            moved_m = math.dist(now.position, before.position)
+            if moved_m > tolerance.distance_m and moved_m > tolerance.sigmas * before.sigma_m:
+                return f"a {what} has moved by {moved_m:.3g} m"
     return None

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from support.predictions import prediction
 
 from noctule.edge import load_settings, testing
 from noctule.edge.config import Settings
+from noctule.edge.testing.results import LIVE, Tolerance, compare, write_results
 
 EXAMPLES = Path(testing.__file__).with_name("examples")
 WALKERS = EXAMPLES / "walkers.dat"
@@ -38,6 +40,18 @@ def test_a_nodes_own_output_is_checked_and_a_cut_one_fails(noctule, tmp_path):
     noctule("check", output, WALKERS.with_suffix(".jsonl"))
     output.write_text("".join(lines[:30]))
     assert "no prediction" in noctule("check", output, WALKERS.with_suffix(".jsonl"), status=1).stdout
+
+
+def test_an_uncertain_track_gets_more_room_only_in_a_live_check(tmp_path):
+    stored = write_results(tmp_path / "stored.jsonl", [prediction(0, [0, 0, 0], sigma=4)])
+    for east_m, tolerance, passed in ((1.9, LIVE, True), (2.1, LIVE, False), (0.02, Tolerance(), False)):
+        assert compare([prediction(0, [east_m, 0, 0], sigma=50)], stored, tolerance).passed == passed
+
+
+def test_lines_pair_up_by_time_when_some_are_missing(tmp_path):
+    stored = write_results(tmp_path / "stored.jsonl", (prediction(t, [t, 0, 0]) for t in range(10)))
+    found = (prediction(100 + t + t % 2 / 5, [t, 0, 0]) for t in range(12) if t not in (4, 5, 6))
+    assert compare(found, stored, Tolerance()).text.startswith("3 of 10 lines differ, first at t = 4 s")
 
 
 def test_storing_never_overwrites_a_recording(noctule, tmp_path):
