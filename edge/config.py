@@ -90,7 +90,8 @@ def _read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise NoctuleError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise NoctuleError(f"{path}: {error}") from None
+        hint = "; a radar's profile goes after --cfg" if path.suffix == ".cfg" else ""
+        raise NoctuleError(f"{path}: {error}{hint}") from None
     given: dict[str, Any] = _given(values, msgspec.to_builtins(checked, enc_hook=str))
     return given
 

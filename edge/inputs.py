@@ -13,13 +13,12 @@ from noctule.edge.measurements import Input, Plot, Position
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
 from noctule.firmware_bridge.frames import Fix, RssiReading
 from noctule.firmware_bridge.raw.capture import open_raw
-from noctule.firmware_bridge.recordings import is_mcap, read_capture
+from noctule.firmware_bridge.recordings import file_start, is_mcap, read_capture
 
 if TYPE_CHECKING:
     from noctule.edge.tables import Table
 
 MAX_DISORDER_S = 2.0  # loggers that merge several receivers write a few rows late
-SNIFFED_BYTES = 4096
 UNNAMED_TAG = "tag"
 
 
@@ -32,7 +31,8 @@ def read_inputs(path: Path, settings: Settings) -> Iterable[tuple[float, Input]]
         from noctule.edge.dsp.cubes import CubeProcessor
 
         return CubeProcessor(settings.cube, settings.ranging).run(cubes)
-    if settings.sensor.protocol is None and _is_text_file(path):
+    start = file_start(path)
+    if settings.sensor.protocol is None and start and b"\0" not in start:
         from noctule.edge.tables import NotATableError, Table
 
         with contextlib.suppress(NotATableError):
@@ -41,16 +41,11 @@ def read_inputs(path: Path, settings: Settings) -> Iterable[tuple[float, Input]]
     try:
         return read_capture(path, settings.sensor)
     except UnknownCaptureError:
+        if b'"tracks":' in start:
+            raise NoctuleError(f"{path}: holds tracks, not a sensor's data; give the recording behind it") from None
         raise NoctuleError(
             f"{path}: neither a known sensor's capture nor a table (UTF-8 CSV with a header such as 't,x,y')"
         ) from None
-
-
-def _is_text_file(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return b"\0" not in file.read(SNIFFED_BYTES)
 
 
 def _table_frames(table: "Table") -> Iterator[tuple[float, Input]]:

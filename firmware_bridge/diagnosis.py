@@ -21,7 +21,7 @@ SAMPLE_S = 1.5
 STOPPED_S = 1.2  # longer than a 1 Hz receiver's pause
 DAMAGED_SHARE = 0.05
 NO_PORTS = (
-    "no serial port is free; plug the sensor in with a cable that carries data, and give a radar its own supply. "
+    "no serial port found; plug the sensor in with a cable that carries data, and give a radar its own supply. "
     "On a Pi's header, enable the UART and turn the login console off"
 )
 HINTS = {

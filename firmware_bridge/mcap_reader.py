@@ -9,7 +9,7 @@ from mcap.records import Channel, DataEnd, Message
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import AutopilotBytes, Frame
-from noctule.firmware_bridge.mcap_series import numbered_files, read_label, read_records
+from noctule.firmware_bridge.mcap_series import Label, numbered_files, read_label, read_records
 from noctule.firmware_bridge.protocols.rssi_text import JsonDecoder, decode_json
 from noctule.firmware_bridge.radar_profile import RadarProfile, parse_profile
 from noctule.firmware_bridge.recorder import AUTOPILOT, FORWARDED, SENSOR_PREFIX, SESSIONS, Session
@@ -100,11 +100,21 @@ class Recording:
                 elif record.channel_id in topics:
                     yield topics[record.channel_id], (record.log_time - self._label.epoch_ns) / 1e9, record.data
 
+    def latest_run(self) -> Path | None:
+        """The first file of the latest run under the same name, unless that run is this one."""
+        series = self._series()
+        later = list(series.items())[list(series).index(self.path) :] if self.path in series else []
+        return next((path for path, label in reversed(later) if label.run != self._label.run and not label.part), None)
+
+    def _series(self) -> dict[Path, Label]:
+        paths = numbered_files(self.path.with_name(Path(self._label.series).name or self.path.name)).values()
+        return {path: label for path in paths if (label := read_label(path))}
+
     def _parts(self) -> Iterator[Path]:
         yield self.path
         part = self._label.part + 1
-        for path in numbered_files(self.path.with_name(Path(self._label.series).name or self.path.name)).values():
-            if (label := read_label(path)) and (label.run, label.part) == (self._label.run, part):
+        for path, label in self._series().items():
+            if (label.run, label.part) == (self._label.run, part):
                 yield path
                 part += 1
 

@@ -105,7 +105,11 @@ def profile_file(path: Path) -> Path:
 
 
 def read_profile(path: Path | str) -> RadarProfile:
-    with profile_file(Path(path)).open("rb") as file:
+    found = profile_file(Path(path))
+    if not found.exists():
+        shipped = ", ".join(sorted(each.stem for each in SHIPPED_PROFILES.glob("*.cfg")))
+        raise NoctuleError(f"{path}: no such file, nor one of the shipped profiles: {shipped}")
+    with found.open("rb") as file:
         content = file.read(MAX_PROFILE_BYTES + 1)
     try:
         if len(content) > MAX_PROFILE_BYTES:

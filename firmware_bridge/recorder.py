@@ -98,6 +98,8 @@ class Recorder:
     def close(self) -> None:
         self._finish_part()
         self._file.close()
+        if not (self._channels or self.stopped):  # a start that failed must not take the name from the next one
+            self.path.unlink(missing_ok=True)
 
     def _start_part(self, t: float) -> None:
         # A chunk would be held in memory until it is full, and lost with the power.

@@ -38,10 +38,15 @@ def read_capture(path: Path | str, settings: SensorSettings | None = None) -> "C
 
 
 def is_mcap(path: Path) -> bool:
+    return file_start(path).startswith(MCAP_MAGIC)
+
+
+def file_start(path: Path, size_bytes: int = 4096) -> bytes:
+    """Enough to tell a file's kind. Empty for all but a plain file, as a pipe would lose what is read."""
     if not path.is_file():
-        return False
+        return b""
     with path.open("rb") as file:
-        return file.read(len(MCAP_MAGIC)) == MCAP_MAGIC
+        return file.read(size_bytes)
 
 
 class Capture:

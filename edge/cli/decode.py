@@ -26,24 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from noctule.edge.inputs import read_inputs
-    from noctule.firmware_bridge.errors import UnknownCaptureError
-    from noctule.firmware_bridge.raw.capture import open_raw
-    from noctule.firmware_bridge.recordings import read_capture
+    from noctule.firmware_bridge.recordings import is_mcap, read_capture
 
     settings = settings_from(args)
-    if cubes := open_raw(args.file, settings.cube, settings.sensor):
-        from noctule.edge.dsp.cubes import CubeProcessor
-
-        _print(CubeProcessor(settings.cube, settings.ranging).run(cubes))
-        log.info("%s: %d frames, %d damaged", cubes.protocol, cubes.good_frames, cubes.bad_frames)
-        return
-    try:
-        capture = read_capture(args.file, settings.sensor)
-    except UnknownCaptureError:
-        _print(read_inputs(args.file, settings))
-        return
-    _print(capture)
-    log.info("%s: %d frames, %d damaged", capture.protocol, capture.good_frames, capture.bad_frames)
+    # A recording is read without the autopilot's messages.
+    frames: Any = read_capture(args.file) if is_mcap(args.file) else read_inputs(args.file, settings)
+    _print(frames)
+    if hasattr(frames, "bad_frames"):  # tables and raw captures warn of their own gaps
+        log.info("%s: %d frames, %d damaged", frames.protocol, frames.good_frames, frames.bad_frames)
 
 
 def _print(frames: Iterable[tuple[float, Any]]) -> None:

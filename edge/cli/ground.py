@@ -37,13 +37,14 @@ def run(args: argparse.Namespace) -> None:
 def _listen(args: argparse.Namespace, settings: Settings) -> None:
     from noctule.edge.ground.server import serve
     from noctule.edge.ground.station import Station
-    from noctule.edge.ground.terminal import show
+    from noctule.edge.ground.terminal import Screen
 
     with Station(settings.link) as station, serve(station, args.host, args.port) as address:
         heading = f"listening on {', '.join(settings.link.urls)}; the page is at {address}"
         log.info("%s", heading)
+        screen = Screen(heading)
         while True:
-            show(station.view(), heading)
+            screen.show(station.view())
             time.sleep(REDRAW_S)
 
 
@@ -52,6 +53,7 @@ def _play(args: argparse.Namespace, settings: Settings) -> None:
     from noctule.edge.ground.server import serve
     from noctule.edge.runs import read_run
 
+    log.info("reading %s", args.file)
     with serve(Playback(read_run(args.file, settings)), args.host, args.port) as address:
         log.info("the page is at %s", address)
         while True:

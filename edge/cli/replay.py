@@ -54,8 +54,9 @@ def run(args: argparse.Namespace) -> None:
         print(device.port, flush=True)
         if device.command_port != device.port:
             log.info("the radar's command port is %s", device.command_port)
-        if device.firmware.polled:
-            log.info("this sensor must be polled: give `noctule run` the option --protocol %s", protocol)
+        if not args.port:
+            polled = f" --protocol {protocol}" if device.firmware.polled else ""
+            log.info("waiting for a reader, such as: noctule run --sensor %s%s", device.port, polled)
         device.wait()
 
 

@@ -48,7 +48,9 @@ class Demo(Link):
         with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
             station = Station(LinkSettings(urls=(f"udpin:{address}",)), self._overlay, self._receive)
             stack.enter_context(station)
-            if not headless:
+            if headless:
+                log.info("running for %g s, or until Ctrl-C", self._seconds)
+            else:
                 page = stack.enter_context(serve(station))
                 log.info("the ground station is at %s; running for %g s, or until Ctrl-C", page, self._seconds)
                 _open_browser(page)

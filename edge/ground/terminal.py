@@ -30,9 +30,17 @@ def as_text(view: View) -> list[str]:
     return lines or ["waiting for a node"]
 
 
-def show(view: View, heading: str) -> None:
-    """Redraws a terminal in place; anything else gets one block after another."""
-    lines = as_text(view)
-    if sys.stdout.isatty():
-        lines = [_HOME_AND_CLEAR + heading, *lines][: shutil.get_terminal_size().lines - 2]
-    print(*lines, sep="\n", end="\n\n", flush=True)
+class Screen:
+    """Redraws a terminal in place. Anything else, such as a log, gets a block of lines whenever they change."""
+
+    def __init__(self, heading: str) -> None:
+        self._heading = heading
+        self._shown: list[str] = []
+
+    def show(self, view: View) -> None:
+        lines = as_text(view)
+        if sys.stdout.isatty():
+            lines = [_HOME_AND_CLEAR + self._heading, *lines][: shutil.get_terminal_size().lines - 2]
+        if lines != self._shown:
+            print(*lines, sep="\n", end="\n\n", flush=True)
+        self._shown = lines

@@ -14,6 +14,7 @@ from noctule.firmware_bridge.raw import cascade, dca1000, npy
 from noctule.firmware_bridge.raw.cube import CubeFrame, Description
 from noctule.firmware_bridge.raw.profile import describe_profile
 from noctule.firmware_bridge.raw.settings import RawSettings
+from noctule.firmware_bridge.recordings import file_start
 from noctule.firmware_bridge.settings import SensorSettings
 from noctule.firmware_bridge.stream import stated_period_s
 
@@ -27,8 +28,6 @@ Reader = Callable[[Path, Description], Iterator[tuple[float, CubeFrame]]]  # yie
 
 class RawCapture:
     """Yields `(t, frame)`. Frames with gaps count as bad, and are still given unless they lack too much."""
-
-    protocol = "raw"
 
     def __init__(self, path: Path, reader: Reader, raw: RawSettings, sensor: SensorSettings) -> None:
         self._path, self._reader = path, reader
@@ -77,8 +76,7 @@ def _recognise(path: Path, raw: RawSettings, sensor: SensorSettings) -> Reader |
         return cascade.read_cascade
     if not path.is_file():
         return None
-    with path.open("rb") as file:
-        start = file.read(SNIFFED_BYTES)
+    start = file_start(path, SNIFFED_BYTES)
     if start.startswith(npy.MAGIC):
         return npy.read_npy
     if start.startswith(dca1000.PCAP_MAGICS):

@@ -15,6 +15,7 @@ from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.faults import FAULTS, inject
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols import ti, urad
+from noctule.firmware_bridge.radar_profile import SHIPPED_PROFILES
 from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.sensor import SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings
@@ -52,7 +53,9 @@ def test_decode_prints_the_documented_lines(decoded):
         (b"hello\n", ["--protocol", "tii"], "unknown protocol 'tii'; choose from ti,"),
         (b"hello\n", ["--protocol", "ti"], "no ti frame"),
         (b"hello\n", ["--rate", "0"], "rate_hz"),
-        (b"hello\n", ["--cfg", "absent.cfg"], "absent.cfg"),
+        (b"hello\n", ["--cfg", "absent.cfg"], "absent.cfg: no such file, nor one of the shipped profiles: xwr16xx"),
+        (b"hello\n", ["--config", str(SHIPPED_PROFILES / "xwr68xx.cfg")], "goes after --cfg"),
+        (b'{"t":0,"origin":null,"tracks":[]}\n', [], "holds tracks, not a sensor's data"),
     ],
 )
 def test_mistakes_give_one_line(tmp_path, capfd, content, options, message):

@@ -169,7 +169,7 @@ def examine(ports, capsys, monkeypatch):
 
 def test_doctor_on_a_working_sensor_and_on_none(examine):
     status, text = examine()
-    assert (status, "no serial port is free" in text) == (1, True)
+    assert (status, "no serial port found" in text) == (1, True)
     with stream() as device:
         status, text = examine("--sensor", device.port)
     assert (status, text.startswith(f"ok: {device.port}: ti at 921600 baud")) == (0, True)

@@ -145,6 +145,17 @@ def test_a_full_disk_stops_only_the_recording(tmp_path, monkeypatch, caplog):
     assert caplog.text.count("recording has stopped, tracking goes on") == 2
 
 
+def test_a_failed_start_leaves_no_file_and_a_later_run_is_pointed_out(tmp_path, caplog):
+    Recorder(tmp_path / "f.mcap", MB).close()
+    record(tmp_path / "f.mcap", 2)
+    record(tmp_path / "f.mcap", 100, points=100)
+    recorded_settings(tmp_path / "f.0001.mcap")
+    assert "latest" not in caplog.text
+    recorded_settings(tmp_path / "f.mcap")
+    assert f"{tmp_path / 'f.0001.mcap'} is" in caplog.text
+    assert len(list(read_capture(tmp_path / "f.mcap"))) == 2
+
+
 def test_foreign_and_later_files_are_refused(tmp_path):
     record(tmp_path / "f.mcap", 1)
     content = (tmp_path / "f.mcap").read_bytes()

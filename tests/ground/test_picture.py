@@ -10,8 +10,12 @@ from support.predictions import ZURICH, prediction, tell
 
 from noctule.edge.ground.exports import to_csv, to_geojson, to_kml
 from noctule.edge.ground.picture import Picture
+from noctule.edge.ground.playback import Playback
 from noctule.edge.ground.terminal import as_text
 from noctule.edge.ground.view import view
+from noctule.edge.link import payload
+from noctule.edge.link.outbox import Outbox
+from noctule.edge.status import NodeStatus
 
 EAST_OF_ZURICH = tuple(map(float, pymap3d.enu2geodetic(100, 0, 0, *ZURICH)))
 
@@ -55,6 +59,22 @@ def test_a_track_coasts_goes_stale_and_expires():
     assert as_text(view(picture, 20)) == ["node mast: silent for 19 s; 0 tracks, 0 frames, 0 bad"]
     picture.expire(200)
     assert as_text(view(picture, 200)) == ["waiting for a node"]
+
+
+def test_a_recording_shows_at_any_time_what_was_shown_live():
+    run = [
+        prediction(n / 16, np.ones((3, 3))[: len(ids)] * n / 16, ids=ids, names={3: "cart"} if 3 in ids else {})
+        for n in range(60)
+        for ids in [[1] + [2] * (n < 21) + [3] * (n >= 32)]
+    ]
+    playback, live = Playback((each, lambda: NodeStatus("mast", 0, 0.0)) for each in run), Picture()
+    outbox = Outbox(0)
+    live.add(payload.STATUS, payload.pack_status(NodeStatus("mast", 0, 0.0)), 0)
+    for each in run:
+        for sent in outbox.payloads(each):
+            live.add(*sent, each.t)
+        assert playback.view(each.t).tracks == view(live, each.t).tracks
+    assert [track.label for track in playback.view(3).tracks] == ["1", "cart"]
 
 
 def test_exports_hold_the_path_and_keep_names_as_text():
