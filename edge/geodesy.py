@@ -1,18 +1,18 @@
 """The world frame: east, north and up in metres from an origin on the WGS84 ellipsoid.
 
 Altitudes are above mean sea level, as receivers and autopilots give them: over a site the geoid is level.
+The tests hold this to pymap3d, whose inverse takes 65 µs a call and whose import would slow the node's start.
 """
 
 import math
 from functools import lru_cache
 
 import numpy as np
-import pymap3d
 
 from noctule.firmware_bridge.frames import Floats
 
-_WGS84 = pymap3d.Ellipsoid.from_name("wgs84")
-_MAJOR_M, _MINOR_M = _WGS84.semimajor_axis, _WGS84.semiminor_axis
+_MAJOR_M = 6378137.0
+_MINOR_M = _MAJOR_M * (1 - 1 / 298.257223563)
 _FOCAL_M2 = _MAJOR_M**2 - _MINOR_M**2
 
 
@@ -21,13 +21,16 @@ class WorldFrame:
 
     def __init__(self, origin: tuple[float, float, float]) -> None:
         self.origin = origin  # latitude, longitude, altitude
-        self._centre_m = np.array(pymap3d.geodetic2ecef(*origin), dtype=float)
-        self._axes = np.array(pymap3d.enu2uvw(*np.eye(3), *origin[:2]))  # east, north, up as columns
+        self._centre_m = np.array(_earth_centred(*origin))
+        lat, lon = map(math.radians, origin[:2])
+        east, outward = np.array([-math.sin(lon), math.cos(lon), 0]), np.array([math.cos(lon), math.sin(lon), 0])
+        up = math.cos(lat) * outward + (0, 0, math.sin(lat))
+        self._axes = np.column_stack([east, np.cross(up, east), up])
 
     def to_local(self, lat: float, lon: float, alt: float) -> Floats:
         """An unknown (NaN) altitude is taken as the origin's."""
-        earth_m = pymap3d.geodetic2ecef(lat, lon, self.origin[2] if math.isnan(alt) else alt)
-        local_m: Floats = (np.array(earth_m) - self._centre_m) @ self._axes
+        earth_m = _earth_centred(lat, lon, self.origin[2] if math.isnan(alt) else alt)
+        local_m: Floats = (earth_m - self._centre_m).dot(self._axes)
         return local_m
 
     def to_geodetic(self, positions_m: Floats) -> Floats:
@@ -40,8 +43,15 @@ class WorldFrame:
         return self._axes.T @ other._axes, (other._centre_m - self._centre_m) @ self._axes
 
 
+def _earth_centred(lat: float, lon: float, alt: float) -> tuple[float, float, float]:
+    cosine, sine = math.cos(math.radians(lat)), math.sin(math.radians(lat))
+    radius_m = math.hypot(_MAJOR_M * cosine, _MINOR_M * sine)
+    level_m, z = (_MAJOR_M**2 / radius_m + alt) * cosine, (_MINOR_M**2 / radius_m + alt) * sine
+    return level_m * math.cos(math.radians(lon)), level_m * math.sin(math.radians(lon)), z
+
+
 def _geodetic(x: float, y: float, z: float) -> tuple[float, float, float]:
-    """Bowring's formula. pymap3d's inverse takes 65 µs a call, as long as tracking and forecasting a frame."""
+    """Bowring's formula."""
     level_m = math.hypot(x, y)
     reduced = math.atan2(z * _MAJOR_M, level_m * _MINOR_M)
     lat = math.atan2(

@@ -59,9 +59,10 @@ def _table_frames(table: "Table") -> Iterator[tuple[float, Input]]:
         for t, range_m, azimuth_deg in _of_one_target(table, "range_m", "azimuth_deg"):
             yield t, Plot(range_m, math.radians(azimuth_deg))
     elif table.has("lat") and not table.has("x", "y"):
-        for t, lat, lon, alt, hdop in _of_one_target(table, "lat", "lon", optional=("alt", "hdop")):
+        optional = ("alt", "hdop", "speed_mps", "course_deg")
+        for t, lat, lon, alt, hdop, speed_mps, course_deg in _of_one_target(table, "lat", "lon", optional=optional):
             if lat or lon:  # loggers write zeros while they have no fix
-                yield t, Fix(lat, lon, alt, hdop=hdop)
+                yield t, Fix(lat, lon, alt, hdop=hdop, speed_mps=speed_mps, course_deg=course_deg)
     else:
         for t, x, y, z in _of_one_target(table, "x", "y", optional=("z",)):
             yield t, Position(np.array([x, y] if math.isnan(z) else [x, y, z]))

@@ -42,6 +42,8 @@ _COLUMNS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "lon": (("longitude", "lng", "long"), _DEGREES),
     "alt": (("altitude",), _METRES),
     "hdop": ((), ()),
+    "speed_mps": ((), ()),  # a bare "speed" might be in knots or km/h
+    "course_deg": (("track_deg",), ()),
     "range_m": (("range",), _METRES),
     "azimuth_deg": (("azimuth",), _DEGREES),
     "rssi": (("dbm",), ("dbm", "db")),
@@ -208,6 +210,8 @@ def _split(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[list[st
 
 def _column_and_unit(cell: str) -> tuple[str, str] | None:
     """Reads a heading such as 'Time (s)', 'x_m' or 'RSSI [dBm]'."""
+    if column := _NAMES.get(cell.strip().lower()):
+        return column, ""
     name, *units = re.split(r"[\s_/()\[\]]+", cell.lower().strip(" \t\xa0)]"))
     column, unit = _NAMES.get(name), "".join(units)
     return (column, unit) if column and (not unit or unit in _COLUMNS[column][1] or unit in _OTHER_UNITS) else None

@@ -84,6 +84,8 @@ class Fix:
     geoid_separation_m: float = nan  # add it to `alt` for the height above the ellipsoid
     utc_s: float = nan  # the epoch's time of day
     receiver: int = 0  # which of the node's sensors gave it
+    speed_mps: float = nan  # over the ground, as the receiver last measured it: at this epoch or the one before
+    course_deg: float = nan  # clockwise from north
 
 
 @dataclass(slots=True)

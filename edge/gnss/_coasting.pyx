@@ -6,6 +6,8 @@ Vectors are complex: east + i north, or the height alone.
 
 from libc.math cimport INFINITY, ceil, exp, sqrt
 
+import numpy as np
+
 cdef enum:
     MEMORIES = 5
     BLENDS = 3
@@ -38,17 +40,32 @@ cdef struct Motion:
 
 
 cdef struct Style:
-    double ahead_s, across_s  # how long a change of speed and a turn last
+    int ahead, across  # the memories: how long a change of speed and a turn last
     int blend
     bint steered  # the acceleration turns with the heading, as on wings; otherwise it is fixed, as a multirotor's
 
 
-cdef struct Coasted:
-    double complex position, velocity
+cdef struct Stride:
+    int substeps
+    double substep_s
+    double kept[MEMORIES]  # of an acceleration, over a substep
+
+
+cdef struct Glide:  # in the axes of the motion that it began from
+    double speed, sideways
+    double ahead_mps, across_mps  # what the next substep adds
+    double complex heading, path
 
 
 cdef inline double size2(double complex vector) noexcept nogil:
     return vector.real * vector.real + vector.imag * vector.imag
+
+
+cdef inline double complex scaled(double complex vector, double factor) noexcept nogil:
+    """Cython would make the factor complex, and multiply in full."""
+    vector.real *= factor
+    vector.imag *= factor
+    return vector
 
 
 cdef inline int phase(const Motion* motion) noexcept nogil:
@@ -61,30 +78,48 @@ cdef inline double growth(double dt) noexcept nogil:
     return dt * dt / (TRIAL_S * TRIAL_S)
 
 
-cdef Coasted glide(const Motion* motion, double dt, const Style* style) noexcept nogil:
-    """The acceleration fades, and braking ends at rest."""
-    cdef int i, substeps = <int> min(<double> MAX_SUBSTEPS, ceil(dt / SUBSTEP_S)) if dt > 0 else 1
-    cdef double h = dt / substeps, ahead_kept = exp(-h / style.ahead_s), across_kept = exp(-h / style.across_s)
-    cdef double complex acceleration = 0, heading = 1, path = 0, spin
+cdef Stride plan(double dt) noexcept nogil:
+    cdef Stride stride
+    cdef int i
+    stride.substeps = <int> min(<double> MAX_SUBSTEPS, ceil(dt / SUBSTEP_S)) if dt > 0 else 1
+    stride.substep_s = dt / stride.substeps
+    for i in range(MEMORIES):
+        stride.kept[i] = exp(-stride.substep_s / MEMORY_S[i])
+    return stride
+
+
+cdef inline Glide launch(const Motion* motion, const Stride* stride, const Style* style) noexcept nogil:
+    cdef double ahead = 0, across = 0
+    cdef int i
     for i in range(3):
-        acceleration += BLEND[style.blend][i] * motion.accelerations[i]
-    cdef double ahead_mps = acceleration.real * style.ahead_s * (1 - ahead_kept)
-    cdef double across_mps = acceleration.imag * style.across_s * (1 - across_kept)
-    cdef double speed = motion.speed, sideways = 0, gain, tangent
-    for i in range(substeps):
-        gain = max(ahead_mps, -speed)
+        ahead += BLEND[style.blend][i] * motion.accelerations[i].real
+        across += BLEND[style.blend][i] * motion.accelerations[i].imag
+    ahead *= MEMORY_S[style.ahead] * (1 - stride.kept[style.ahead])
+    across *= MEMORY_S[style.across] * (1 - stride.kept[style.across])
+    return Glide(motion.speed, 0, ahead, across, 1, 0)
+
+
+cdef inline void advance(Glide* glide, const Stride* stride, const Style* style) noexcept nogil:
+    """The acceleration fades, and braking ends at rest."""
+    cdef double gain, rise, run
+    cdef double complex spin = 0
+    for _ in range(stride.substeps):
+        gain = max(glide.ahead_mps, -glide.speed)
         if style.steered:
-            tangent = across_mps * speed / (speed * speed + TURNING_MPS * TURNING_MPS) / 4
-            spin = (1 - tangent * tangent + 2j * tangent) * (1 / (1 + tangent * tangent))  # half of the substep's turn
-            path += heading * spin * (speed + gain / 2)
-            heading *= spin * spin
+            # The slope is about the tangent of a quarter of the substep's turn, so the spin is half of that turn.
+            rise, run = glide.across_mps * glide.speed, 4 * (glide.speed * glide.speed + TURNING_MPS * TURNING_MPS)
+            spin.real, spin.imag = run * run - rise * rise, 2 * rise * run
+            spin = scaled(spin, 1 / (run * run + rise * rise))
+            glide.heading *= spin
+            glide.path += scaled(glide.heading, stride.substep_s * (glide.speed + gain / 2))
+            glide.heading *= spin
         else:
-            path += speed + gain / 2 + 1j * (sideways + across_mps / 2)
-            sideways += across_mps
-        speed += gain
-        ahead_mps *= ahead_kept
-        across_mps *= across_kept
-    return Coasted(motion.position + motion.heading * path * h, motion.heading * heading * (speed + 1j * sideways))
+            glide.path.real += stride.substep_s * (glide.speed + gain / 2)
+            glide.path.imag += stride.substep_s * (glide.sideways + glide.across_mps / 2)
+            glide.sideways += glide.across_mps
+        glide.speed += gain
+        glide.ahead_mps *= stride.kept[style.ahead]
+        glide.across_mps *= stride.kept[style.across]
 
 
 cdef class Coaster:
@@ -92,6 +127,7 @@ cdef class Coaster:
     cdef Motion trials[TRIAL_S]
     cdef Style styles[STYLES]
     cdef double misses[PHASES][STYLES]  # fading sums, less the best style's
+    cdef double shares[PHASES][STYLES]  # of each style in the mean
     cdef double weight, squares  # fading sums over the trials, of one and of the best style's squared miss
     cdef int axes, oldest
 
@@ -102,10 +138,12 @@ cdef class Coaster:
             for across in range(MEMORIES):
                 for blend in range(BLENDS):
                     for steered in range(2):
-                        self.styles[i] = Style(MEMORY_S[ahead], MEMORY_S[across], blend, steered)
+                        self.styles[i] = Style(ahead, across, blend, steered)
                         self.misses[0][i] = UNUSUAL_COST * (abs(ahead - USUAL_MEMORY) + abs(across - USUAL_MEMORY))
                         self.misses[1][i] = self.misses[0][i]
                         i += 1
+        for i in range(PHASES):
+            self.share_out(i)
         self.interrupt()
 
     def interrupt(self):
@@ -132,18 +170,48 @@ cdef class Coaster:
 
     def carry(self, double dt):
         """The displacement and the velocity after `dt`, and the variance that manoeuvres add along an axis."""
-        cdef const double* misses = self.misses[phase(&self.latest)]
-        cdef Coasted one, total = Coasted(0, 0)
-        cdef double weight, weights = 0
+        cdef double complex displacement = 0, velocity = self.coast(dt, 1, &displacement)
+        return displacement, velocity, HEAVY_TAILS * (self.typical_miss_m() * growth(dt)) ** 2 / self.axes
+
+    def path(self, double complex start, double step_s, int steps):
+        """East and north (steps, 2) at the end of each step."""
+        ends = np.zeros((steps, 2))
+        cdef double[:, ::1] view = ends
+        cdef int step
+        if steps:
+            self.coast(step_s, steps, <double complex*> &view[0, 0])
+        for step in range(steps):
+            view[step, 0] += start.real
+            view[step, 1] += start.imag
+        return ends
+
+    cdef double complex coast(self, double step_s, int steps, double complex* displacements) noexcept nogil:
+        """The mean over the styles. Fills `displacements`, which come as zeros, and returns the last velocity."""
+        cdef const double* shares = self.shares[phase(&self.latest)]
+        cdef Stride stride = plan(step_s)
+        cdef Glide glide
+        cdef double complex velocity = 0
+        cdef int i, step
+        for i in range(STYLES):
+            if shares[i]:
+                glide = launch(&self.latest, &stride, &self.styles[i])
+                for step in range(steps):
+                    advance(&glide, &stride, &self.styles[i])
+                    displacements[step] += scaled(glide.path, shares[i])
+                velocity += scaled(glide.heading * (glide.speed + 1j * glide.sideways), shares[i])
+        for step in range(steps):
+            displacements[step] *= self.latest.heading
+        return velocity * self.latest.heading
+
+    cdef void share_out(self, int phase) noexcept nogil:
+        cdef double* shares = self.shares[phase]
+        cdef double total = 0
         cdef int i
         for i in range(STYLES):
-            if misses[i] < MOST_DOUBTS * DOUBT:
-                one, weight = glide(&self.latest, dt, &self.styles[i]), exp(-misses[i] / DOUBT)
-                total.position += weight * (one.position - self.latest.position)
-                total.velocity += weight * one.velocity
-                weights += weight
-        cdef double variance = HEAVY_TAILS * (self.typical_miss_m() * growth(dt)) ** 2 / self.axes
-        return total.position * (1 / weights), total.velocity * (1 / weights), variance
+            shares[i] = exp(-self.misses[phase][i] / DOUBT) if self.misses[phase][i] < MOST_DOUBTS * DOUBT else 0
+            total += shares[i]
+        for i in range(STYLES):
+            shares[i] /= total
 
     cdef double typical_miss_m(self) noexcept nogil:
         return max(sqrt(self.squares / self.weight), LEAST_MISS_M)
@@ -152,13 +220,19 @@ cdef class Coaster:
         cdef double* misses = self.misses[phase(trial)]
         cdef double dt = self.latest.t - trial.t, miss_m, chosen_m = 0, least = INFINITY
         cdef double typical_m = self.typical_miss_m()
+        cdef double complex went = (self.latest.position - trial.position) * trial.heading.conjugate()
+        cdef Stride stride = plan(dt)
+        cdef Glide glide
         cdef int i
         for i in range(STYLES):
-            miss_m = sqrt(size2(glide(trial, dt, &self.styles[i]).position - self.latest.position)) / growth(dt)
+            glide = launch(trial, &stride, &self.styles[i])
+            advance(&glide, &stride, &self.styles[i])
+            miss_m = sqrt(size2(glide.path - went)) / growth(dt)
             chosen_m = miss_m if misses[i] == 0 else chosen_m
             misses[i] = FORGETTING * misses[i] + miss_m / typical_m
             least = min(least, misses[i])
         for i in range(STYLES):
             misses[i] -= least
+        self.share_out(phase(trial))
         self.weight = FORGETTING * self.weight + 1
         self.squares = FORGETTING * self.squares + chosen_m * chosen_m

@@ -49,7 +49,7 @@ class FixFilter:
         self.expected_fix = 0j
         self._axes = axes
         self._jump_hold_s = jump_hold_s
-        self._coaster = Coaster(axes)
+        self.coaster = Coaster(axes)
         self._latest = Estimate(0j, 0j, math.inf, 0.0, math.inf)
         self.jump = 0j  # taken off the fixes, until they come back or have stayed away too long
         self._doubted_until = self._used_at = -math.inf
@@ -68,7 +68,7 @@ class FixFilter:
         else:
             self._follow(dt, fix, hdop, plausible_m)
         self._latest = self._report(error_m)
-        self._coaster.follow(t, self._latest.position, self.bank.velocity, self.bank.acceleration)
+        self.coaster.follow(t, self._latest.position, self.bank.velocity, self.bank.acceleration)
         return self._latest
 
     def at(self, t: float) -> Estimate:
@@ -76,7 +76,7 @@ class FixFilter:
         dt, last = t - self.t, self._latest
         if dt <= 0:
             return last
-        displacement, velocity, manoeuvres_m2 = self._coaster.carry(dt)
+        displacement, velocity, manoeuvres_m2 = self.coaster.carry(dt)
         return Estimate(
             last.position + displacement,
             velocity,
@@ -87,7 +87,7 @@ class FixFilter:
 
     def _start(self, fix: complex, hdop: float) -> None:
         self.bank.start(fix, hdop)
-        self._coaster.interrupt()
+        self.coaster.interrupt()
         self.fixes, self.measured, self.jump, self._surprises, self._gain = 1, fix, 0j, 0, 0.0
 
     def _follow(self, dt: float, fix: complex, hdop: float, plausible_m: float) -> None:
@@ -103,7 +103,7 @@ class FixFilter:
             self._swerve_m = max(swerve_m, SWERVE_FADING * self._swerve_m)
             if self.jump and self.t >= self._doubted_until:
                 bank.shift(self.jump, bank.noise_variance)
-                self._coaster.interrupt()
+                self.coaster.interrupt()
                 self.jump = 0j
             self._use(fix - self.jump)
             return

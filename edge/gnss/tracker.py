@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from noctule.edge.gnss import noise
-from noctule.edge.gnss.filter import Estimate, FixFilter
+from noctule.edge.gnss.filter import UPGRADE_RATIO, Estimate, FixFilter
 from noctule.edge.gnss.refiner import INTERVAL_S, ROLE, Refiner
 from noctule.edge.gnss.settings import GnssSettings
+from noctule.edge.gnss.symptoms import Hold, Restart, Slip
 from noctule.edge.inference.settings import InferenceSettings
+from noctule.firmware_bridge.frames import Fix, Floats
 
 if TYPE_CHECKING:
     from noctule.edge.inference.model import Model
 
 SHARED_ERROR = 0.3  # the correlation of two receivers' errors: they see one sky, and miss the same manoeuvres
 UNKNOWN = Estimate(0j, 0j, 100.0**2, 0.0, 1.0)
+PLAIN_FIX = Fix(math.nan, math.nan)
 
 
 class Receiver:
@@ -25,6 +28,21 @@ class Receiver:
         self.noise = settings.noise if first else None
         self.level = FixFilter(2, noise.colours(self.noise), settings.jump_hold_s)
         self.height = FixFilter(1, noise.colours(self.noise), settings.jump_hold_s)
+        self._restart, self._hold, self._slip = Restart(), Hold(), Slip()
+        self._typical_m = 0.0  # the error of the latest fix's quality
+
+    def add(self, t: float, position_m: Sequence[float], fix: Fix) -> None:
+        level_m, up_m = complex(*position_m[:2]), position_m[2]
+        typical_m, hdop = noise.typical_error_m(fix.quality, 1.0), noise.usable_hdop(fix.hdop)
+        if typical_m < UPGRADE_RATIO * self._typical_m:  # what has shown so far was the poorer solution's
+            self._slip = Slip()
+        self._typical_m = typical_m
+        expected_m = self._restart.error_m(t, noise.expected_error_m(self.noise, fix.quality, hdop))
+        error_m = self._hold.error_m(t, level_m, max(expected_m, self._slip.error_m))
+        level = self.level.step(t, level_m, hdop, error_m)
+        self._slip.follow(t, level.position, fix.speed_mps, fix.course_deg)
+        if not math.isnan(up_m):
+            self.height.step(t, complex(up_m), hdop, noise.VERTICAL_FACTOR * error_m)
 
 
 class FixTracker:
@@ -34,6 +52,7 @@ class FixTracker:
         self.settings = settings
         self.receivers: dict[int, Receiver] = {}
         self._t = -math.inf  # of the newest fix
+        self._newest: Receiver
         self.refiner = Refiner(partial(_load, settings.model or "slstm", inference)) if settings.network else None
         if self.refiner and settings.model:
             self.refiner.prepare()  # a user's bundle fails at once
@@ -42,18 +61,14 @@ class FixTracker:
     def second(self) -> FixFilter | None:
         return next((one.level for number, one in self.receivers.items() if number), None)
 
-    def add(
-        self, t: float, position_m: Sequence[float], quality: int = 1, hdop: float = math.nan, receiver: int = 0
-    ) -> Receiver:
-        """Takes east, north and up (NaN if unknown), later than this receiver's last."""
+    def add(self, t: float, position_m: Sequence[float], fix: Fix = PLAIN_FIX, receiver: int = 0) -> Receiver:
+        """Takes east, north and up (NaN if unknown), later than this receiver's last. `fix` says how good they are."""
         if receiver not in self.receivers:
             self.receivers[receiver] = Receiver(self.settings, first=receiver == 0)
-        one, self._t = self.receivers[receiver], max(self._t, t)
-        east_m, north_m, up_m = position_m
-        error_m, hdop = noise.expected_error_m(one.noise, quality, hdop), noise.usable_hdop(hdop)
-        one.level.step(t, complex(east_m, north_m), hdop, error_m)
-        if not math.isnan(up_m):
-            one.height.step(t, complex(up_m), hdop, noise.VERTICAL_FACTOR * error_m)
+        one = self.receivers[receiver]
+        if t >= self._t:
+            self._t, self._newest = t, one
+        one.add(t, position_m, fix)
         if self.refiner and receiver == 0:
             self.refiner.step(one.level, self.second, self._level_at(t))
         return one
@@ -64,6 +79,10 @@ class FixTracker:
             return replace(level, position=level.position + self.refiner.correction)
         return level
 
+    def path(self, step_s: float, steps: int) -> Floats:
+        """East and north (steps, 2) after the newest fix, if the track were to coast."""
+        return self._newest.level.coaster.path(self.level_at(self._t).position, step_s, steps)
+
     def _level_at(self, t: float) -> Estimate:
         return self._fused([one.level for one in self.receivers.values()], t)
 
@@ -71,6 +90,8 @@ class FixTracker:
         return self._fused([one.height for one in self.receivers.values()], t)
 
     def _fused(self, filters: list[FixFilter], t: float) -> Estimate:
+        if len(filters) == 1 and filters[0].t == self._t:
+            return filters[0].at(t)
         if estimates := [each.at(t) for each in filters if self._t - each.t <= self.settings.max_coast_s]:
             return reduce(_fuse, estimates)
         return replace(UNKNOWN, position=max(filters, key=lambda each: each.t).bank.position)

@@ -45,7 +45,7 @@ class GnssSource(Source[Fix]):
         self._alt = frame.alt if has_alt else self._alt
         east_m, north_m, up_m = self.placement.to_local(frame.lat, frame.lon, self._alt).tolist()
         position_m = east_m, north_m, up_m if has_alt else math.nan
-        receiver = self._tracker.add(epoch_s, position_m, frame.quality, frame.hdop, frame.receiver)
+        receiver = self._tracker.add(epoch_s, position_m, frame, frame.receiver)
         level, height = self._tracker.level_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
         fix, up = receiver.level.measured, receiver.height.measured if has_alt else None
         if fix is None or len(self._tracker.receivers) > 1:  # two receivers' fixes in turn would look like motion
@@ -63,8 +63,7 @@ class GnssSource(Source[Fix]):
 
     def ahead(self, step_s: float, steps: int) -> Floats:
         """East and north (1, steps, 2) of the latest track, if it were to coast."""
-        ends = (self._tracker.level_at(self._epoch_s + step * step_s) for step in range(1, steps + 1))
-        return np.array([[(end.position.real, end.position.imag) for end in ends]])
+        return self._tracker.path(step_s, steps)[None]
 
     @property
     def dropped_frames(self) -> int:

@@ -15,6 +15,8 @@ from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
 
 DAY_S = 86400
+KNOT_MPS = 1852 / 3600
+VELOCITY_KEEPS_S = 1.5  # many receivers send an epoch's RMC after its GGA, so it has to serve the next
 RECENT_EPOCHS = 4  # whose sentences may still come, late or again
 # The GGA quality for each mode letter of RMC, GLL and GNS.
 QUALITIES = {b"A": 1, b"D": 2, b"P": 3, b"R": 4, b"F": 5, b"E": 6, b"M": 7, b"S": 8}
@@ -33,6 +35,7 @@ class NmeaDecoder(LineDecoder):
         self._reported = False
         self._stand_in: list[Decoded] = []
         self._height_seen = False
+        self._velocity = nan, nan, nan  # the latest RMC's time of day, speed and course
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         decoded: list[Decoded] = []
@@ -45,6 +48,10 @@ class NmeaDecoder(LineDecoder):
                 fields = body.split(b",")
                 if fix := _fix(kind, fields):
                     fix.utc_s = _time_of_day_s(fields[5 if kind == b"GLL" else 1])
+                    if kind == b"RMC":
+                        self._velocity = fix.utc_s, KNOT_MPS * _number(fields[7]), _number(fields[8])
+                    if abs(fix.utc_s - self._velocity[0]) <= VELOCITY_KEEPS_S:
+                        _, fix.speed_mps, fix.course_deg = self._velocity
                 decoded += self._merge(fix, kind in (b"GGA", b"GNS"), end)
             except (ValueError, LookupError):
                 self.bad_frames += 1

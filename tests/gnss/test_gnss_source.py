@@ -5,10 +5,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.fixes import coverage, follow, make_source, rms, to_fixes
+from scipy.ndimage import gaussian_filter1d
+from support.fixes import REGION_95, coverage, follow, make_source, rms, to_fixes
 
+from noctule.edge.config import Settings
+from noctule.edge.inputs import read_inputs
+from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim.gnss import coloured_noise, drive, manoeuvring_track, track_of
 from noctule.firmware_bridge.frames import Fix
+from noctule.firmware_bridge.protocols import nmea
+from noctule.firmware_bridge.settings import SensorSettings
 
 
 def road(times_s, speed_mps=12.0):
@@ -87,6 +93,71 @@ def test_a_lasting_jump_is_believed_and_meanwhile_within_the_region():
     assert np.abs(states[20:, 3:5] - [7.2, 9.6]).max() < 0.2
 
 
+def with_velocity(fixes_m, velocities_mps, **fields):
+    speeds, courses = np.hypot(*velocities_mps.T), np.degrees(np.arctan2(*velocities_mps.T))
+    rows = zip(to_fixes(fixes_m), speeds.tolist(), courses.tolist(), strict=True)
+    return [dataclasses.replace(fix, **{"speed_mps": v, "course_deg": course} | fields) for fix, v, course in rows]
+
+
+def sigmas_and_errors(times_s, fixes, truth_m):
+    source = make_source()
+    tables = [source.step(t, fix) for t, fix in zip(times_s.tolist(), fixes, strict=True)]
+    errors_m = np.array([each.states[0, :2] for each in tables]) - truth_m
+    return np.column_stack([[each.covariances[0, 0, 0] ** 0.5 for each in tables], errors_m])
+
+
+@pytest.mark.parametrize(("kind", "size_m"), [("still", 20), ("still", 80), ("walker", 80)])
+def test_slow_error_that_the_receivers_velocity_lacks_widens_the_region(kind, size_m):
+    rng, times_s = np.random.default_rng(5), np.arange(2000.0)
+    truth_m = track_of(kind, rng, len(times_s))
+    errors_m = gaussian_filter1d(rng.normal(size=truth_m.shape), 20, axis=0)
+    velocities_mps = np.gradient(truth_m, axis=0) + rng.normal(0, 0.1, truth_m.shape)
+    fixes = with_velocity(truth_m + size_m * errors_m / errors_m.std(), velocities_mps)
+    sigmas_m, *errors_m = sigmas_and_errors(times_s, fixes, truth_m)[200:].T
+    assert np.mean(np.hypot(*errors_m) < REGION_95**0.5 * sigmas_m) > 0.85
+    assert np.median(sigmas_m) < 2.5 * size_m
+
+
+@pytest.mark.parametrize("kind", ["walker", "car", "piloted drone", "banking drone"])
+@pytest.mark.parametrize("fields", [{}, {"course_deg": math.nan}, {"speed_mps": 0.0}])
+def test_a_good_receivers_region_stays_though_its_velocity_is_late_or_lacking(kind, fields):
+    times_s = np.arange(600.0)
+    truth_m = track_of(kind, np.random.default_rng(6), len(times_s))
+    late_mps = np.gradient(truth_m, axis=0)[np.maximum(np.arange(600) - 1, 0)]
+    fixes = with_velocity(noisy(truth_m, 0.5, 2), late_mps, **fields)
+    assert np.quantile(sigmas_and_errors(times_s, fixes, truth_m)[:, 0], 0.9) < 2
+
+
+def test_a_held_position_gains_nothing_from_a_better_hdop():
+    source, times_s = make_source(), np.arange(60.0)
+    follow(times_s[:30], road(times_s[:30]), source, hdop=2.0)
+    _, covariances = follow(times_s[30:], road(np.full(30, 29.0)), source, hdop=0.8)
+    assert covariances[-1, 0, 0] ** 0.5 == pytest.approx(2 * 2.0 * 1.8, rel=0.02)
+
+
+def test_the_first_fixes_after_an_outage_are_trusted_less():
+    times_s = np.r_[0:30, 60:260].astype(float)
+    sigmas_m = follow(times_s, road(times_s))[1][[29, 30, -1], 0, 0] ** 0.5
+    np.testing.assert_allclose(sigmas_m, [1.8, 3.6, 1.8], rtol=0.02)
+
+
+@pytest.mark.parametrize("log", ["sim33-static/GPS-20170525T163439.txt", "static-poor-sky/east_gnss.csv"])
+def test_real_poor_receivers_are_mostly_within_their_region(recordings, log):
+    tables = [each.tracks for each in Pipeline().run(read_inputs(recordings / "gnss" / log, Settings()))]
+    states, covariances = (np.array([getattr(t, name)[0] for t in tables]) for name in ("states", "covariances"))
+    half = len(states) // 2
+    assert coverage((states - states.mean(axis=0))[half:], covariances[half:]) > 0.8
+
+
+def test_rmc_gives_its_velocity_to_its_own_epoch_and_the_next():
+    body = b"GPRMC,000001,A,4730.0,N,00815.0,E,10.0,45.5,010126,,"
+    rmc = b"$%s*%02X\r\n" % (body, np.bitwise_xor.reduce(list(body)))
+    gga = [nmea.encode(Fix(47.5, 8.25, 400), t) for t in range(4)]
+    fixes = [each[0] for each in nmea.NmeaDecoder(SensorSettings()).feed(b"".join([gga[0], rmc, *gga[1:]]))]
+    np.testing.assert_allclose([fix.speed_mps for fix in fixes], [np.nan, 5.1444, 5.1444, np.nan], rtol=1e-4)
+    assert fixes[1].course_deg == 45.5
+
+
 def test_a_jump_to_a_better_fix_is_believed_at_once():
     source, times_s = make_source(), np.arange(50) / 10
     follow(times_s[:40], road(times_s[:40]) + 20, source)
@@ -124,6 +195,8 @@ def test_braking_ends_at_rest():
     source, times_s = make_source(), np.arange(90) / 10
     follow(times_s, np.outer(20 * times_s - times_s**2, [1, 0]), source)
     assert source.coast(20.0).states[0, 0] == pytest.approx(100, abs=3)
+    coasted_m = [source.coast(times_s[-1] + dt).states[0, :2] for dt in (1, 2, 3)]
+    np.testing.assert_allclose(source.ahead(1.0, 3)[0], coasted_m, atol=1e-6)
 
 
 def test_coasting_changes_no_estimate():
@@ -176,16 +249,16 @@ def test_repeated_and_impossible_fixes_are_counted():
 
 
 NEAR = st.floats(-1e-4, 1e-4) | st.floats(-40, 40) | st.just(0.0)
-STEPS = st.tuples(st.sampled_from([0.001, 0.1, 1, 1, 30, 3000, 1e5]), NEAR, NEAR, st.floats(), st.floats())
+STEPS = st.tuples(st.sampled_from([0.001, 0.1, 1, 1, 30, 3000, 1e5]), NEAR, NEAR, *[st.floats(0, 50) | st.floats()] * 4)
 
 
 @given(st.lists(st.tuples(STEPS, st.integers(0, 9), st.integers(0, 1)), min_size=1, max_size=30))
 def test_any_fixes_give_a_finite_state_and_a_sound_covariance(steps):
     source, t = make_source(), 0.0
-    for (dt, north, east, alt, hdop), quality, receiver in steps:
+    for (dt, north, east, alt, hdop, speed, course), quality, receiver in steps:
         t += 1.01 * dt
         for table in (
-            source.step(t, Fix(47 + north, 8 + east, alt, quality, hdop=hdop, receiver=receiver)),
+            source.step(t, Fix(47 + north, 8 + east, alt, quality, None, hdop, 0.0, math.nan, receiver, speed, course)),
             source.coast(t + 4),
         ):
             assert np.isfinite(table.states).all()
