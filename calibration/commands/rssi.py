@@ -16,6 +16,8 @@ from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
 
+FITTED = ("method", "area_m", "height_m", "near_m", "shadow_db", "region_scale", "anchors")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("surveys", type=Path, nargs="*", metavar="SURVEY.csv", help="packets at known positions")
@@ -61,10 +63,9 @@ def run(args: argparse.Namespace) -> None:
 
     page_path.write_text(report.page(), encoding="utf-8")
     site.map.save(map_path)
-    fitted = {key: getattr(site.settings, key) for key in ("area_m", "height_m", "near_m", "shadow_db")}
-    model = _beside(args.model, args.out) if args.model else None
-    method = {"method": validation.best, "model": model, "map": map_path.name}
-    write_settings(args.out, {"rssi": {**method, **fitted, "anchors": site.settings.anchors}})
+    files = {"map": map_path.name, "model": _beside(args.model, args.out) if args.model else None}
+    settings = validation.apply(site.settings)
+    write_settings(args.out, {"rssi": files | {key: getattr(settings, key) for key in FITTED}})
     print(f"{report.text()}\nWrote {args.out}, {map_path.name} (keep the two together) and {page_path.name}.")
 
 

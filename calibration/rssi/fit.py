@@ -1,7 +1,7 @@
 """From a survey to a site's settings and radio map."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from noctule.calibration.rssi.shadows import Kernel, Residuals, Shadows, fit_ker
 from noctule.calibration.rssi.survey import Survey, find_spots, group_means
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
 from noctule.edge.rssi.settings import AnchorSettings, RssiSettings
-from noctule.edge.rssi.site import area_around
+from noctule.edge.rssi.site import SHADOW_S, area_around
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
@@ -19,6 +19,7 @@ LEAST_SPOTS = 3  # at which an anchor must be heard, to get a law of its own
 NEAR_CHOICES_M = (0.3, 0.6, 1.2, 2.5, 5.0, 10.0, 20.0)  # the larger ones stand in for heights that were not given
 LEAST_SCATTER_DB = 0.3  # that of rounding to whole dBm
 SCATTER_PRIOR_PACKETS = 10  # the weight of the site's scatter in an anchor's own
+LEAST_PAIRS = 100  # of packets in a row, to tell how long an error lasts
 WILD_SPOT = 4.0  # standard deviations from the law, past which a spot pulls the map no further
 MAP_CELLS = 64  # along the longer side
 MAP_MARGIN = 0.1  # of the area's diagonal
@@ -64,8 +65,8 @@ def fit_site(
         near_m = min(NEAR_CHOICES_M, key=lambda choice: sum(hearing.rough_law(choice)[1] for hearing in heard))
     area_m = area_around(np.vstack([survey.position_m, *positions_m.values()])[:, :2], margin=0.0)
     fits, kernel = _fit_anchors(heard, near_m, math.dist(area_m[:2], area_m[2:]), kernel)
-    errors_db = np.concatenate([fit.errors_db for fit in fits])
-    scatters2 = np.concatenate([np.full(len(fit.errors_db), fit.scatter_db**2) for fit in fits])
+    fits = _without_lasting_scatter(fits)
+    errors_db, scatters2 = _pooled(fits)
     shadow2 = max(float(np.mean(errors_db**2 - scatters2)), 0.0)
     settings = RssiSettings(
         anchors=bare_anchors(positions_m) | {fit.hearing.name: _settings_of(fit) for fit in fits},
@@ -88,7 +89,8 @@ def _hearings(survey: Survey, positions_m: dict[str, Floats]) -> list[Hearing]:
         own = survey.anchor == index
         visited, spot = np.unique(spots[own], return_inverse=True)
         if name in positions_m and len(visited) >= LEAST_SPOTS:
-            hearings.append(Hearing(name, positions_m[name], survey.position_m[own], survey.dbm[own], spot))
+            heard = survey.where(own)
+            hearings.append(Hearing(name, positions_m[name], heard.position_m, heard.dbm, heard.t, spot))
     if not hearings:
         raise TooFewPlacesError(f"no anchor was heard at {LEAST_SPOTS} or more places; survey more of the site")
     return hearings
@@ -135,6 +137,26 @@ def _scatters(hearings: list[Hearing], laws: list[Law], near_m: float) -> list[f
     own = (squares + SCATTER_PRIOR_PACKETS * usual) / (degrees + SCATTER_PRIOR_PACKETS)
     scatters_db: list[float] = np.maximum(np.sqrt(own), LEAST_SCATTER_DB).tolist()
     return scatters_db
+
+
+def _without_lasting_scatter(fits: list[AnchorFit]) -> list[AnchorFit]:
+    """What an anchor's next packet repeats is a shadow, though it belongs to no place: a body in the way, a heading."""
+    products = []
+    for fit in fits:
+        gaps_s = np.diff(fit.hearing.t)
+        products.append((fit.errors_db[1:] * fit.errors_db[:-1])[(gaps_s > 0) & (gaps_s <= SHADOW_S)])
+    repeated = np.concatenate(products)
+    if len(repeated) < LEAST_PAIRS:
+        return fits
+    errors_db, scatters2 = _pooled(fits)
+    factor = math.sqrt(np.clip((np.mean(errors_db**2) - repeated.mean()) / scatters2.mean(), 0, 1))
+    return [replace(fit, scatter_db=max(factor * fit.scatter_db, LEAST_SCATTER_DB)) for fit in fits]
+
+
+def _pooled(fits: list[AnchorFit]) -> tuple[Floats, Floats]:
+    """Every packet's error, and the variance of its anchor's scatter."""
+    scatters2 = np.repeat([fit.scatter_db**2 for fit in fits], [len(fit.errors_db) for fit in fits])
+    return np.concatenate([fit.errors_db for fit in fits]), scatters2
 
 
 def _log_density(scaled_errors: Floats) -> Floats:

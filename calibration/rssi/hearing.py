@@ -22,6 +22,7 @@ class Hearing:
     position_m: Floats  # the anchor's
     places_m: Floats  # (N, 3), a row a packet
     dbm: Floats
+    t: Floats  # NaN if unknown
     spot: Indices  # numbered without gaps
 
     @property
@@ -43,7 +44,7 @@ class Hearing:
         scaled = residuals / max(robust_sigma(residuals), ROUNDING_DB)
         kept = (scaled < STRONG_OUTLIER) & (scaled > -WEAK_OUTLIER)
         spot = np.unique(self.spot[kept], return_inverse=True)[1]
-        return Hearing(self.name, self.position_m, self.places_m[kept], self.dbm[kept], spot)
+        return Hearing(self.name, self.position_m, self.places_m[kept], self.dbm[kept], self.t[kept], spot)
 
     def levels(self, law: Law, near_m: float) -> Floats:
         """Each spot's level above the law, by a mean that leans to its strong packets if it has many.

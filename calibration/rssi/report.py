@@ -74,6 +74,8 @@ class Report:
         if count := len(self.validation.places_m):
             errors = ", ".join(f"{method} {found.mean():.2f} m" for method, found in self.validation.errors_m.items())
             findings.append(f"Mean error in a tag's first seconds, on {count} parts of the survey left out: {errors}.")
+        if (scale := self.validation.region_scale) > 1:
+            findings.append(f"The 95% region is widened {scale:g} times, as those parts needed.")
         return [*findings, f"Method: {self.validation.best}."]
 
     def _plots(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from noctule.calibration.rssi.fit import SiteFit, TooFewPlacesError, fit_site
 from noctule.calibration.rssi.survey import Indices, Survey, find_spots
-from noctule.edge.rssi.settings import Method
+from noctule.edge.rssi.settings import Method, RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.firmware_bridge.frames import Floats
 
@@ -23,12 +23,15 @@ STRETCHES, STRETCH_PACKETS = 16, 600  # a walk is cut into so many, and so much 
 WALK_POINTS = 0.5  # a survey is a walk if it has at least so many positions for each second
 LEAST_EPISODES = 8
 CLEAR_GAIN, STANDARD_ERRORS = 0.05, 2.0  # by which the network must win
+COVERAGE, REGION = 0.95, 5.991  # the squared Mahalanobis distance within which that share should lie
+WIDEST_SCALE = 4.0
 
 
 @dataclass(frozen=True, slots=True)
 class Validation:
     places_m: Floats  # (E, 2): where each episode was
     errors_m: dict[Method, Floats]  # (E,): the mean over each episode
+    distances2: dict[Method, Floats]  # of the truth from each report, by its covariance
 
     @property
     def best(self) -> Method:
@@ -40,6 +43,17 @@ class Validation:
         clear = gains_m.mean() > max(chance_m, CLEAR_GAIN * self.errors_m["particles"].mean())
         return "conv-bilstm" if clear else "particles"
 
+    @property
+    def region_scale(self) -> float:
+        """The widening with which the best method's 95% region held the truth. A survey is too small to narrow it."""
+        if len(self.places_m) < LEAST_EPISODES:
+            return 1.0
+        scale = math.sqrt(np.quantile(self.distances2[self.best], COVERAGE) / REGION)
+        return round(min(max(scale, 1.0), WIDEST_SCALE), 2)
+
+    def apply(self, settings: RssiSettings) -> RssiSettings:
+        return msgspec.structs.replace(settings, method=self.best, region_scale=self.region_scale)
+
 
 def validate(survey: Survey, positions_m: dict[str, Floats], whole: SiteFit, model: Path | None) -> Validation:
     rng = np.random.default_rng(0)
@@ -47,7 +61,8 @@ def validate(survey: Survey, positions_m: dict[str, Floats], whole: SiteFit, mod
     walked = _is_walk(survey)
     parts = _stretches(survey.t) if walked else find_spots(survey)
     order = np.unique(parts) if walked else rng.permutation(parts.max() + 1)
-    places, errors = [], dict[Method, list[float]]((method, []) for method in get_args(Method))
+    places = []
+    misses: dict[Method, list[Floats]] = {method: [] for method in get_args(Method)}
     for fold in range(FOLDS):
         held_out = order[fold::FOLDS]
         try:
@@ -57,10 +72,14 @@ def validate(survey: Survey, positions_m: dict[str, Floats], whole: SiteFit, mod
         chosen = (survey.where(parts == part) for part in held_out[: EPISODES // FOLDS])
         episodes = [_as_walked(part) if walked else _as_stood(part, rng) for part in chosen]
         places += [episode.position_m[:, :2].mean(axis=0) for episode in episodes]
-        for method, found in errors.items():
+        for method, found in misses.items():
             settings = msgspec.structs.replace(fit.settings, method=method, model=model, area_m=whole.settings.area_m)
             found += _play(RssiTracker(settings, radio_map=fit.map), episodes)
-    return Validation(np.reshape(places, (-1, 2)), {method: np.array(found) for method, found in errors.items()})
+    return Validation(
+        np.reshape(places, (-1, 2)),
+        {method: np.array([each[0].mean() for each in found]) for method, found in misses.items()},
+        {method: np.concatenate([[], *(each[1] for each in found)]) for method, found in misses.items()},
+    )
 
 
 def _is_walk(survey: Survey) -> bool:
@@ -86,16 +105,18 @@ def _as_stood(part: Survey, rng: np.random.Generator) -> Survey:
     return _as_walked(Survey(part.names, part.anchor, part.dbm, part.position_m, t).where(t < EPISODE_S))
 
 
-def _play(tracker: RssiTracker, episodes: list[Survey]) -> Iterator[float]:
-    """Each episode's mean error. They follow one another, each as a new tag."""
+def _play(tracker: RssiTracker, episodes: list[Survey]) -> Iterator[Floats]:
+    """Each episode's errors and squared Mahalanobis distances, as two rows. Episodes follow one another as new tags."""
     start_s, interval_s = 0.0, tracker.settings.interval_s
     for number, episode in enumerate(episodes):
         t = episode.t - episode.t[0] + start_s
         scored = np.diff(t // interval_s, append=math.inf) > 0
-        errors_m = []
-        for row, (anchor, dbm) in enumerate(zip(episode.anchor, episode.dbm, strict=True)):
-            tracker.add(t[row], episode.names[anchor], str(number), dbm)
-            if scored[row]:
-                errors_m.append(math.dist(tracker.tracks(t[row]).states[-1, :2], episode.position_m[row, :2]))
-        yield float(np.mean(errors_m))
+        tables = []
+        for when, anchor, dbm, is_scored in zip(t.tolist(), episode.anchor, episode.dbm, scored, strict=True):
+            tracker.add(when, episode.names[anchor], str(number), dbm)
+            if is_scored:
+                tables.append(tracker.tracks(when))
+        offsets_m = np.array([table.states[-1, :2] for table in tables]) - episode.position_m[scored, :2]
+        precisions = np.linalg.inv([table.covariances[-1, :2, :2] for table in tables])
+        yield np.array([np.hypot(*offsets_m.T), np.einsum("ni,nij,nj->n", offsets_m, precisions, offsets_m)])
         start_s = t[-1] + 2 * tracker.settings.expire_s

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.files import replacing
 from noctule.edge.rssi._site import MAX_SIDE
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
@@ -25,8 +26,7 @@ class RadioMap:
     log_density: Floats  # of a packet's residual, at RESIDUALS
 
     def save(self, path: Path) -> None:
-        draft = path.with_name(f".{path.name}.part")
-        with draft.open("wb") as file:
+        with replacing(path) as file:
             np.savez_compressed(
                 file,
                 version=MAP_VERSION,
@@ -36,7 +36,6 @@ class RadioMap:
                 cells=self.cells.astype(np.float16),
                 log_density=self.log_density,
             )
-        draft.replace(path)
 
 
 def load_map(path: Path) -> RadioMap:

@@ -34,6 +34,7 @@ class RssiSettings(Section, frozen=True):
     height_m: Coordinate | None = None  # of the tags; the lowest anchor's if unset
     near_m: Annotated[float, Meta(ge=0.01, le=1e4)] = 0.3  # closer than this, a signal grows little stronger
     shadow_db: Spread = 3.5  # the error of an anchor's mean at one place, which more packets do not remove
+    region_scale: Annotated[float, Meta(ge=0.1, le=100)] = 1.0  # widens the deviation of each reported position
     tag_power_sigma_db: Spread = 1.0  # how tags differ from the surveyed one
     speed_mps: Annotated[float, Meta(ge=0.001, le=1000)] | None = None  # a typical tag's; from the area if unset
     method: Method = "particles"

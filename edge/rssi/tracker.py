@@ -69,6 +69,8 @@ class RssiTracker:
         self._roamers: set[str] = set()  # anchors that give their own positions
         self._roamed_m = np.full((2, 3), math.nan)  # the corners of a box around those
         self._warned: set[str] = set()
+        factors = np.array([settings.region_scale] * 2 + [1.0] * 4)
+        self._widening = np.outer(factors, factors)
         self._new_filter: Callable[[float], Cloud | Follower]
         self._locator: Locator | None = None
         if settings.method == "conv-bilstm":
@@ -142,6 +144,8 @@ class RssiTracker:
                 states[row, :3] -= origin_m
             elif tag.estimator:
                 tag.estimator.report(t, states, covariances, row)
+                if self.settings.region_scale != 1:
+                    covariances[row] *= self._widening
         states[:, :3] += origin_m
         ids, coasting_s = np.array([tag.id for tag in tags], np.int64), np.array([t - tag.heard_s for tag in tags])
         return TrackTable(ids, states, covariances, np.full((count, 3), math.nan), np.maximum(coasting_s, 0.0))

@@ -13,6 +13,7 @@ from noctule.firmware_bridge.frames import RssiReading
 GATHER_S = 0.03  # the anchors' reports of one transmission arrive within this
 MAX_ALTITUDE_M = 1e6
 LONGEST_GAP_S = 0.5  # between reports, while there are tracks
+SILENCE_SHARE = 1 / 60  # or this share of a long silence, so that reports grow only as its logarithm
 
 
 class RssiSource(Source[RssiReading]):
@@ -37,7 +38,8 @@ class RssiSource(Source[RssiReading]):
         t = self.tracker.latest_s if self._waiting else self.due_s
         table = self.tracker.tracks(t)
         self._waiting, self._reported_s = False, t
-        self.due_s = t + max(LONGEST_GAP_S, self.settings.rssi.interval_s) if len(table.ids) else math.inf
+        gap_s = max(LONGEST_GAP_S, self.settings.rssi.interval_s, SILENCE_SHARE * (t - self.tracker.latest_s))
+        self.due_s = t + gap_s if len(table.ids) else math.inf
         return t, table
 
     def coast(self, t: float) -> TrackTable:

@@ -1,5 +1,6 @@
 """Calibration, on simulated sites and on real ones."""
 
+import dataclasses
 import json
 import shutil
 
@@ -26,6 +27,11 @@ SURVEY = static_survey(HALL)
 
 def scores(fit, runs):
     return np.vstack([real.play(RssiTracker(fit.settings, radio_map=fit.map), run) for run in runs]).mean(axis=0)
+
+
+def calibrated(survey, anchors):
+    site = fit_site(survey, anchors)
+    return dataclasses.replace(site, settings=validate(survey, anchors, site, None).apply(site.settings))
 
 
 def write_inputs(folder, survey=SURVEY, rename=str, header="anchor,rssi,x,y,z"):
@@ -61,6 +67,21 @@ def test_the_map_learns_the_shadows_and_knows_its_error():
     assert 1 < np.median(expected_errors(fit)) / error_m < 3  # a tag at rest cannot average the shadows
 
 
+def test_error_that_lasts_from_packet_to_packet_counts_as_shadow():
+    hall = Hall(9, anchors=6, shadow_db=0)
+    survey, rng = walked_survey(hall), np.random.default_rng(0)
+    plain = fit_site(survey, hall.anchors).settings
+    survey.dbm[:] += rng.normal(0, 4, (6, 100))[survey.anchor, (survey.t // 4).astype(int)]
+    found = fit_site(survey, hall.anchors).settings
+    assert plain.shadow_db < 1 < 3 < found.shadow_db < 4  # the map takes up a part
+    assert found.anchors["A1"].scatter_db == pytest.approx(plain.anchors["A1"].scatter_db, rel=0.25)
+
+
+def test_a_walked_survey_gives_a_region_that_holds_on_other_walks():
+    site = calibrated(walked_survey(HALL), HALL.anchors)
+    assert scores(site, [walk(HALL, 60, walk=number) for number in range(3)])[1] > 0.9
+
+
 def test_swapped_anchors_are_pointed_out():
     stated = HALL.anchors | {"A1": HALL.anchors["A2"], "A2": HALL.anchors["A1"]}
     site = fit_site(SURVEY, stated)
@@ -78,7 +99,7 @@ def test_a_walk_is_cross_validated_by_stretches():
 @pytest.mark.parametrize(("gain_m", "best"), [(-0.5, "particles"), (0.02, "particles"), (0.5, "conv-bilstm")])
 def test_the_network_is_chosen_only_if_clearly_better(gain_m, best):
     first, second = np.random.default_rng(0).normal(2, 0.3, (2, 40))
-    assert Validation(np.zeros((40, 2)), {"particles": first, "conv-bilstm": second - gain_m}).best == best
+    assert Validation(np.zeros((40, 2)), {"particles": first, "conv-bilstm": second - gain_m}, {}).best == best
 
 
 def test_a_site_file_travels_with_its_map_and_names_stay_text(noctule, tmp_path):
@@ -139,7 +160,7 @@ def test_a_missing_damaged_or_newer_map_is_refused(tmp_path):
 
 
 def test_real_ble_walks(recordings):
-    site = fit_site(*real.ble_site(recordings))
+    site = calibrated(*real.ble_site(recordings))
     error_m, covered = scores(site, real.ble_walks(recordings).values())
     assert error_m < 1.2
     assert 0.9 <= covered <= 0.98
@@ -147,7 +168,9 @@ def test_real_ble_walks(recordings):
 
 
 def test_real_robot(recordings):
-    assert scores(fit_site(*real.robot_site(recordings)), real.robot_runs(recordings, 2).values())[0] < 0.5
+    error_m, covered = scores(calibrated(*real.robot_site(recordings)), real.robot_runs(recordings, 2).values())
+    assert error_m < 0.5
+    assert 0.9 <= covered <= 0.98
 
 
 def test_real_drone_search(recordings):

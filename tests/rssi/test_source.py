@@ -11,12 +11,13 @@ from support.flights import simulated_flight
 from support.processes import running
 from support.rssi_halls import write_table
 
-from noctule.edge.config import Settings
+from noctule.edge.config import Settings, load_settings
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.pose.settings import PoseSettings
 from noctule.edge.predictions import to_json
 from noctule.edge.sim.rssi import Hall
+from noctule.edge.sources.check import check_sources
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.frames import RssiReading
@@ -35,6 +36,27 @@ def test_there_are_two_to_nine_lines_a_second_at_any_packet_rate(rate_hz):
     times = np.array([each.t for each in Pipeline(SETTINGS).run(frames(11, tags=1, rate_hz=rate_hz))])
     assert 0 < np.diff(times).min() <= np.diff(times).max() <= 0.5 + 1e-9
     assert 2 <= len(times) / np.ptp(times) < 9
+
+
+def test_reports_thin_out_in_a_long_silence():
+    reading, settings = RssiReading("A1", "tag", -60.0), Settings(rssi=replace(SETTINGS.rssi, expire_s=1e9))
+    lines = list(Pipeline(settings).run([(0.0, reading), (1e8, reading)]))
+    assert len(lines) < 1100
+    assert (lines[-1].t, lines[-1].names) == (1e8, {1: "tag"})
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        ({"rssi": {"map": "gone.npz"}}, "radio map is missing"),
+        ({"rssi": {"method": "conv-bilstm"}}, "calibrate rssi"),
+        ({"gnss": {"model": "gone"}}, "gone"),
+    ],
+)
+def test_a_faulty_site_shows_before_any_packet(section, message):
+    check_sources(SETTINGS)
+    with pytest.raises(NoctuleError, match=message):
+        check_sources(load_settings(flags=section))
 
 
 def test_a_line_holds_all_the_packets_of_its_time_and_names_its_tags():
