@@ -12,13 +12,15 @@ import traceback
 import warnings
 from pathlib import Path
 
-from fuzz import files, kernels, live
+from fuzz import files, kernels, live, sockets
 from fuzz.hostile import Hostile
 
 from noctule import edge
 
 FUZZERS = {
-    fuzzer.__name__: (fuzzer, cases) for each in (live, files, kernels) for fuzzer, cases in each.FUZZERS.items()
+    fuzzer.__name__: (fuzzer, cases)
+    for each in (live, sockets, files, kernels)
+    for fuzzer, cases in each.FUZZERS.items()
 }
 CASE_CPU_S = 20
 STUCK_S = 600  # a loop in C never lets Python handle the timer

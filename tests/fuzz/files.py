@@ -4,7 +4,8 @@ import io
 import json
 import shutil
 import struct
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
+from functools import cache
 from itertools import islice
 
 import dpkt
@@ -15,6 +16,7 @@ from fuzz.promises import finite, may_refuse, sound
 from support import wire
 
 from noctule.edge import Pipeline, load_settings, read_inputs
+from noctule.edge.cli import make_parser
 from noctule.edge.config import Settings
 from noctule.edge.inference.bundle import MANIFEST, SHIPPED, manifest_crc32, shipped_bundles
 from noctule.edge.link.urls import parse_url
@@ -145,6 +147,33 @@ def tables(rng, folder):
         track_scene(scenes.readings()[:8], load_settings(base=PLAIN, flags={"rssi": {"anchors_file": anchors}}))
 
 
+@cache
+def survey_rows():
+    """A walk through the hall: each packet's time, anchor, level and place."""
+    packets = islice(scenes.HALL.packets(tags=1, speed_mps=3), 120)
+    return [(round(t, 2), each.anchor, each.dbm, *truth["tag1"].round(2).tolist()) for t, each, truth in packets]
+
+
+def surveys(rng, folder):
+    """Through the whole command, with one of its tables spoilt. What it writes must then track."""
+    rows = survey_rows()[: rng.choice((1, 9, 120, 120))]
+    lines = {
+        "anchors": ANCHORS.splitlines(),
+        "survey": ["t,anchor,rssi,x,y,z", *(",".join(map(str, row)) for row in rows)],
+        "log": ["t,anchor,rssi", *(",".join(map(str, row[:3])) for row in rows)],
+        "truth": ["t,x,y,z", *dict.fromkeys(",".join(map(str, (row[0], *row[3:]))) for row in rows)],
+    }
+    arguments = rng.choice((["survey"], ["log", "--truth", "truth"]))
+    victim = rng.choice(("anchors", arguments[0], arguments[-1]))
+    for name, table in lines.items():
+        saved(folder / name, (rng.text if name == victim else bytes)("\n".join(table).encode()))
+    arguments = [str(folder / each) if each in lines else each for each in (*arguments, "--anchors", "anchors")]
+    args = make_parser("calibrate").parse_args(["calibrate", "rssi", *arguments, "--out", str(folder / "site.toml")])
+    with may_refuse(), redirect_stdout(None):
+        args.run(args)
+        track_scene(scenes.readings()[:8], load_settings([folder / "site.toml"], PLAIN))
+
+
 def settings(rng, folder):
     """Addresses are only parsed."""
     tables = rng.table(Settings, extreme=True) | {"version": 1, "record": {"path": "~/a.mcap"}}
@@ -196,6 +225,7 @@ FUZZERS = {
     raw_files: 100,
     profiles: 150,
     tables: 100,
+    surveys: 8,
     settings: 150,
     bundles: 40,
     radio_maps: 6,

@@ -93,7 +93,7 @@ def autopilot(rng, folder):
         for now_s, cloud, reading in zip(
             rng.times(0.05, steady=True), scenes.clouds(), scenes.readings(), strict=False
         ):
-            data = b"".join(sender.pack(_spoil_fields(rng, each)) for each in pose_messages(now_s))
+            data = b"".join(sender.pack(spoil_fields(rng, each)) for each in pose_messages(now_s))
             messages = receiver.parse(rng.data(data) if rng.chance() else data)
             frames = [AutopilotMessage(each) for each in messages if each.get_type() in POSE_MESSAGES]
             frames += [cloud, *(rssi_text.decode_json(spoilt(rng, rssi_text.encode_json(reading))) or ())[:1]]
@@ -111,7 +111,7 @@ def pose_messages(now_s):
     )
 
 
-def _spoil_fields(rng, message):
+def spoil_fields(rng, message):
     if rng.chance():
         layout = message.unpacker
         fields = layout.unpack(
