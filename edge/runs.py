@@ -16,13 +16,13 @@ from noctule.firmware_bridge.recordings import file_start
 
 log = logging.getLogger(__name__)
 
-_PREDICTION_START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?\s*{"t": ?[^,]+, ?"origin":')
+_PREDICTION_KEYS = re.compile(rb'"(?:origin|coasting_s)":')  # which stored results lack
 
 
 def read_run(path: Path, settings: Settings) -> Iterator[tuple[Prediction, Callable[[], NodeStatus]]]:
     """Each prediction, and a call for the node's status that holds until the next is taken."""
     start = file_start(path)
-    if b"\0" not in start and _PREDICTION_START.search(start):
+    if b"\0" not in start and b'"tracks":' in start and _PREDICTION_KEYS.search(start):
         for prediction in _printed(path):
             origin = prediction.world.origin if prediction.world else None
             yield prediction, partial(NodeStatus, path.stem, 0, prediction.t, origin=origin)

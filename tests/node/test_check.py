@@ -36,7 +36,7 @@ def test_a_regression_is_named_and_fails(noctule, tmp_path, settings, message):
 
 def test_a_nodes_own_output_is_checked_and_a_cut_one_fails(noctule, tmp_path):
     output, lines = tmp_path / "board.jsonl", noctule("track", WALKERS).stdout.splitlines(keepends=True)
-    output.write_text("".join(json.dumps(json.loads(line)) + "\n" for line in lines))
+    output.write_text("".join(json.dumps(json.loads(line), sort_keys=True) + "\n" for line in lines))
     noctule("check", output, WALKERS.with_suffix(".jsonl"))
     output.write_text("".join(lines[:30]))
     assert "no prediction" in noctule("check", output, WALKERS.with_suffix(".jsonl"), status=1).stdout
