@@ -1,6 +1,7 @@
 """Drives the GNSS source with positions in metres."""
 
 import numpy as np
+from support.scores import is_inside
 
 from noctule.edge.config import load_settings
 from noctule.edge.geodesy import WorldFrame
@@ -9,7 +10,6 @@ from noctule.edge.sources.gnss import GnssSource
 from noctule.firmware_bridge.frames import Fix
 
 ORIGIN = (47.0, 8.0, 400.0)
-REGION_95 = 5.991  # chi-squared, two degrees of freedom
 
 
 def make_source(**gnss):
@@ -35,4 +35,4 @@ def rms(errors_m):
 
 def coverage(errors_m, covariances):
     """The share of level errors that lie within the 95% region."""
-    return float(np.mean(np.sum(errors_m[:, :2] ** 2, axis=1) / covariances[:, 0, 0] < REGION_95))
+    return float(np.mean(is_inside(errors_m[:, :2], covariances[:, :2, :2])))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from math import factorial
 
 import numpy as np
+from support.scores import is_inside
 
 from noctule.edge.forecasting.forecaster import Forecaster
 
-CHI_SQUARED_95 = {2: 5.991, 3: 7.815}
 WARM_UP = 20  # samples that are not scored
 NOISE_RATIOS = 10 ** np.arange(-14, 8, 0.25)  # process over measurement noise, for a step of one sample
 
@@ -63,8 +63,7 @@ def score(positions, covariances, truth, step=None, start=WARM_UP):
     """For regular samples. By default, of the last step."""
     step = step or positions.shape[1]
     errors = positions[start:-step, step - 1] - truth[start + step :]
-    distances2 = (errors * np.linalg.solve(covariances[start:-step, step - 1], errors[..., None])[..., 0]).sum(axis=1)
-    return Score(np.linalg.norm(errors, axis=1).mean(), np.mean(distances2 < CHI_SQUARED_95[truth.shape[1]]))
+    return Score(np.linalg.norm(errors, axis=1).mean(), is_inside(errors, covariances[start:-step, step - 1]).mean())
 
 
 def geometric_mean(values):

@@ -7,12 +7,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
+from support.scores import is_inside
 
 from noctule.calibration.rssi.survey import Survey, read_survey
 from noctule.edge.geodesy import WorldFrame
 from noctule.edge.rssi.site import read_anchors
 
-REGION_95 = 5.991  # chi-squared, two degrees of freedom
 ROBOT_ANCHORS = {"1": (0, 0), "2": (0, 1.75), "3": (2.34, 1.75), "4": (2.34, 0)}
 DRONE_BEACON = (35.72806709, -78.69730398)
 
@@ -97,21 +97,25 @@ def lora_search(recordings):
 def miss(table, truth_m, row=0):
     """A track's horizontal error, and whether its 95% region holds the truth."""
     offset_m = table.states[row, :2] - truth_m[:2]
-    return np.hypot(*offset_m), offset_m @ np.linalg.solve(table.covariances[row, :2, :2], offset_m) <= REGION_95
+    return np.hypot(*offset_m), is_inside(offset_m, table.covariances[row, :2, :2])
 
 
-def play(tracker, run):
-    """(times, 2): `miss` at each of a run's times, with the tracks asked for after each transmission."""
-    misses, packets = [], iter(run.packets)
+def follow(tracker, run):
+    """The tracks at each of a run's times. They are also asked for after each transmission, as a node does."""
+    packets = iter(run.packets)
     packet = next(packets)
-    for t, truth_m in zip(run.times, run.truth_m, strict=True):
+    for t in run.times:
         while packet and packet[0] <= t:
             when, anchor, dbm = packet
             tracker.add(when, anchor, "tag", dbm)
             if (packet := next(packets, None)) and when + 0.1 < packet[0] <= t:
                 tracker.tracks(when)
-        misses.append(miss(tracker.tracks(t), truth_m))
-    return np.array(misses)
+        yield tracker.tracks(t)
+
+
+def play(tracker, run):
+    """(times, 2): `miss` at each of a run's times."""
+    return np.array([miss(*pair) for pair in zip(follow(tracker, run), run.truth_m, strict=True)])
 
 
 def search(tracker, readings, beacon_m):
