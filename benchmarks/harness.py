@@ -23,8 +23,13 @@ def race(contenders, rounds=7, round_s=0.05):
 
 
 def duration(seconds):
+    seconds = float(f"{seconds:.3g}")
     scale, unit = next(((s, u) for s, u in ((1, "s"), (1e-3, "ms")) if seconds >= s), (1e-6, "µs"))
     return f"{seconds / scale:.3g} {unit}"
+
+
+def judged(target, is_met):
+    return f"{target}: {'met' if is_met else '**missed**'}"
 
 
 def table(header, rows):

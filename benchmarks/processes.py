@@ -1,0 +1,44 @@
+"""Measures commands as whole processes, on Linux."""
+
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import NOCTULE
+
+
+def process_numbers(pid):
+    """CPU seconds, wake-ups and peak resident MiB, over all threads."""
+    threads = list(Path(f"/proc/{pid}/task").iterdir())
+    runs = np.array([(thread / "schedstat").read_text().split() for thread in threads], dtype=float).sum(axis=0)
+    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return np.array([runs[0] / 1e9, runs[2], int(peak_kib) / 1024])
+
+
+def whole_process(*commands, rounds, folder=None):
+    """For each command: the least wall time of interleaved rounds, and peak resident MiB."""
+
+    def once(command):
+        # The peak of a direct child would start at the size of this process.
+        timed, start_s = ["/usr/bin/time", "-f", "%M", *map(str, command)], time.perf_counter()
+        result = subprocess.run(timed, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        assert result.returncode == 0, result.stderr
+        return time.perf_counter() - start_s, int(result.stderr.split()[-1]) / 1024
+
+    return np.min([[once(command) for command in commands] for _ in range(rounds)], axis=0)
+
+
+@contextmanager
+def ground_station(*arguments):
+    """Runs `noctule ground`, and gives its process id and its page's host and port."""
+    command = [NOCTULE, "ground", *arguments, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as ground:
+        try:
+            addresses = (re.search(r"http://(127\.0\.0\.1:\d+)", line) for line in ground.stderr)
+            yield ground.pid, next(filter(None, addresses))[1]
+        finally:
+            ground.terminate()
