@@ -11,6 +11,8 @@ _HOME_AND_CLEAR = "\x1b[H\x1b[J"
 
 def as_text(view: View) -> list[str]:
     lines = [f"link {link['url']} is down" for link in view.links if link["down"]]
+    if view.refused:
+        lines.append(f"{view.refused} reports were refused: damaged, of another version, or past a limit")
     for node in view.nodes:
         status = node.status
         health = [f"silent for {node.silent_s:.0f} s"] if node.stale else [each.value for each in status.troubles]

@@ -47,7 +47,7 @@ class Tolerance:
 
 
 # A live node dates frames by their arrival, so a track may begin a frame later or lie a little aside.
-LIVE = Tolerance(distance_m=0.3, differing_share=0.1, sigmas=0.5)
+LIVE = Tolerance(distance_m=0.3, differing_share=0.1, sigmas=1.0)
 
 
 @dataclass(frozen=True)

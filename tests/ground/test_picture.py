@@ -59,6 +59,8 @@ def test_a_track_coasts_goes_stale_and_expires():
     assert as_text(view(picture, 20)) == ["node mast: silent for 19 s; 0 tracks, 0 frames, 0 bad"]
     picture.expire(200)
     assert as_text(view(picture, 200)) == ["waiting for a node"]
+    picture.add(payload.TRACK, b"\x02" * 48, 200)
+    assert as_text(view(picture, 200))[0].startswith("1 reports were refused")
 
 
 def test_a_recording_shows_at_any_time_what_was_shown_live():

@@ -44,7 +44,7 @@ def test_a_nodes_own_output_is_checked_and_a_cut_one_fails(noctule, tmp_path):
 
 def test_an_uncertain_track_gets_more_room_only_in_a_live_check(tmp_path):
     stored = write_results(tmp_path / "stored.jsonl", [prediction(0, [0, 0, 0], sigma=4)])
-    for east_m, tolerance, passed in ((1.9, LIVE, True), (2.1, LIVE, False), (0.02, Tolerance(), False)):
+    for east_m, tolerance, passed in ((3.9, LIVE, True), (4.1, LIVE, False), (0.02, Tolerance(), False)):
         assert compare([prediction(0, [east_m, 0, 0], sigma=50)], stored, tolerance).passed == passed
 
 

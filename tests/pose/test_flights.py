@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
+from support.scores import CHI_SQUARED_95
 
 from noctule.calibration.mount import fit_mount
 from noctule.edge import NoctuleError, load_settings
-
-CHI2_95 = 7.81
 
 
 @pytest.mark.parametrize("log", ["dronekit-copter/flight.tlog", "arduleader-plane/test.tlog"])
@@ -15,8 +14,8 @@ def test_a_still_target_stays_still_along_a_real_flight(recordings, log):
     error_m, distance, _, speed_distance, _ = rows.T
     assert np.median(error_m) < 1.5
     assert 0.8 * frames < len(rows) < 1.2 * frames
-    assert np.mean(distance < CHI2_95) >= 0.95
-    assert np.mean(speed_distance < CHI2_95) >= 0.9
+    assert np.mean(distance < CHI_SQUARED_95[3]) >= 0.95
+    assert np.mean(speed_distance < CHI_SQUARED_95[3]) >= 0.9
 
 
 def test_a_still_target_stays_put_with_a_fast_attitude_stream():
