@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import socket
+import threading
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 DEFAULT_PREFIX = "noctule"
 KEEPALIVE_S = 10
 MAX_RETRY_S = 4
+CLOSE_TIMEOUT_S = 2.0
 MAX_UNREAD = 10_000
 MAX_UNSENT = 200
 MAX_MESSAGE_BYTES = 4 << 20
@@ -74,11 +76,14 @@ class Broker:
             self._unsent.append(self._client.publish(self._topic(kind), body))
 
     def close(self) -> None:
-        self._client.on_disconnect = None
+        self._client.on_disconnect = self._client.on_message = None
         if self._node is not None:
             self._client.publish(self._topic("online"), b"false", retain=True)
         self._client.disconnect()
-        self._client.loop_stop()
+        # paho waits until all is sent, which for a broker that has stalled means until the keep-alive fails.
+        stopper = threading.Thread(target=self._client.loop_stop, daemon=True)
+        stopper.start()
+        stopper.join(CLOSE_TIMEOUT_S)
         self._bell.close()
         self._ringer.close()
 

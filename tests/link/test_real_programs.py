@@ -14,10 +14,11 @@ from support.predictions import ZURICH, eventually, free_port, prediction
 from support.processes import StockClient, running
 
 from noctule.edge.ground.station import Station
-from noctule.edge.link import payload
+from noctule.edge.link import broker, payload
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.edge.link.settings import LinkSettings, MqttSettings, TlsSettings
+from noctule.edge.link.urls import parse_url
 from noctule.edge.sim.points import walkers
 from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.fake_device import FakeDevice
@@ -95,6 +96,19 @@ def test_tracks_reach_the_ground_across_a_broker_restart_and_a_dead_node_leaves_
             node.process.kill()
             eventually(lambda: watcher.loop(0.05) or len(online) > 1)
     assert online == [("farm/gate%2F%231/online", b"true"), ("farm/gate%2F%231/online", b"false")]
+
+
+def test_a_stalled_broker_fills_no_memory_and_does_not_keep_a_node_from_ending(monkeypatch):
+    monkeypatch.setattr(broker, "KEEPALIVE_S", 3600)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connection = broker.Broker(parse_url(f"mqtt://127.0.0.1:{server.getsockname()[1]}"), LinkSettings(), [], "mast")
+        with server.accept()[0] as stalled:
+            stalled.send(bytes.fromhex("20020000"))  # CONNACK
+            eventually(connection._client.is_connected)
+            for _ in range(3 * broker.MAX_UNSENT):
+                connection.publish("tracks", bytes(200_000))
+            connection.close()
+            assert 0 < len(connection._client._out_packet) < 1.1 * broker.MAX_UNSENT
 
 
 def test_readings_cross_a_broker_with_tls_and_a_password_and_strangers_do_not(mosquitto, tmp_path):
