@@ -1,6 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from noctule.firmware_bridge.frames import Floats
 
 def find_centres(
@@ -13,7 +10,3 @@ def find_centres(
     tolerance: float,
     max_modes: int,
 ) -> Floats: ...
-def share_spectra(
-    spectra: NDArray[np.complex128], centres: Floats, samples: int, alpha: float, beta: float
-) -> NDArray[np.complex128]: ...
-def restore_modes(modes: Floats, lines: Floats, centres: Floats, scales: Floats, alpha: float) -> Floats: ...

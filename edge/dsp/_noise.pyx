@@ -1,6 +1,7 @@
 """What a record holds besides tones: its noise floor, and bursts from other radars."""
 
-from libc.math cimport pow
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport fabs, pow
 from libc.string cimport memset
 
 from noctule.edge.dsp._spectra cimport median
@@ -18,6 +19,23 @@ cdef double COLOURED = 1.6  # white noise seldom lifts a window's median this fa
 cdef double BURST_START = 10.0  # times the median power
 cdef double BURST_END = 3.0
 cdef double QUIET = 1e-14  # of the power of a record scaled to 1: below it there is only rounding
+
+
+def finite_peaks(const double[:, ::1] rows):
+    """Each row's largest magnitude, never 0; or None if a value is NaN or infinite."""
+    result = np.empty(rows.shape[0])
+    cdef double[::1] peaks = result
+    cdef Py_ssize_t row, index
+    cdef double peak
+    for row in range(rows.shape[0]):
+        peak = DBL_MIN
+        for index in range(rows.shape[1]):
+            if not fabs(rows[row, index]) <= peak:
+                peak = fabs(rows[row, index])
+                if not peak <= DBL_MAX:
+                    return None
+        peaks[row] = peak
+    return result
 
 
 def total_power(const double complex[:, ::1] spectra, double scale):

@@ -29,7 +29,7 @@ class AntennaArray:
         if usual_layout is None and count > 1 and not settings.antennas:
             raise NoctuleError(
                 f"the profile does not settle where this board's {count} antennas lie, so angles would be wrong; "
-                "give their places in the setting 'ranging.antennas'"
+                "name the board in the setting 'cube.board', or give their places in 'ranging.antennas'"
             )
         layout = np.array(settings.antennas or usual_layout or [(-index, 0) for index in range(count)], np.float64)
         # A nearer antenna sees a shorter delay, and so a smaller phase.
@@ -40,8 +40,7 @@ class AntennaArray:
         sizes = [math.ceil(BEAMS_PER_WIDTH * (span + 1)) | 1 if span else 1 for span in np.ptp(layout, axis=0)]
         if math.prod(sizes) * count > MAX_BEAM_WEIGHTS:
             raise NoctuleError("setting 'ranging.antennas' spans too much; its unit is half a wavelength")
-        beams = np.stack(np.meshgrid(*((2 * np.arange(n) + 1) / n - 1 for n in sizes)), axis=-1).reshape(-1, 2)
-        self._beams = beams
+        self._beams = np.stack(np.meshgrid(*((2 * np.arange(n) + 1) / n - 1 for n in sizes)), axis=-1).reshape(-1, 2)
         self._weights = self.steering(self._beams).conj().T.astype(np.complex64)
         self._weights *= 1 - BORESIGHT_PREFERENCE * (self._beams**2).sum(axis=1)
 

@@ -10,11 +10,12 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from noctule.edge.dsp import _cfar
+from noctule.edge.dsp._echoes import USABLE_SPAN
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.settings import CubeSettings, RangingSettings
 from noctule.edge.dsp.signals import as_numbers, as_signal, hann, range_cell_m
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
-from noctule.edge.dsp.tones import MIN_SAMPLES, MODE_WIDTH_CELLS, USABLE_SPAN, find_tones
+from noctule.edge.dsp.tones import MIN_SAMPLES, MODE_WIDTH_CELLS, find_tones
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats, PointFrame
 from noctule.firmware_bridge.radar_profile import LIGHT_MPS

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from noctule.edge.dsp._isvmd import find_centres, restore_modes, share_spectra
+from noctule.edge.dsp._isvmd import find_centres
+from noctule.edge.dsp._modes import Splitter
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, hann, peak_scale, require_positive, spectrum
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
@@ -77,35 +78,24 @@ def noise_threshold(bins: int, false_alarm: float) -> float:
     return math.sqrt(power_threshold(false_alarm / bins, 1, bins / 3) * median_to_mean(1))
 
 
-def _decompose(rows: Signal, scale: Floats, settings: IsvmdSettings, always_trend: bool) -> tuple[Signal, Floats]:
-    samples = rows.shape[1]
-    narrowest, widest = (alpha_for_width(width, samples) for width in WIDTH_LIMITS_BINS)
-    alpha = settings.alpha or min(max(PAPER_ALPHA, widest), narrowest)
-    # A straight line has no bandwidth to speak of, but its ends would spread over the whole spectrum.
-    to_line, line_shapes, line_peaks = _line_fit(samples)
-    rows = rows / scale
-    weights = rows @ to_line
-    lines = weights @ line_shapes
-    rows -= lines
-
-    magnitudes = np.abs(spectrum(rows * hann(samples)))
-    trends = np.full(len(rows), np.inf) if always_trend else np.abs(weights) @ line_peaks
-    threshold = noise_threshold(magnitudes.shape[1], settings.false_alarm)
-    centres = find_centres(
-        magnitudes, trends, samples, alpha, settings.beta, threshold, settings.tolerance, settings.max_modes
-    )
-
-    if rows.dtype.kind == "c":
-        modes = np.fft.ifft(share_spectra(spectrum(rows), centres, samples, alpha, settings.beta)).view(np.float64)
-    else:
-        mirrored = spectrum(np.concatenate((rows, rows[:, ::-1]), axis=1))
-        modes = np.fft.irfft(share_spectra(mirrored, centres, 2 * samples, alpha, settings.beta))
-    return restore_modes(modes, lines.view(np.float64), centres, scale, alpha).view(rows.dtype), centres
+def _decompose(rows: Signal, scales: Floats, settings: IsvmdSettings, always_trend: bool) -> tuple[Signal, Floats]:
+    samples, is_complex = rows.shape[1], rows.dtype.kind == "c"
+    splitter, usual_alpha, threshold = _plan(samples, is_complex, settings.false_alarm)
+    alpha, beta = settings.alpha or usual_alpha, settings.beta
+    series, lines, trends = splitter.prepare(rows.view(np.float64), scales)
+    spectra = spectrum(series.view(rows.dtype))
+    if always_trend:
+        trends.fill(np.inf)
+    magnitudes = np.abs(spectra[0])
+    centres = find_centres(magnitudes, trends, samples, alpha, beta, threshold, settings.tolerance, settings.max_modes)
+    shared = splitter.share(spectra[1], centres, alpha, beta)
+    modes = np.fft.ifft(shared).view(np.float64) if is_complex else np.fft.irfft(shared, samples)
+    return splitter.restore(modes, lines, centres, scales, alpha).view(rows.dtype), centres
 
 
 @lru_cache(maxsize=8)
-def _line_fit(samples: int) -> tuple[Floats, Floats, Floats]:
-    """Offset and slope by tapered least squares: the projection, their shapes, and their heights in a spectrum."""
-    shapes = np.stack((np.ones(samples), np.linspace(-1, 1, samples)))
-    tapered = shapes * hann(samples)
-    return tapered.T / (tapered * shapes).sum(axis=1), shapes, np.abs(np.fft.rfft(tapered)).max(axis=1)
+def _plan(samples: int, is_complex: bool, false_alarm: float) -> tuple[Splitter, float, float]:
+    """What depends only on a signal's length and kind, with the usual α and the noise's threshold."""
+    narrowest, widest = (alpha_for_width(width, samples) for width in WIDTH_LIMITS_BINS)
+    threshold = noise_threshold(samples if is_complex else samples // 2 + 1, false_alarm)
+    return Splitter(hann(samples), is_complex), min(max(PAPER_ALPHA, widest), narrowest), threshold

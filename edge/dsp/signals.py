@@ -1,13 +1,13 @@
 """What every stage does with a sampled signal: checking, scaling and tapering it."""
 
 import math
-import sys
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from noctule.edge.dsp._noise import finite_peaks
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 from noctule.firmware_bridge.radar_profile import LIGHT_MPS
@@ -51,9 +51,8 @@ def range_cell_m(sample_rate_hz: float, slope_hz_per_s: float, samples: int) -> 
 
 
 def peak_scale(rows: Signal) -> Floats:
-    """Each row's largest magnitude as a column, never 0. Dividing by it keeps powers from overflowing."""
-    peaks: Floats = np.abs(rows.view(np.float64)).max(axis=1, keepdims=True, initial=sys.float_info.min)
-    if not all(map(math.isfinite, peaks.flat)):
+    """Each row's largest magnitude, never 0. Dividing by it keeps powers from overflowing."""
+    if (peaks := finite_peaks(rows.view(np.float64))) is None:
         raise NoctuleError("the signal holds NaN or infinite samples")
     return peaks
 

@@ -4,11 +4,13 @@ Bursts are blanked, ISVMD separates the leakage and the echoes, and their freque
 Where pure tones cannot explain the signal (dense clutter, an uneven sweep), the modes themselves are the answer.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.dsp._echoes import drop_images, drop_leakage, drop_sidebands
 from noctule.edge.dsp._isvmd import find_centres
 from noctule.edge.dsp._noise import find_bursts, noise_floor, total_power
 from noctule.edge.dsp._tones import ToneFit
@@ -27,13 +29,6 @@ WELL_FITTED_SNR = 1e5  # a mode this far above what the fit leaves is explained,
 NOISE_SHARE = 0.5  # of the spectrum's local level is taken for noise, even if the fit took it for tones
 MODE_VARIANCE = 0.4  # of a mode's centre in cells squared, times its SNR
 SMEAR_CELLS = 0.1  # the deviation of a mode's centre, however strong it is
-PROMINENCE = 3.0  # an echo's amplitude over the lowest point between it and the leakage
-LEAKAGE_GAP_CELLS = 3.0  # or a stretch this wide without a tone, if the fit is good and the margin over this:
-BEYOND_DOUBT = 10.0
-IMAGE_REJECTION = 2.0  # an echo's amplitude over that at its negative frequency
-FAR_IMAGE_REJECTION = 10.0  # the same for a lesser echo beyond half the sample rate, where images and spurs fall
-SIDEBAND = 0.4  # of an echo's amplitude, one cell away: what an uneven sweep or gain spreads around it
-USABLE_SPAN = 0.9  # of the complex sample rate; beyond, a radar's IF filter cuts off
 
 _ISVMD = IsvmdSettings()
 _ALWAYS_TREND = np.full(1, np.inf)
@@ -54,7 +49,7 @@ class Tones:
 def find_tones(rows: Signal, settings: RangingSettings, false_alarm: float) -> Tones:
     """The tones in `rows` (antennas, samples). `false_alarm` is the chance that noise gives a margin over 1."""
     antennas, samples = rows.shape
-    scale = peak_scale(rows.reshape(1, -1))[0, 0]
+    scale = peak_scale(rows.reshape(1, -1))[0]
     if samples < MIN_SAMPLES or not antennas:
         none = np.empty(0)
         return Tones(none, none, none, none, np.empty((0, antennas), np.complex128), none)
@@ -65,23 +60,22 @@ def find_tones(rows: Signal, settings: RangingSettings, false_alarm: float) -> T
         fit.refine()
         rows = fit.bridged
     modes = _Modes(rows)
-    fit.seed(modes.cells[np.argsort(-modes.magnitude[modes.bins])])
+    fit.seed(modes.cells[(-modes.magnitude[modes.bins]).argsort()])
     noise = complete(fit)
     if fit.kept < samples:
         modes = _Modes(fit.bridged)
 
     is_clean = fit.count < fit.limit and not rough_bins(noise).any()
     figures, amplitudes = fit.tones(noise) if is_clean else modes.replace_rough(fit, noise)
-    order = np.argsort(-figures[2])[: np.count_nonzero(figures[2])]
-    cells, variances, powers, snrs = figures[:, order]
+    order = (-figures[2]).argsort()[: np.count_nonzero(figures[2])]
+    cells, variances, powers, snrs = figures.take(order, axis=1)
     bins = len(modes.magnitude)
     margins = snrs / tone_threshold(false_alarm / (OFF_GRID_LOOKS * bins), antennas, bins)
-    margins *= _clear_of_leakage(cells, modes.magnitude, settings.leakage_cells, is_clean & (margins > BEYOND_DOUBT))
-    if len(cells) > 1:
-        margins *= _clear_of_sidebands(cells, powers)
-    if bins == samples and cells.max(initial=0) > samples / 2:
-        margins *= _clear_of_images(cells, powers, margins > 1, samples)
-    return Tones(cells, variances, 10 * np.log10(powers) + 20 * np.log10(scale), snrs, amplitudes[order], margins)
+    drop_leakage(margins, cells, modes.magnitude, settings.leakage_cells, is_clean)
+    drop_sidebands(margins, cells, powers)
+    if bins == samples:
+        drop_images(margins, cells, powers, samples)
+    return Tones(cells, variances, 10 * np.log10(powers) + 20 * math.log10(scale), snrs, amplitudes[order], margins)
 
 
 class _Modes:
@@ -131,35 +125,3 @@ class _Modes:
 
 def _nearest_bins(cells: Floats, magnitude: Floats) -> NDArray[np.intp]:
     return (cells + 0.5).astype(np.intp) % len(magnitude)
-
-
-def _clear_of_leakage(
-    cells: Floats, magnitude: Floats, leakage_cells: float, is_sure: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """Leakage reaches from 0 Hz to the first clear break in the spectrum."""
-    bins = _nearest_bins(cells, magnitude)
-    valleys = np.minimum.accumulate(np.maximum(magnitude[:-1], magnitude[1:]))  # a single null is no valley
-    is_clear = magnitude[bins] > PROMINENCE * valleys[bins - 1]
-    if (is_sure > is_clear).any():  # very strong leakage fills the valley with its sidelobes
-        edge = leakage_cells
-        for cell in np.sort(cells).tolist():
-            edge = max(edge, cell) if cell < edge + LEAKAGE_GAP_CELLS else edge
-        is_clear |= is_sure & (cells > edge)
-    return is_clear & (cells >= leakage_cells)
-
-
-def _clear_of_sidebands(cells: Floats, powers: Floats) -> NDArray[np.bool_]:
-    own = powers[:, None]
-    is_sideband = (own < powers) & (own * (cells - cells[:, None]) ** 4 < SIDEBAND**2 * powers)
-    return np.asarray(~is_sideband.any(axis=1))
-
-
-def _clear_of_images(cells: Floats, powers: Floats, is_echo: NDArray[np.bool_], samples: int) -> NDArray[np.bool_]:
-    """Unequal I and Q mirror each echo to its negative frequency, and a spur lies at both."""
-    is_mirror = np.abs(samples - cells - cells[:, None]) < 1
-    np.fill_diagonal(is_mirror, False)
-    mirrors = (is_mirror * powers).max(axis=1)
-    is_clear: NDArray[np.bool_] = (cells < USABLE_SPAN * samples) & (powers > IMAGE_REJECTION**2 * mirrors)
-    is_strongest = powers == powers.max(where=is_echo & is_clear, initial=0)
-    is_clear &= (cells <= samples / 2) | is_strongest | (powers > FAR_IMAGE_REJECTION**2 * mirrors)
-    return is_clear

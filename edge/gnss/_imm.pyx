@@ -187,7 +187,7 @@ cdef double weigh(const Hypothesis* hypothesis, const double* fix, double scale,
     cdef const double* P
     cdef int i
     for i in range(MOTIONS):
-        P = hypothesis.filters[i].P
+        P = &hypothesis.filters[i].P[0]
         variances[i] = 2 * (fabs(expected(P) + expected(P + WANDER * N) + expected(P + (WANDER + 1) * N)) + white)
         east, north = fix[0] - expected(hypothesis.filters[i].x[0]), fix[1] - expected(hypothesis.filters[i].x[1])
         misfits[i] = (east * east + north * north) / variances[i]
@@ -248,7 +248,7 @@ cdef void begin(Hypothesis* hypothesis, const double* fix, double scale) noexcep
 cdef void adopt(Hypothesis* hypothesis, const Hypothesis* other, double scale) noexcept nogil:
     """Takes over another's motion, but not its noise."""
     cdef int motion
-    hypothesis.odds, hypothesis.habits = other.odds, other.habits
     for motion in range(MOTIONS):
+        hypothesis.odds[motion], hypothesis.habits[motion] = other.odds[motion], other.habits[motion]
         hypothesis.filters[motion] = other.filters[motion]
         reset_wander(hypothesis, &hypothesis.filters[motion], scale)
