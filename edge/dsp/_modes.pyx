@@ -45,7 +45,7 @@ cdef class Splitter:
     def prepare(self, const double[:, ::1] rows, const double[::1] scales):
         """Scales each row and takes off its line, whose ends would spread over the whole spectrum.
 
-        Returns the rows tapered and then plain (reordered if real), each part's offset and slope, and the lines' heights.
+        Returns the rows tapered and plain (reordered if real), each part's offset and slope, and the lines' heights.
         """
         cdef Py_ssize_t count = rows.shape[0], row, part
         if rows.shape[1] != self.parts * self.samples or scales.shape[0] != count:
@@ -94,10 +94,9 @@ cdef class Splitter:
         const double[::1] scales, double alpha,
     ):
         """Undoes `prepare`. Each row's line goes to its mode whose band holds 0 Hz."""
-        cdef Py_ssize_t rows = modes.shape[0], count = modes.shape[1], row, mode, lowest, part, index
-        cdef double nearest, offset, slope, scale
-        cdef const double* values
-        cdef double* out
+        cdef Py_ssize_t rows = modes.shape[0], count = modes.shape[1], row, mode, lowest, part
+        cdef double nearest
+        cdef const double* line
         if not (rows == lines.shape[0] == centres.shape[0] == scales.shape[0] and count == centres.shape[1]
                 and modes.shape[2] == self.parts * self.samples and lines.shape[1] == 4):
             raise ValueError("inconsistent arguments")
@@ -105,16 +104,14 @@ cdef class Splitter:
         cdef double[:, :, ::1] restored = result
         with nogil:
             for row in range(rows):
-                lowest, nearest, scale = -1, 0.5 / sqrt(alpha), scales[row]
+                lowest, nearest = -1, 0.5 / sqrt(alpha)
                 for mode in range(count):
                     if fabs(centres[row, mode]) < nearest:
                         lowest, nearest = mode, fabs(centres[row, mode])
                 for mode in range(count):
                     for part in range(self.parts):
-                        offset, slope = (mode == lowest) * lines[row, 2 * part], (mode == lowest) * lines[row, 2 * part + 1]
-                        values, out = &modes[row, mode, part], &restored[row, mode, part]
-                        for index in range(self.samples):
-                            out[index * self.parts] = scale * (values[self.place(index)] + offset + slope * self.ramp[index])
+                        line = &lines[row, 2 * part] if mode == lowest else NULL
+                        self.retrend(&modes[row, mode, part], scales[row], line, &restored[row, mode, part])
         return result
 
     cdef inline Py_ssize_t place(self, Py_ssize_t index) noexcept nogil:
@@ -123,7 +120,9 @@ cdef class Splitter:
             return 2 * index
         return self.samples - 1 - (index >> 1) if index & 1 else index >> 1
 
-    cdef void detrend(self, const double* values, double gain, double* line, double* tapered, double* plain) noexcept nogil:
+    cdef void detrend(
+        self, const double* values, double gain, double* line, double* tapered, double* plain
+    ) noexcept nogil:
         """The line is fitted by tapered least squares."""
         cdef double offset = 0, slope = 0, value
         cdef Py_ssize_t index
@@ -136,6 +135,13 @@ cdef class Splitter:
         for index in range(self.samples):
             value = plain[self.place(index)] = gain * values[index * self.parts] - offset - slope * self.ramp[index]
             tapered[index * self.parts] = value * self.taper[index]
+
+    cdef void retrend(self, const double* plain, double scale, const double* line, double* values) noexcept nogil:
+        cdef Py_ssize_t index
+        for index in range(self.samples):
+            values[index * self.parts] = scale * plain[self.place(index)]
+        for index in range(self.samples if line else 0):
+            values[index * self.parts] += scale * (line[0] + line[1] * self.ramp[index])
 
     cdef void measure(self, const double complex* spectrum, double* magnitude, double* cosines) noexcept nogil:
         """Each bin's magnitude; for a real row, that of its cosine transform, which is kept too."""
