@@ -1,9 +1,7 @@
-from noctule.edge.rssi._site import Anchor, Field
+from noctule.edge.rssi._site import Anchor
+from noctule.edge.rssi._swarm import Workshop
 from noctule.edge.rssi.course import Course
 from noctule.firmware_bridge.frames import Floats
-
-class Workshop:
-    def __init__(self, field: Field, particles: int, residuals: Floats, log_density: Floats, seed: int) -> None: ...
 
 class Cloud:
     def __init__(self, shop: Workshop, t: float) -> None: ...

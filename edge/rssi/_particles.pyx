@@ -5,21 +5,12 @@ its path, the tag's power, the path-loss exponent and each anchor's passing shad
 their estimates and need not sample them.
 """
 
-from libc.math cimport INFINITY, M_LN2, M_LN10, M_PI, M_SQRT1_2, cos, exp, hypot, log, sin, sqrt
-from libc.stdint cimport uint64_t
+from libc.math cimport M_LN2, M_LN10, M_SQRT1_2, cos, exp, hypot, sin, sqrt
 from libc.string cimport memcpy, memset
 
 from noctule.edge.rssi._fast cimport clip, exp2_fast, log2_fast, sqrtf
 from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, add_steady_error, admit, check_row
-from noctule.edge.tracking cimport _ekf
-
-import numpy as np
-
-cdef enum:
-    LANES = 64  # particles in a block
-    FIXED_ROWS = 10  # of a block, before its shadows
-    NORMALS = 1 << 15
-    DENSITY_STEPS = 1024
+from noctule.edge.rssi._swarm cimport DENSITY_STEPS, LANES, Block, Swarm, Workshop, lane_sum, normals, uniform
 
 cdef double STEP_S = 0.05  # packets closer in time share one move
 cdef double VELOCITY_MEMORY_S = 100
@@ -45,75 +36,16 @@ cdef float MAX_PULL = 3  # standard deviations: a wilder packet moves the linear
 cdef float DB_PER_OCTAVE = 10 * M_LN2 / M_LN10
 
 
-cdef struct Block:
-    float x[LANES]
-    float y[LANES]
-    float vx[LANES]
-    float vy[LANES]
-    float pace[LANES]
-    float power[LANES]  # in dB above the anchors' laws
-    float exponent[LANES]  # likewise
-    float power_variance[LANES]
-    float covariance[LANES]
-    float exponent_variance[LANES]
-    float shadow[SEATS][LANES]  # in dB, for each anchor of the audience
-    float log_weight[LANES]  # to base 2
-    float weight[LANES]
-
-
-cdef class Workshop:
-    """The tables and scratch space that the clouds of one tracker share."""
-
+cdef class Cloud(Swarm):
     cdef Field field
-    cdef int blocks
-    cdef float[::1] normals, log_density, row
-    cdef int[::1] parents
-    cdef float reach
-    cdef uint64_t seed
-
-    def __cinit__(self, Field field not None, int particles, residuals, log_density, uint64_t seed):
-        self.field, self.seed = field, seed
-        self.blocks = max(1, (particles + LANES - 1) // LANES)
-        self.reach = residuals[len(residuals) - 1]
-        steps = np.linspace(-self.reach, self.reach, DENSITY_STEPS + 1)
-        self.log_density = (np.interp(steps, residuals, log_density - log_density.max()) / M_LN2).astype(np.float32)
-        self.row = np.empty(self.blocks * LANES, np.float32)
-        self.parents = np.empty(self.blocks * LANES, np.intc)
-        self.normals = np.empty(NORMALS + LANES, np.float32)
-        cdef int i
-        for i in range(NORMALS + LANES):  # Box and Muller's
-            self.normals[i] = sqrt(-2 * log(1 - uniform(&seed))) * cos(2 * M_PI * uniform(&seed))
-
-
-cdef inline double uniform(uint64_t* state) noexcept nogil:
-    """SplitMix64, within [0, 1)."""
-    state[0] += 0x9E3779B97F4A7C15ULL
-    cdef uint64_t z = state[0]
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-    return ((z ^ (z >> 31)) >> 11) / 9007199254740992.0
-
-
-cdef class Cloud:
-    cdef Workshop shop
-    cdef Field field
-    cdef object storage
-    cdef Block* block
-    cdef int blocks
     cdef Audience audience
     cdef double shadow_variances[SEATS]
-    cdef uint64_t random
-    cdef double t, total_weight, misfit, resolution_m
-    cdef bint fresh, summed, on_course  # has not moved yet; `mean` and `spread` are current; follows a Course
-    cdef double mean[4]
-    cdef double spread[4][4]
-    cdef double pace2
+    cdef double t, misfit, resolution_m
+    cdef bint fresh, summed, on_course  # has not moved yet; the moments are current; follows a Course
     cdef double turn, ax, ay, density, start_vx, start_vy, start_sigma_mps
 
     def __cinit__(self, Workshop shop not None, double t):
-        self.shop, self.field, self.blocks, self.random, self.t = shop, shop.field, shop.blocks, shop.seed + 1, t
-        self.storage = bytearray(self.blocks * sizeof(Block))
-        self.block = <Block*><char*>self.storage
+        self.field, self.t = shop.field, t
         self.scatter()
 
     def follow(self, course, double x, double y):
@@ -126,8 +58,8 @@ cdef class Cloud:
         self.start_sigma_mps = course.velocity_sigma_mps
         for b in range(self.blocks):
             for i in range(LANES):
-                self.block[b].x[i] = x + sigma_m * self.normals()[0]
-                self.block[b].y[i] = y + sigma_m * self.normals()[0]
+                self.block[b].x[i] = x + sigma_m * normals(self)[0]
+                self.block[b].y[i] = y + sigma_m * normals(self)[0]
         self.draw_velocities()
         self.press_inward(1)
         self.normalise()
@@ -145,7 +77,8 @@ cdef class Cloud:
                 self.scatter()
                 self.weigh(anchor, dbm)
             if self.normalise() < LEAST_EFFECTIVE * self.blocks * LANES:
-                self.resample()
+                self.resample(self.audience.count)
+                self.separate(COURSE_BANDWIDTH if self.on_course else BANDWIDTH, RESOLUTION * self.resolution_m)
             self.summed = False
 
     def report(self, double t, double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row):
@@ -157,6 +90,7 @@ cdef class Cloud:
         cdef int i, j
         if not self.summed:
             self.sum_up()
+            self.summed = True
         for i in range(2):
             states[row, i] = self.mean[i] + travel * self.mean[i + 2]
             states[row, i + 3] = kept * self.mean[i + 2]
@@ -173,10 +107,6 @@ cdef class Cloud:
                     kept * kept * self.spread[i + 2][j + 2] + self.pace2 * (1 - kept * kept) * (i == j)
                 )
         add_steady_error(self.field, &self.audience, self.mean, &covariances[row, 0, 0])
-
-    cdef inline const float* normals(self) noexcept nogil:
-        """A block's worth of normal numbers: a random stretch of a long table costs far less than drawing them."""
-        return &self.shop.normals[<int>(uniform(&self.random) * <double>NORMALS)]
 
     cdef void scatter(self) noexcept nogil:
         """Starts afresh, anywhere in the area."""
@@ -201,14 +131,14 @@ cdef class Cloud:
         for b in range(self.blocks):
             for i in range(LANES):
                 if self.on_course:
-                    self.block[b].vx[i] = self.start_vx + self.start_sigma_mps * self.normals()[0]
-                    self.block[b].vy[i] = self.start_vy + self.start_sigma_mps * self.normals()[0]
+                    self.block[b].vx[i] = self.start_vx + self.start_sigma_mps * normals(self)[0]
+                    self.block[b].vy[i] = self.start_vy + self.start_sigma_mps * normals(self)[0]
                 else:
                     self.jump(self.block + b, i, 0)
 
     cdef inline void jump(self, Block* p, int i, double kept) noexcept nogil:
         """A new course, at a pace that has the correlation `kept` with the old."""
-        cdef const float* noise = self.normals()
+        cdef const float* noise = normals(self)
         cdef double usual = self.field.speed_mps * M_SQRT1_2  # along one axis
         cdef double octaves = sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
         if uniform(&self.random) < DASH_SHARE:
@@ -233,7 +163,7 @@ cdef class Cloud:
         cdef Block* p
         cdef int b, i
         for b in range(self.blocks):
-            p, east, north = self.block + b, self.normals(), self.normals()
+            p, east, north = self.block + b, normals(self), normals(self)
             for i in range(LANES):
                 vx = c * p.vx[i] - s * p.vy[i] + gain_x + kick * east[i]
                 vy = s * p.vx[i] + c * p.vy[i] + gain_y + kick * north[i]
@@ -254,8 +184,8 @@ cdef class Cloud:
             chosen += stride
         for b in range(self.blocks):
             p = self.block + b
-            drift(p.x, p.vx, p.pace, self.normals(), self.normals(), kept, kick, half, stray)
-            drift(p.y, p.vy, p.pace, self.normals(), self.normals(), kept, kick, half, stray)
+            drift(p.x, p.vx, p.pace, normals(self), normals(self), kept, kick, half, stray)
+            drift(p.y, p.vy, p.pace, normals(self), normals(self), kept, kick, half, stray)
 
     cdef void press_inward(self, double dt) noexcept nogil:
         """Time outside the area costs weight, so that only clear evidence takes a tag there."""
@@ -334,121 +264,6 @@ cdef class Cloud:
         dx, dy = self.block.x[0] - x, self.block.y[0] - y  # any particle gives the range well enough
         self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * (noise2 + shadow2)) * M_LN10 / (10 * exponent)
 
-    cdef double normalise(self) noexcept nogil:
-        """Renews the weights from their logarithms, and returns the effective number of particles."""
-        cdef float highest[LANES]
-        cdef float total[LANES]
-        cdef float squares[LANES]
-        cdef float peak = -INFINITY
-        cdef Block* p
-        cdef int b, i
-        for i in range(LANES):
-            highest[i], total[i], squares[i] = -INFINITY, 0, 0
-        for b in range(self.blocks):
-            for i in range(LANES):
-                highest[i] = max(highest[i], self.block[b].log_weight[i])
-        for i in range(LANES):
-            peak = max(peak, highest[i])
-        for b in range(self.blocks):
-            p = self.block + b
-            for i in range(LANES):
-                p.log_weight[i] -= peak
-                p.weight[i] = exp2_fast(p.log_weight[i])
-                total[i] += p.weight[i]
-                squares[i] += p.weight[i] * p.weight[i]
-        self.total_weight = lane_sum(total)
-        return self.total_weight * self.total_weight / lane_sum(squares)
-
-    cdef void resample(self) noexcept nogil:
-        """Systematic resampling."""
-        cdef int count = self.blocks * LANES, parent = 0, child, row, b, i
-        cdef int* parents = &self.shop.parents[0]
-        cdef float* copy = &self.shop.row[0]
-        cdef double stride = self.total_weight / count, mark = stride * uniform(&self.random)
-        cdef double reached = self.block.weight[0]
-        self.sum_up()
-        for child in range(count):
-            while reached < mark and parent < count - 1:
-                parent += 1
-                reached += self.block[parent // LANES].weight[parent % LANES]
-            parents[child] = parent
-            mark += stride
-        for row in range(FIXED_ROWS + self.audience.count):
-            for b in range(self.blocks):
-                memcpy(copy + b * LANES, <float*>(self.block + b) + row * LANES, LANES * sizeof(float))
-            for b in range(self.blocks):
-                for i in range(LANES):
-                    (<float*>(self.block + b))[row * LANES + i] = copy[parents[b * LANES + i]]
-        for b in range(self.blocks):
-            for i in range(LANES):
-                self.block[b].log_weight[i], self.block[b].weight[i] = 0, 1
-        self.total_weight = count
-        self.separate()
-
-    cdef void separate(self) noexcept nogil:
-        """Moves copies apart, keeping the mean and covariance (Liu and West's kernel).
-
-        The step stays near what a packet can resolve, so that a ring or two rival places keep their shape.
-        """
-        cdef double size_m = sqrt(self.spread[0][0] + self.spread[1][1])
-        cdef double widest = COURSE_BANDWIDTH if self.on_course else BANDWIDTH
-        cdef float h = min(widest, RESOLUTION * self.resolution_m / (size_m + 1e-9)), shrink = sqrt(1 - h * h)
-        cdef double L[4][4]
-        cdef float noise[4][LANES]
-        cdef float* values
-        cdef float centre, factor
-        cdef int b, i, j, k
-        if not _ekf.factorise(4, &self.spread[0][0], &L[0][0]):
-            return
-        for b in range(self.blocks):
-            for j in range(4):
-                memcpy(noise[j], self.normals(), LANES * sizeof(float))
-                values, centre = <float*>(self.block + b) + j * LANES, self.mean[j]
-                for i in range(LANES):
-                    values[i] = centre + shrink * (values[i] - centre)
-                for k in range(j + 1):
-                    factor = h * L[j][k] if k < j else h / L[j][j]
-                    for i in range(LANES):
-                        values[i] += factor * noise[k][i]
-
-    cdef void sum_up(self) noexcept nogil:
-        """The weighted mean and covariance of position and velocity."""
-        cdef float first[4][LANES]
-        cdef float second[4][4][LANES]
-        cdef float offsets[4][LANES]
-        cdef float paces[LANES]
-        cdef const float* values
-        cdef float centre
-        cdef Block* p
-        cdef int b, i, j, k
-        memset(first, 0, sizeof(first))
-        memset(second, 0, sizeof(second))
-        memset(paces, 0, sizeof(paces))
-        for b in range(self.blocks):
-            p = self.block + b
-            for j in range(4):
-                values = <float*>p + j * LANES
-                for i in range(LANES):
-                    first[j][i] += p.weight[i] * values[i]
-            for i in range(LANES):
-                paces[i] += p.weight[i] * p.pace[i] * p.pace[i]
-        for j in range(4):
-            self.mean[j] = lane_sum(first[j]) / self.total_weight
-        for b in range(self.blocks):
-            p = self.block + b
-            for j in range(4):
-                values, centre = <float*>p + j * LANES, self.mean[j]
-                for i in range(LANES):
-                    offsets[j][i] = values[i] - centre
-                for k in range(j + 1):
-                    for i in range(LANES):
-                        second[j][k][i] += p.weight[i] * offsets[j][i] * offsets[k][i]
-        for j in range(4):
-            for k in range(j + 1):
-                self.spread[j][k] = self.spread[k][j] = lane_sum(second[j][k]) / self.total_weight
-            self.spread[j][j] = self.spread[j][j] * (1 + 1e-5) + 1e-9  # definite in spite of rounding
-        self.pace2, self.summed = lane_sum(paces) / self.total_weight, True
-
 
 cdef inline void drift(float* position, float* velocity, const float* pace, const float* first, const float* second,
                        float kept, float kick, float half, float stray) noexcept nogil:
@@ -474,11 +289,3 @@ cdef inline void look_up(Anchor anchor, const Block* p, float* correction, float
         )
     for i in range(LANES):
         correction[i], variance[i] = cells[index[i]], cells[index[i] + 1]
-
-
-cdef inline double lane_sum(const float* lanes) noexcept nogil:
-    cdef double total = 0
-    cdef int i
-    for i in range(LANES):
-        total += lanes[i]
-    return total

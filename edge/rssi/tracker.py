@@ -11,7 +11,8 @@ import numpy as np
 
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.edge.rssi._kalman import Follower
-from noctule.edge.rssi._particles import Cloud, Workshop
+from noctule.edge.rssi._particles import Cloud
+from noctule.edge.rssi._swarm import Workshop
 from noctule.edge.rssi.course import Course
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
 from noctule.edge.rssi.search import Search

@@ -1,0 +1,146 @@
+"""Weighted particles, in blocks that suit vector code: their weights, their moments and their resampling."""
+
+from libc.math cimport INFINITY, M_LN2, M_PI, cos, log, sqrt
+from libc.string cimport memcpy, memset
+
+from noctule.edge.rssi._fast cimport exp2_fast
+from noctule.edge.tracking cimport _ekf
+
+import numpy as np
+
+
+cdef class Workshop:
+    """The tables and scratch space that the clouds of one tracker share."""
+
+    def __cinit__(self, Field field not None, int particles, residuals, log_density, uint64_t seed):
+        self.field, self.seed = field, seed
+        self.blocks = max(1, (particles + LANES - 1) // LANES)
+        self.reach = residuals[len(residuals) - 1]
+        steps = np.linspace(-self.reach, self.reach, DENSITY_STEPS + 1)
+        self.log_density = (np.interp(steps, residuals, log_density - log_density.max()) / M_LN2).astype(np.float32)
+        self.row = np.empty(self.blocks * LANES, np.float32)
+        self.parents = np.empty(self.blocks * LANES, np.intc)
+        self.normals = np.empty(NORMALS + LANES, np.float32)
+        cdef int i
+        for i in range(NORMALS + LANES):  # Box and Muller's
+            self.normals[i] = sqrt(-2 * log(1 - uniform(&seed))) * cos(2 * M_PI * uniform(&seed))
+
+
+cdef class Swarm:
+    def __cinit__(self, Workshop shop not None, *_):
+        self.shop, self.blocks, self.random = shop, shop.blocks, shop.seed + 1
+        self.storage = bytearray(self.blocks * sizeof(Block))
+        self.block = <Block*><char*>self.storage
+
+    cdef double normalise(self) noexcept nogil:
+        """Renews the weights from their logarithms, and returns the effective number of particles."""
+        cdef float highest[LANES]
+        cdef float total[LANES]
+        cdef float squares[LANES]
+        cdef float peak = -INFINITY
+        cdef Block* p
+        cdef int b, i
+        for i in range(LANES):
+            highest[i], total[i], squares[i] = -INFINITY, 0, 0
+        for b in range(self.blocks):
+            for i in range(LANES):
+                highest[i] = max(highest[i], self.block[b].log_weight[i])
+        for i in range(LANES):
+            peak = max(peak, highest[i])
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                p.log_weight[i] -= peak
+                p.weight[i] = exp2_fast(p.log_weight[i])
+                total[i] += p.weight[i]
+                squares[i] += p.weight[i] * p.weight[i]
+        self.total_weight = lane_sum(total)
+        return self.total_weight * self.total_weight / lane_sum(squares)
+
+    cdef void resample(self, int shadows) noexcept nogil:
+        """Systematic resampling, with so many rows of shadows. The moments are those from before it."""
+        cdef int count = self.blocks * LANES, parent = 0, child, row, b, i
+        cdef int* parents = &self.shop.parents[0]
+        cdef float* copy = &self.shop.row[0]
+        cdef double stride = self.total_weight / count, mark = stride * uniform(&self.random)
+        cdef double reached = self.block.weight[0]
+        self.sum_up()
+        for child in range(count):
+            while reached < mark and parent < count - 1:
+                parent += 1
+                reached += self.block[parent // LANES].weight[parent % LANES]
+            parents[child] = parent
+            mark += stride
+        for row in range(FIXED_ROWS + shadows):
+            for b in range(self.blocks):
+                memcpy(copy + b * LANES, <float*>(self.block + b) + row * LANES, LANES * sizeof(float))
+            for b in range(self.blocks):
+                for i in range(LANES):
+                    (<float*>(self.block + b))[row * LANES + i] = copy[parents[b * LANES + i]]
+        for b in range(self.blocks):
+            for i in range(LANES):
+                self.block[b].log_weight[i], self.block[b].weight[i] = 0, 1
+        self.total_weight = count
+
+    cdef void separate(self, double widest, double step_m) noexcept nogil:
+        """Moves copies apart, keeping the mean and covariance (Liu and West's kernel).
+
+        The step is at most `widest` of the spread, and at most `step_m`, so that a ring or rival places keep shape.
+        """
+        cdef double size_m = sqrt(self.spread[0][0] + self.spread[1][1])
+        cdef float h = min(widest, step_m / (size_m + 1e-9)), shrink = sqrt(1 - h * h)
+        cdef double L[4][4]
+        cdef float noise[4][LANES]
+        cdef float* values
+        cdef float centre, factor
+        cdef int b, i, j, k
+        if not _ekf.factorise(4, &self.spread[0][0], &L[0][0]):
+            return
+        for b in range(self.blocks):
+            for j in range(4):
+                memcpy(noise[j], normals(self), LANES * sizeof(float))
+                values, centre = <float*>(self.block + b) + j * LANES, self.mean[j]
+                for i in range(LANES):
+                    values[i] = centre + shrink * (values[i] - centre)
+                for k in range(j + 1):
+                    factor = h * L[j][k] if k < j else h / L[j][j]
+                    for i in range(LANES):
+                        values[i] += factor * noise[k][i]
+
+    cdef void sum_up(self) noexcept nogil:
+        """The weighted mean and covariance of position and velocity."""
+        cdef float first[4][LANES]
+        cdef float second[4][4][LANES]
+        cdef float offsets[4][LANES]
+        cdef float paces[LANES]
+        cdef const float* values
+        cdef float centre
+        cdef Block* p
+        cdef int b, i, j, k
+        memset(first, 0, sizeof(first))
+        memset(second, 0, sizeof(second))
+        memset(paces, 0, sizeof(paces))
+        for b in range(self.blocks):
+            p = self.block + b
+            for j in range(4):
+                values = <float*>p + j * LANES
+                for i in range(LANES):
+                    first[j][i] += p.weight[i] * values[i]
+            for i in range(LANES):
+                paces[i] += p.weight[i] * p.pace[i] * p.pace[i]
+        for j in range(4):
+            self.mean[j] = lane_sum(first[j]) / self.total_weight
+        for b in range(self.blocks):
+            p = self.block + b
+            for j in range(4):
+                values, centre = <float*>p + j * LANES, self.mean[j]
+                for i in range(LANES):
+                    offsets[j][i] = values[i] - centre
+                for k in range(j + 1):
+                    for i in range(LANES):
+                        second[j][k][i] += p.weight[i] * offsets[j][i] * offsets[k][i]
+        for j in range(4):
+            for k in range(j + 1):
+                self.spread[j][k] = self.spread[k][j] = lane_sum(second[j][k]) / self.total_weight
+            self.spread[j][j] = self.spread[j][j] * (1 + 1e-5) + 1e-9  # definite in spite of rounding
+        self.pace2 = lane_sum(paces) / self.total_weight
