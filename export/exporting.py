@@ -17,14 +17,15 @@ from typing import Any
 import msgspec
 from torch import nn
 
+from noctule.edge.config import write_settings
 from noctule.edge.inference.bundle import Format, Variant, deviation
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, import_onnxruntime
 from noctule.edge.inference.settings import Precision
-from noctule.export.bundling import check_destination, write_bundle
+from noctule.export.bundling import SETTINGS, check_destination, write_bundle
 from noctule.export.formats import FAITHFUL_DEVIATION, onnx, quiet
 from noctule.export.original import Original, first_rows
-from noctule.export.recipe import Recipe
+from noctule.export.recipe import Ranges, Recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
@@ -80,8 +81,9 @@ def export_bundle(
     tolerance: float = DEFAULT_TOLERANCE,
     training: Mapping[str, Any] | None = None,
     replace: bool = False,
+    ranges: Ranges | None = None,
 ) -> Report:
-    """Exports a network, or repacks an ONNX file. `training` goes into the manifest.
+    """Exports a network, or repacks an ONNX file. `training` goes into the manifest, as do `ranges` if known.
 
     A variant whose error on the task exceeds the original's by more than the share `tolerance` is left out.
     """
@@ -90,7 +92,7 @@ def export_bundle(
     with quiet():
         writers = {format: import_module(f"noctule.export.formats.{format}") for format in formats}
     precisions = list(dict.fromkeys(precisions))
-    source = Original(recipe, network, folder.resolve().name)
+    source = Original(recipe, network, folder.resolve().name, ranges)
     report = Report(source.error_m, [])
     for format, writer in writers.items():
         log.info("converting to %s", format)
@@ -108,6 +110,7 @@ def export_bundle(
     manifest = msgspec.structs.replace(source.manifest, variants=tuple(kept), origin=origin)
     reference = first_rows(source.inputs, REFERENCE_ROWS), first_rows(source.expected, REFERENCE_ROWS)
     write_bundle(folder, manifest, {variant.file: content for variant, content in kept.items()}, reference, replace)
+    write_settings(folder / SETTINGS, recipe.switch_on())
     return report
 
 
@@ -123,7 +126,7 @@ def _convert(source: Original, format: Format, writer: ModuleType) -> bytes:
         return onnx.read(source.network)
     try:
         with quiet():
-            content: bytes = writer.convert(source.graph, source.inputs, source.expected)
+            content: bytes = writer.convert(source.network, source.inputs, source.expected)
     except Exception as error:  # the converters' errors share no narrower base
         raise NoctuleError(f"the conversion to {format} failed: {_summary(error)}") from error
     return onnx.with_weights(content, source.network.state_dict()) if format == "onnx" else content

@@ -15,7 +15,7 @@ from noctule.edge.inference.bundle import Arrays, Manifest, Tensor
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.runtimes import CPU_PROVIDER, Run, import_onnxruntime
 from noctule.export.formats import onnx, single_rows
-from noctule.export.recipe import Recipe
+from noctule.export.recipe import Ranges, Recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
 CALIBRATION_ROWS = 256
@@ -24,31 +24,27 @@ Predict = Callable[[Arrays], Arrays]
 
 
 class Original:
-    """`expected` holds its answers to `inputs`, a sample of the recipe's examples."""
+    """`expected` holds its answers to `inputs`, some of the recipe's samples."""
 
-    def __init__(self, recipe: Recipe[Any], network: nn.Module | Path, name: str) -> None:
+    def __init__(self, recipe: Recipe[Any], network: nn.Module | Path, name: str, ranges: Ranges | None = None) -> None:
         self.recipe, self.network = recipe, network
-        examples = {name: np.ascontiguousarray(values, np.float32) for name, values in recipe.examples().items()}
-        order = np.random.default_rng(0).permutation(min(map(len, examples.values())))[:CALIBRATION_ROWS]
-        self.inputs = {name: values[order] for name, values in examples.items()}
+        samples = recipe.samples()
+        order = np.random.default_rng(0).permutation(min(map(len, samples.values())))[:CALIBRATION_ROWS]
+        self.inputs = {name: np.ascontiguousarray(values[order], np.float32) for name, values in samples.items()}
         try:
-            if isinstance(network, Path):
-                predict = _onnx_predictor(onnx.read(network))
-            else:
-                self.graph = recipe.graph(network.eval()).eval()
-                predict = partial(_torch_predict, self.graph)
+            predict = _onnx_predictor(onnx.read(network)) if isinstance(network, Path) else _torch_predictor(network)
             self.expected = predict(self.inputs)
         except (NoctuleError, OSError):
             raise
         except Exception as error:  # a user's model can raise anything
-            shapes = {name: values.shape[1:] for name, values in examples.items()}
+            shapes = {name: values.shape[1:] for name, values in samples.items()}
             raise NoctuleError(
                 f"a {recipe.role} takes float32 rows of {shapes} and returns tensors by name; this one fails: {error}"
             ) from error
         self.manifest = Manifest(
             name=name,
             role=recipe.role,
-            inputs={name: _with_range(values) for name, values in examples.items()},
+            inputs=ranges or recipe.ranges(),
             outputs={name: Tensor(values.shape[1:]) for name, values in self.expected.items()},
             properties=msgspec.to_builtins(recipe.properties(), enc_hook=lambda array: array.tolist()),
         )
@@ -62,10 +58,15 @@ class Original:
         return error_m
 
 
-def _torch_predict(graph: nn.Module, inputs: Arrays) -> Arrays:
-    with torch.no_grad():
-        outputs = graph(**{name: torch.tensor(values) for name, values in inputs.items()})
-    return {name: values.numpy() for name, values in outputs.items()}
+def _torch_predictor(network: nn.Module) -> Predict:
+    network.eval()
+
+    def predict(inputs: Arrays) -> Arrays:
+        with torch.no_grad():
+            outputs = network(**{name: torch.tensor(values) for name, values in inputs.items()})
+        return {name: values.numpy() for name, values in outputs.items()}
+
+    return predict
 
 
 def _onnx_predictor(content: bytes) -> Predict:
@@ -85,11 +86,6 @@ def _bind(predict: Predict, inputs: Arrays, outputs: Arrays) -> Run:
             outputs[name][:rows] = values
 
     return run
-
-
-def _with_range(values: np.ndarray[Any, Any]) -> Tensor:
-    columns = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
-    return Tensor(values.shape[1:], tuple(columns.min(0).tolist()), tuple(columns.max(0).tolist()))
 
 
 def first_rows(arrays: Arrays, rows: int) -> Arrays:

@@ -1,6 +1,7 @@
 """What `noctule train` and `noctule export` need to know about a kind of model."""
 
 from abc import ABC, abstractmethod
+from argparse import Namespace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic
@@ -8,11 +9,17 @@ from typing import Any, ClassVar, Generic
 import msgspec
 from torch import nn
 
-from noctule.edge.config import Settings, load_settings
-from noctule.edge.inference.bundle import Arrays
+from noctule.edge.cli.options import settings_from
+from noctule.edge.config import Settings
+from noctule.edge.inference.bundle import Arrays, Tensor
 from noctule.edge.inference.model import Model
 from noctule.edge.schema import SectionT, convert
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Section
+
+Ranges = dict[str, Tensor]  # each input's shape, and its lowest and highest values in training
+
+THIS_FOLDER = "."  # as a path in a settings file
 
 
 class Job(Section, frozen=True):
@@ -23,7 +30,12 @@ class Job(Section, frozen=True):
     seed: int = 0
     recordings: tuple[Path, ...] = ()  # without any, the recipe simulates its data
     truth: tuple[Path, ...] = ()
+    # These five are the flags of `noctule track`, and say how to read the recordings.
     config: tuple[Path, ...] = ()
+    preset: str | None = None
+    cfg: Path | None = None
+    protocol: str | None = None
+    rate: float | None = None
     start_from: str | None = None  # the bundle or run that is fine-tuned
 
 
@@ -39,7 +51,17 @@ class Recipe(ABC, Generic[SectionT]):
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(self.job.config)
+        return self.settings_for(next(iter(self.job.recordings), None))
+
+    def settings_for(self, recording: Path | None) -> Settings:
+        """Those with which `noctule track` would read it."""
+        return settings_from(Namespace(file=recording, **msgspec.structs.asdict(self.job)))
+
+    def with_truth(self) -> list[tuple[Path, Path]]:
+        """Each recording beside its truth table."""
+        if len(self.job.recordings) != len(self.job.truth):
+            raise NoctuleError("give one --truth table for each recording, in the same order")
+        return list(zip(self.job.recordings, self.job.truth, strict=True))
 
     def record(self) -> dict[str, Any]:
         """The job as plain data, with every option spelt out, since defaults may change."""
@@ -48,25 +70,39 @@ class Recipe(ABC, Generic[SectionT]):
         )
         return values
 
+    def ranges(self) -> Ranges:
+        ranges = {}
+        for name, values in self.examples().items():
+            columns = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
+            ranges[name] = Tensor(values.shape[1:], tuple(columns.min(0).tolist()), tuple(columns.max(0).tolist()))
+        return ranges
+
     @abstractmethod
     def network(self) -> nn.Module:
-        """The untrained network. All that it learns must be in its `state_dict`."""
+        """The untrained network. All that it learns must be in its `state_dict`.
+
+        Its `forward` is what the node runs: it takes tensors by name, one row a track, and returns a dict of them.
+        """
 
     @abstractmethod
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
         """Trains `network` in place, and returns figures for the manifest."""
 
-    def graph(self, network: nn.Module) -> nn.Module:
-        """What the node runs: `forward` takes tensors by name, one row a track, and returns a dict of them."""
-        return network
-
     @abstractmethod
     def examples(self) -> Arrays:
-        """Some thousand typical rows of each input. They set the valid range, and calibrate static int8."""
+        """Some thousand rows of each input, from the training data. They set the valid range."""
+
+    def samples(self) -> Arrays:
+        """Typical rows that are quick to make. They check each variant, and calibrate static int8."""
+        return self.examples()
 
     @abstractmethod
     def score(self, model: Model) -> float:
         """The error in metres on tracks that training never saw."""
+
+    @abstractmethod
+    def switch_on(self) -> dict[str, Any]:
+        """The tables of a settings file that makes the node use the bundle in `THIS_FOLDER`."""
 
     def properties(self) -> dict[str, Any]:
         """Scaling, and whatever else the node's stage must know."""

@@ -8,11 +8,12 @@ import msgspec
 import torch
 from torch import nn
 
+from noctule.edge.files import replacing
 from noctule.edge.inference.bundle import MANIFEST, open_bundle
 from noctule.edge.schema import convert
 from noctule.export.formats.onnx import read_weights
 from noctule.export.models import RECIPES, make_recipe
-from noctule.export.recipe import Job, Recipe
+from noctule.export.recipe import Job, Ranges, Recipe
 from noctule.export.training import load, save
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -25,6 +26,7 @@ class Trained:
     recipe: Recipe[Any]
     network: nn.Module
     figures: dict[str, Any]
+    ranges: Ranges
 
 
 def train_run(recipe: Recipe[Any], folder: Path) -> Trained:
@@ -34,13 +36,13 @@ def train_run(recipe: Recipe[Any], folder: Path) -> Trained:
     network = recipe.network()
     if job.start_from:
         _restore(network, load_trained(job.start_from).network.state_dict(), job.start_from)
-    recipe.examples()  # unusable data is refused before the folder exists
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / JOB).write_bytes(msgspec.json.format(msgspec.json.encode({"version": RUN_VERSION, **recipe.record()})))
+    ranges = recipe.ranges()  # unusable data is refused before the folder exists
+    with replacing(folder / JOB) as file:
+        file.write(msgspec.json.format(msgspec.json.encode({"version": RUN_VERSION, **recipe.record()})))
     figures = recipe.fit(network, folder / CHECKPOINT)
     plain = msgspec.to_builtins(figures, enc_hook=lambda value: value.tolist())
-    save({"network": network.state_dict(), "figures": plain}, folder / WEIGHTS)
-    return Trained(recipe, network.eval(), plain)
+    save({"network": network.state_dict(), "figures": plain, "ranges": msgspec.to_builtins(ranges)}, folder / WEIGHTS)
+    return Trained(recipe, network.eval(), plain, ranges)
 
 
 def read_job(folder: Path) -> Job:
@@ -61,7 +63,7 @@ def load_trained(source: str) -> Trained:
         if not (folder / WEIGHTS).is_file():
             raise NoctuleError(f"{folder} has not finished training; go on with `noctule train --resume`")
         saved = load(folder / WEIGHTS)
-        weights, figures = saved["network"], saved["figures"]
+        weights, figures, ranges = saved["network"], saved["figures"], msgspec.convert(saved.get("ranges", {}), Ranges)
     else:
         bundle = open_bundle(folder if (folder / MANIFEST).is_file() else source)
         origin = bundle.manifest.origin
@@ -70,11 +72,11 @@ def load_trained(source: str) -> Trained:
         # A bundle is data, so it may name a recipe of ours but never a file of code.
         if weights is None or origin.get("job", {}).get("model") not in RECIPES:
             raise NoctuleError(f"{source} has no float32 ONNX file of one of Noctule's networks; name its run instead")
-        job, figures = convert(origin["job"], Job), origin.get("training", {})
+        job, figures, ranges = convert(origin["job"], Job), origin.get("training", {}), bundle.manifest.inputs
     recipe = make_recipe(job)
     network = recipe.network()
     _restore(network, weights, source)
-    return Trained(recipe, network.eval(), figures)
+    return Trained(recipe, network.eval(), figures, ranges)
 
 
 def _restore(network: nn.Module, weights: dict[str, torch.Tensor], source: str) -> None:

@@ -4,9 +4,9 @@ import copy
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,14 +15,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from noctule.edge.files import replacing
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import NonNegative, Positive, Section
 
+Item = TypeVar("Item")
 Count = Annotated[int, Meta(gt=0)]
 Samples = Sequence[NDArray[Any]]  # arrays of equal length, one row a sample
 Loss = Callable[..., Tensor]  # (network, one batch of each array) -> the mean loss
 
+TRAINING, VALIDATION, TEST = range(3)
 VALIDATION_SHARE, TEST_SHARE = 0.1, 0.2
+PATIENCE_S = 3.0
 
 
 class Schedule(Section, frozen=True):
@@ -38,11 +42,16 @@ class Schedule(Section, frozen=True):
     max_gradient_norm: Positive = 1.0
 
 
+def simulating(items: Iterable[Item]) -> Iterable[Item]:
+    """Shows progress, if going through them turns out slow."""
+    return tqdm(items, "simulating", leave=False, mininterval=1.0, delay=PATIENCE_S)
+
+
 def split_tracks(count: int, seed: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
     """Indices of the training, validation and test tracks. Windows of one track overlap, so they stay together."""
     validation, test = (max(1, round(share * count)) for share in (VALIDATION_SHARE, TEST_SHARE))
     if count <= validation + test:
-        raise NoctuleError(f"training needs at least 3 tracks, to hold some out, and there are {count}")
+        raise NoctuleError(f"training needs at least 3 tracks or stretches, to hold some out, and there are {count}")
     order = np.random.default_rng(seed).permutation(count)
     return order[validation + test :], order[:validation], order[validation : validation + test]
 
@@ -98,10 +107,8 @@ def train(
 
 
 def save(state: dict[str, Any], path: Path) -> None:
-    """Writes tensors so that an interruption leaves the earlier file whole."""
-    draft = path.with_name(f".{path.name}.part")
-    torch.save(state, draft)
-    draft.replace(path)
+    with replacing(path) as file:
+        torch.save(state, file)
 
 
 def load(path: Path) -> dict[str, Any]:

@@ -2,17 +2,28 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from noctule.export.bundling import check_destination
 from noctule.export.commands.options import (
     BUNDLES,
     RUNS,
     add_export_options,
     add_job_options,
+    collect_garbage_rarely,
     export_as_asked,
+    usable_formats,
     with_job_options,
 )
-from noctule.export.models import ROLES, is_user_code
+from noctule.export.models import ROLES, is_user_code, load_user_code, make_recipe
 from noctule.firmware_bridge.errors import NoctuleError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from noctule.export.recipe import Job, Ranges
+
+    Source = tuple[Job, nn.Module | Path, dict[str, Any], Ranges]  # the dict holds the training's figures
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,27 +40,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    collect_garbage_rarely()
+    path = Path(args.source)
+    is_onnx = path.suffix.lower() == ".onnx"
+    is_own = is_onnx or is_user_code(args.source)
+    formats = usable_formats(args.format or (["onnx"] if is_onnx else None))
+    folder = args.out or BUNDLES / (path.stem if is_own else path.resolve().name)
+    keeps_weights = "onnx" in formats and {"float32", "all"} & {*(args.precision or ["float32"])}
+    if folder.resolve() == path.resolve() and not keeps_weights:
+        raise NoctuleError(f"{folder} would lose its float32 weights for good; name another folder with --out")
+    check_destination(folder, args.force)
+    job, network, figures, ranges = (_own_model if is_own else _trained_model)(args.source, args.role)
+    export_as_asked(args, formats, folder, make_recipe(with_job_options(job, args)), network, figures, ranges)
+
+
+def _own_model(source: str, role: str | None) -> "Source":
+    if not role:
+        raise NoctuleError(f"say what your model does with --role: {', '.join(ROLES)}")
     from torch import nn
 
-    from noctule.export.models import load_user_code, make_recipe
     from noctule.export.recipe import Job
+
+    network = load_user_code(source)() if is_user_code(source) else Path(source)
+    if not isinstance(network, nn.Module | Path):
+        raise NoctuleError(f"{source} must return a torch.nn.Module, not {type(network).__name__}")
+    return Job(ROLES[role]), network, {"elsewhere": Path(source).name}, {}
+
+
+def _trained_model(source: str, role: str | None) -> "Source":
+    path = Path(source)
+    if path.is_file():
+        raise NoctuleError(f"{source} is no model; `noctule tune` and `noctule train` make one from a recording")
     from noctule.export.runs import JOB, load_trained
 
-    source, path = args.source, Path(args.source)
-    network: nn.Module | Path
-    if is_user_code(source) or path.suffix.lower() == ".onnx":
-        if not args.role:
-            raise NoctuleError(f"say what your model does with --role: {', '.join(ROLES)}")
-        network = load_user_code(source)() if is_user_code(source) else path
-        if not isinstance(network, nn.Module | Path):
-            raise NoctuleError(f"{source} must return a torch.nn.Module, not {type(network).__name__}")
-        job, figures, name = Job(model=ROLES[args.role]), {"elsewhere": path.name}, path.stem
-    else:
-        if source == path.name and not path.is_dir() and (RUNS / source / JOB).is_file():
-            source = str(RUNS / source)
-        trained = load_trained(source)
-        if args.role not in (None, trained.recipe.role):
-            raise NoctuleError(f"{source} is a {trained.recipe.role}, not a {args.role}")
-        job, network, figures, name = trained.recipe.job, trained.network, trained.figures, path.resolve().name
-    recipe = make_recipe(with_job_options(job, args))
-    export_as_asked(args, recipe, network, figures, args.out or BUNDLES / name)
+    if source == path.name and not path.is_dir() and (RUNS / source / JOB).is_file():
+        source = str(RUNS / source)
+    trained = load_trained(source)
+    if role not in (None, trained.recipe.role):
+        raise NoctuleError(f"{source} is a {trained.recipe.role}, not a {role}")
+    return trained.recipe.job, trained.network, trained.figures, trained.ranges

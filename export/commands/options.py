@@ -1,37 +1,63 @@
-"""The options that `train` and `export` share."""
+"""What `train`, `tune` and `export` share."""
 
 import argparse
+import atexit
+import gc
+import logging
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
+from noctule.edge.cli.options import add_rate_flag, add_settings_flags
 from noctule.edge.inference.bundle import Format
 from noctule.edge.inference.settings import Precision
+from noctule.export.bundling import SETTINGS
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from noctule.export.recipe import Job, Recipe
+    from noctule.export.recipe import Job, Ranges, Recipe
 
 RUNS, BUNDLES = Path("runs"), Path("bundles")
+ALLOCATIONS_PER_COLLECTION = 200_000
+
+log = logging.getLogger(__name__)
+
+
+def collect_garbage_rarely() -> None:
+    """PyTorch and the converters import a million lasting objects, and sweeping those takes seconds."""
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recordings", nargs="*", type=Path, metavar="RECORDING", help="default: simulated data")
+    parser.add_argument(
+        "recordings", nargs="*", type=Path, default=[], metavar="RECORDING", help="default: simulated data"
+    )
     parser.add_argument("--truth", action="append", type=Path, default=[], metavar="F", help="one for each recording")
-    parser.add_argument("--config", action="append", type=Path, default=[], metavar="F", help="settings, repeatable")
+    add_settings_flags(parser)
+    add_rate_flag(parser)
     parser.add_argument(
         "--set", action="append", type=_assignment, default=[], metavar="KEY=VALUE", help="an option of the model"
     )
 
 
 def with_job_options(job: "Job", args: argparse.Namespace) -> "Job":
-    named = {"recordings": args.recordings, "truth": args.truth, "config": args.config}
-    files = {field: tuple(path.resolve(strict=True) for path in paths) for field, paths in named.items() if paths}
-    return msgspec.structs.replace(job, options=job.options | dict(args.set), **files)
+    """What the flags leave open stays as it is, except that other recordings need their own truth."""
+    given = {name: getattr(args, name) for name in ("preset", "protocol", "rate")}
+    given["cfg"] = args.cfg.resolve() if args.cfg and args.cfg.exists() else args.cfg  # or a shipped profile's name
+    for name in ("recordings", "truth", "config"):
+        given[name] = tuple(path.resolve(strict=True) for path in getattr(args, name)) or None
+    if args.recordings:
+        job = msgspec.structs.replace(job, truth=())
+    given["options"] = job.options | dict(args.set)
+    job = msgspec.structs.replace(job, **{name: value for name, value in given.items() if value is not None})
+    if gone := [path for path in (*job.recordings, *job.truth, *job.config) if not path.exists()]:
+        raise NoctuleError(f"the model was made with {gone[0]}, which is gone; name that file where it is now")
+    return job
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
@@ -52,22 +78,39 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace an earlier result")
 
 
-def export_as_asked(
-    args: argparse.Namespace, recipe: "Recipe[Any]", network: "nn.Module | Path", figures: dict[str, Any], folder: Path
-) -> None:
-    from noctule.export.exporting import export_bundle, log
-
-    formats = args.format or (["onnx"] if isinstance(network, Path) else get_args(Format))
-    if not args.format and "tflite" in formats and not find_spec("litert_torch"):
+def usable_formats(asked: list[Format] | None = None) -> list[Format]:
+    """Those asked for, or else all that can be written here."""
+    if find_spec("litert_torch"):
+        return asked or list(get_args(Format))
+    if asked and "tflite" in asked:
+        raise NoctuleError("TFLite files need litert-torch; install Noctule with its [export-tflite] extra")
+    if not asked:
         log.info("writing ONNX only; TFLite needs Noctule's [export-tflite] extra")
-        formats = ["onnx"]
+    return ["onnx"]
+
+
+def export_as_asked(
+    args: argparse.Namespace,
+    formats: list[Format],
+    folder: Path,
+    recipe: "Recipe[Any]",
+    network: "nn.Module | Path",
+    figures: dict[str, Any],
+    ranges: "Ranges",
+) -> None:
+    from noctule.export.exporting import export_bundle
+
     named = args.precision or ["float32"]
     precisions = get_args(Precision) if "all" in named else named
-    report = export_bundle(recipe, network, folder, formats, precisions, args.tolerance, figures, args.force)
+    report = export_bundle(recipe, network, folder, formats, precisions, args.tolerance, figures, args.force, ranges)
     print(report)
-    log.info("wrote %s", folder)
     if missed := [f"{t.format} {t.precision}" for t in report.trials if t.refusal and t.precision in named]:
         raise NoctuleError(f"refused {', '.join(missed)}; {folder} holds the other variants")
+    print(how_to_use(folder))
+
+
+def how_to_use(bundle: Path) -> str:
+    return f"Wrote {bundle}. To use it, add --config {bundle / SETTINGS}"
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -1,12 +1,22 @@
 """Train a model on simulated data, or on recordings with truth."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from noctule.export.commands.options import RUNS, add_export_options, add_job_options, export_as_asked, with_job_options
+from noctule.export.bundling import check_destination
+from noctule.export.commands.options import (
+    RUNS,
+    add_export_options,
+    add_job_options,
+    collect_garbage_rarely,
+    export_as_asked,
+    usable_formats,
+    with_job_options,
+)
 from noctule.export.models import RECIPES, is_user_code, make_recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -15,6 +25,8 @@ if TYPE_CHECKING:
 
 FINE_TUNING_RATE = 0.1  # of the first training's learning rate, unless one is set
 RESUMABLE = ("epochs", "patience_epochs", "min_gain", "learning_rate", "decay", "decay_epochs")
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,16 +41,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from noctule.export import runs
-    from noctule.export.bundling import check_destination
-    from noctule.export.exporting import log, original_model
-
+    collect_garbage_rarely()
     folder = args.out or RUNS / args.model.rpartition(":")[2]
-    recipe = make_recipe(_job(args, folder))
     if args.export:
+        formats = usable_formats(args.format)
         if folder.resolve().is_relative_to(args.export.resolve()):
             raise NoctuleError("the run and the bundle need separate folders")
         check_destination(args.export, args.force)
+    elif args.format or args.precision:
+        raise NoctuleError("--format and --precision are for a bundle; name its folder with --export")
+    from noctule.export import runs
+    from noctule.export.exporting import original_model
+
+    recipe = make_recipe(_job(args, folder))
     earlier = [folder / name for name in (runs.CHECKPOINT, runs.WEIGHTS) if (folder / name).exists()]
     if earlier and not args.resume:
         if not args.force:
@@ -52,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     trained = runs.train_run(recipe, folder)
     log.info("wrote %s", folder)
     if args.export:
-        export_as_asked(args, recipe, trained.network, trained.figures, args.export)
+        export_as_asked(args, formats, args.export, recipe, trained.network, trained.figures, trained.ranges)
     else:
         print(f"error on held-out tracks: {recipe.score(original_model(recipe, trained.network)):.5g} m")
         log.info("`noctule export %s` makes a bundle of it", folder)

@@ -11,7 +11,6 @@ import onnx
 import torch
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from onnxscript import optimizer
 
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.runtimes import Graph, import_onnxruntime
@@ -26,6 +25,8 @@ FOLD_LIMIT = 1 << 30  # elements: fold everything
 
 
 def convert(graph: torch.nn.Module, inputs: Arrays, expected: Arrays) -> bytes:
+    from onnxscript import optimizer  # slow, and reading a file does without
+
     program = torch.onnx.export(
         graph,
         kwargs={name: torch.tensor(values[:2]) for name, values in inputs.items()},  # one row would fix the size
@@ -79,6 +80,8 @@ def read(path: Path) -> bytes:
 
 
 def quantize(content: bytes, precision: Precision, examples: Arrays) -> bytes:
+    from onnxscript import optimizer
+
     model = optimizer.optimize(
         onnx.load_from_string(content), input_size_limit=FOLD_LIMIT, output_size_limit=FOLD_LIMIT
     )

@@ -15,7 +15,7 @@ from noctule.edge.rssi.locator import INPUTS, OUTPUTS
 from noctule.edge.rssi.site import Site
 from noctule.edge.rssi.windows import FEATURES, WINDOW
 from noctule.export.models.rssi_scenes import draw
-from noctule.export.recipe import Recipe
+from noctule.export.recipe import THIS_FOLDER, Recipe
 from noctule.export.training import Count, Schedule, train
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Positive
@@ -64,11 +64,6 @@ class ConvBiLstmRecipe(Recipe[ConvBiLstmOptions]):
         return ConvBiLstm(self.options.channels, self.options.hidden)
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
-        if self.job.recordings or self.job.truth:
-            raise NoctuleError(
-                "conv-bilstm learns a site from its radio map: give the recordings to `noctule calibrate rssi`, "
-                "and the site file that it writes to --config"
-            )
         validation = self._draw(self.options.held_out_windows, VALIDATION)[:2]
         return train(
             network,
@@ -88,8 +83,16 @@ class ConvBiLstmRecipe(Recipe[ConvBiLstmOptions]):
         features, offsets, scales_m = self._test
         return float(np.linalg.norm((model(packets=features)["fix"][:, :2] - offsets) * scales_m, axis=1).mean())
 
+    def switch_on(self) -> dict[str, Any]:
+        return {"rssi": {"method": "conv-bilstm", "model": THIS_FOLDER}}
+
     @cached_property
     def _site(self) -> Site | None:
+        if self.job.recordings or self.job.truth:
+            raise NoctuleError(
+                "conv-bilstm learns from recordings by way of a radio map: run `noctule calibrate rssi RECORDING "
+                "--truth F --anchors A.csv --out site.toml`, then give --config site.toml in their place"
+            )
         site = Site(self.settings.rssi)
         if site.anchors and not site.calibrated:
             raise NoctuleError("the site has no path-loss laws to learn from; run `noctule calibrate rssi` on a survey")

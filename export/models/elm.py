@@ -16,11 +16,12 @@ from noctule.edge.forecasting.forecaster import make_engine
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model
-from noctule.export.recipe import Recipe
+from noctule.export.recipe import THIS_FOLDER, Recipe
 from noctule.export.runs import load_trained
-from noctule.export.training import VALIDATION_SHARE, Count, Samples, Schedule, train
+from noctule.export.training import VALIDATION_SHARE, Count, Samples, Schedule, simulating, train
 from noctule.export.tuning import lessons, ridge
 from noctule.export.tuning.lessons import Lessons
+from noctule.export.tuning.objective import Candidate
 from noctule.export.tuning.series import Series, read_series, simulate
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Positive
@@ -90,7 +91,7 @@ class ElmRecipe(Recipe[ElmOptions]):
         return Elm(feature_count(self.options.isvmd), self.options.hidden, self.options.activation, base)
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
-        training, validation = self._lessons
+        training, validation = self._training, self._validation
         inputs, figures = training.inputs(self.options.isvmd), {}
         if self.options.refine:
             held_out = _samples(validation.inputs(self.options.isvmd), validation)
@@ -105,8 +106,10 @@ class ElmRecipe(Recipe[ElmOptions]):
         return {"forecasts": len(training), **figures}
 
     def examples(self) -> Arrays:
-        seen = lessons.join(self._lessons)
-        return {"features": seen[:: 1 + len(seen) // EXAMPLE_ROWS].inputs(self.options.isvmd)}
+        return self._features(lessons.join([self._training, self._validation]))
+
+    def samples(self) -> Arrays:
+        return self._features(self._validation)
 
     def score(self, model: Model) -> float:
         errors_m = [
@@ -117,43 +120,73 @@ class ElmRecipe(Recipe[ElmOptions]):
         ]
         return float(np.nanmean(np.concatenate(errors_m)))
 
+    def switch_on(self) -> dict[str, Any]:
+        forecast = self.settings.forecast
+        horizon = {"steps": forecast.steps, "step_s": forecast.step_s} if self.job.recordings else {}
+        return {"forecast": {"elm": True, "model": THIS_FOLDER, **horizon}}
+
     def properties(self) -> dict[str, Any]:
         return msgspec.structs.asdict(ElmProperties(isvmd=self.options.isvmd))
 
+    def adopt(self, found: Candidate, output_weights: ridge.Matrix) -> Elm:
+        """The network that tuning found, whose options become this recipe's."""
+        shape = {"hidden": len(found.biases), "activation": found.activation, "isvmd": found.isvmd}
+        self.options = msgspec.structs.replace(self.options, ridge=found.ridge, extend=True, **shape)
+        network = self.network()
+        weights = {"hidden.weight": found.weights, "hidden.bias": found.biases, "output.weight": output_weights}
+        network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()}, strict=False)
+        return network
+
     @cached_property
-    def recorded(self) -> list[list[Series]]:
+    def taught(self) -> list[Lessons]:
+        """By each recording."""
+        forecast = self.settings.forecast
+        return [lessons.join([lessons.gather(series, forecast) for series in tracks]) for tracks in self._recorded]
+
+    @cached_property
+    def _recorded(self) -> list[list[Series]]:
         """The tracks of each recording."""
         if self.job.truth:
             raise NoctuleError("the ELM learns from a recording's own later positions; leave out --truth")
-        return [read_series(path, self.settings) for path in self.job.recordings]
+        return [read_series(path, self.settings_for(path)) for path in self.job.recordings]
 
     @cached_property
     def _splits(self) -> list[tuple[Lessons, Lessons, Lessons]]:
-        gathered = ([lessons.gather(series, self.settings.forecast) for series in each] for each in self.recorded)
-        return [lessons.split_in_time(lessons.join(parts)) for parts in gathered]
+        return [lessons.split_in_time(each) for each in self.taught]
 
     @cached_property
-    def _lessons(self) -> tuple[Lessons, Lessons]:
-        """For training and for validation."""
-        if self._splits:
-            training, validation, _ = zip(*self._splits, strict=True)
-            return lessons.join(training), lessons.join(validation)
-        parts = []
-        for index in range(self.options.tracks):
-            rate_hz, steps = CASES[index % len(CASES)]
-            gathered = lessons.gather(simulate(index, self.job.seed, rate_hz=rate_hz), ForecastSettings(steps=steps))
-            parts.append(gathered[np.arange(0, len(gathered), THINNING)])
-        kept = math.ceil(VALIDATION_SHARE * len(parts))
-        return lessons.join(parts[kept:]), lessons.join(parts[:kept])
+    def _training(self) -> Lessons:
+        simulated = range(self._validation_tracks, self.options.tracks)
+        return lessons.join([training for training, _, _ in self._splits] or self._simulated(simulated))
+
+    @cached_property
+    def _validation(self) -> Lessons:
+        simulated = range(self._validation_tracks)
+        return lessons.join([validation for _, validation, _ in self._splits] or self._simulated(simulated))
 
     @cached_property
     def _tests(self) -> list[tuple[Series, float]]:
         """Series, and the times from which training never saw them."""
         if self._splits:
             starts_s = (test.times_s.min() for *_, test in self._splits)
-            return [(series, from_s) for each, from_s in zip(self.recorded, starts_s, strict=True) for series in each]
+            return [(series, from_s) for each, from_s in zip(self._recorded, starts_s, strict=True) for series in each]
         first = self.options.tracks
         return [(simulate(index, self.job.seed), 0) for index in range(first, first + min(HELD_OUT_TRACKS, first))]
+
+    @property
+    def _validation_tracks(self) -> int:
+        return math.ceil(VALIDATION_SHARE * self.options.tracks)
+
+    def _simulated(self, indices: range) -> list[Lessons]:
+        parts = []
+        for index in simulating(indices):
+            rate_hz, steps = CASES[index % len(CASES)]
+            gathered = lessons.gather(simulate(index, self.job.seed, rate_hz=rate_hz), ForecastSettings(steps=steps))
+            parts.append(gathered[np.arange(0, len(gathered), THINNING)])  # a copy, which lets the rest go
+        return parts
+
+    def _features(self, seen: Lessons) -> Arrays:
+        return {"features": seen[:: 1 + len(seen) // EXAMPLE_ROWS].inputs(self.options.isvmd)}
 
 
 def _samples(inputs: ridge.Matrix, taught: Lessons) -> Samples:

@@ -11,24 +11,20 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import torch
 from msgspec import Meta
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from noctule.edge.gnss.refiner import PAST_FEATURES, PRESENT_FEATURES, ROLE, UNIT_M, Features
-from noctule.edge.gnss.settings import GnssSettings
-from noctule.edge.gnss.tracker import FixTracker
+from noctule.edge.gnss.refiner import PAST_FEATURES, PRESENT_FEATURES, ROLE, UNIT_M
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model
 from noctule.edge.sim.gnss import pink_tracks, varied_tracks
-from noctule.export.recipe import Recipe
-from noctule.export.training import Count, Schedule, split_tracks, train
-from noctule.firmware_bridge.errors import NoctuleError
+from noctule.export.models import gnss_scenes
+from noctule.export.models.gnss_scenes import FEATURES, Sequences
+from noctule.export.recipe import THIS_FOLDER, Recipe
+from noctule.export.training import TEST, TRAINING, VALIDATION, Count, Schedule, split_tracks, train
 from noctule.firmware_bridge.frames import Floats
 from noctule.firmware_bridge.settings import NonNegative, Positive
 
-FEATURES = PAST_FEATURES + PRESENT_FEATURES
 FIRST_LOG_SIGMA = -5.5  # of each weight's posterior
-PAIRED_EVERY = 5  # one training track in so many has a second receiver
 # A track that comes near the raw fixes' error, or past it, counts extra.
 HARM_FROM, HARM_WEIGHT = 0.95, 3.0
 EXAMPLES = 4000
@@ -37,7 +33,7 @@ EXAMPLES = 4000
 class SlstmOptions(Schedule, frozen=True):
     tracks: Count = 4200  # the paper's: manoeuvring, with 1/f noise of 2 m
     varied_tracks: Annotated[int, Meta(ge=0)] = 4000  # other motion and noise, for training only
-    fixes: Annotated[int, Meta(ge=10)] = 100
+    fixes: Annotated[int, Meta(ge=10)] = 100  # in a track; recordings are cut into stretches of so many
     hidden: Count = 32
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     prediction_weight: NonNegative = 0.1  # the paper's epsilon
@@ -46,15 +42,6 @@ class SlstmOptions(Schedule, frozen=True):
     epochs: Count = 50
     batch_size: Count = 128
     decay_epochs: Count = 10
-
-
-class Sequences(NamedTuple):
-    """One row a track, then one a fix."""
-
-    features: NDArray[np.float32]
-    active: NDArray[np.float32]  # 0 where the network rests
-    targets: NDArray[np.float32]  # offsets in UNIT_M: of the fix and the truth from the prediction, and of the truth
-    weights: NDArray[np.float32]  # one a track, which scales the raw fixes' mean squared error to 1
 
 
 class Variational(nn.Module):
@@ -145,28 +132,6 @@ class Slstm(nn.Module):
         return torch.cat([prediction, layers["correction"](self.dropout(hidden))], 1), hidden, memory
 
 
-def describe(truth_m: Floats, fixes_m: Floats, paired_every: int = PAIRED_EVERY) -> Sequences:
-    """Runs the node's filter over tracks (N, T, 2) with two receivers' fixes (N, 2, T, 2)."""
-    count, length = truth_m.shape[:2]
-    features, active = np.zeros((count, length, FEATURES), np.float32), np.zeros((count, length), np.float32)
-    targets = np.zeros((count, length, 3), np.complex64)
-    for track, (truth, fixes) in enumerate(zip((truth_m @ [1, 1j]).tolist(), fixes_m.tolist(), strict=True)):
-        tracker, reader = FixTracker(GnssSettings(network=False)), Features()
-        paired, lag = track % paired_every == paired_every - 1, track // paired_every % 2
-        for t in range(length):
-            if paired and t >= lag:  # the second receiver's fix of an epoch may come before or after the first's
-                tracker.add(t - lag, (*fixes[1][t - lag], math.nan), receiver=1)
-            first = tracker.add(t, (*fixes[0][t], math.nan)).level
-            fused = tracker.level_at(t)
-            row = reader.read(first, tracker.second, fused)
-            if row is not None:
-                features[track, t], active[track, t] = row, 1
-            offsets = complex(*fixes[0][t]) - first.expected_fix, truth[t] - first.predicted, truth[t] - fused.position
-            targets[track, t] = [offset / (UNIT_M * reader.heading) for offset in offsets]
-    noise = np.mean((fixes_m[:, 0] - truth_m) ** 2, axis=(1, 2)) / UNIT_M**2
-    return Sequences(features, active, targets.view(np.float32), (1 / noise).astype(np.float32))
-
-
 class SlstmRecipe(Recipe[SlstmOptions]):
     role = ROLE
     Options = SlstmOptions
@@ -175,7 +140,7 @@ class SlstmRecipe(Recipe[SlstmOptions]):
         return Slstm(self.options.hidden, self.options.dropout, self.options.stacked)
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
-        training, validation = self._training, self._sequences(1)
+        training, validation = self._training, self._validation
         fixes = float(training.active.sum())
 
         def loss(network: Slstm, features: Tensor, active: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -191,16 +156,13 @@ class SlstmRecipe(Recipe[SlstmOptions]):
         return train(network, loss, training, validation, self.options, self.job.seed, checkpoint)
 
     def examples(self) -> Arrays:
-        training = self._training
-        rows = training.features[training.active > 0]
-        rng = np.random.default_rng(self.job.seed)
-        extremes = np.concatenate([rows.argmin(0), rows.argmax(0)])
-        rows = rows[np.concatenate([extremes, rng.permutation(len(rows))[:EXAMPLES]])]
-        state = rng.uniform(-1, 1, (len(rows), 2 * self.options.hidden))
-        return {"features": rows, "state": state.astype(np.float32)}
+        return self._rows(self._training)
+
+    def samples(self) -> Arrays:
+        return self._rows(self._validation)
 
     def score(self, model: Model) -> float:
-        """The RMSE along an axis, with one receiver."""
+        """The RMSE along an axis. Simulated tracks have one receiver here."""
         test = self._test
         state, squares = np.zeros((len(test.features), 2 * self.options.hidden), np.float32), []
         for t in range(self.options.fixes):
@@ -209,29 +171,52 @@ class SlstmRecipe(Recipe[SlstmOptions]):
             squares.append((answer["offsets"][:, 4:] * active - test.targets[:, t, 4:]) ** 2)
         return UNIT_M * math.sqrt(np.mean(squares))
 
+    def switch_on(self) -> dict[str, Any]:
+        return {"gnss": {"network": True, "model": THIS_FOLDER}}
+
     def part(self, index: int) -> tuple[Floats, Floats]:
-        """The truth and the fixes of the training (0), validation (1) or test (2) tracks."""
-        if self.job.recordings:
-            raise NoctuleError("slstm trains on simulated tracks only; `noctule calibrate noise` adapts to a receiver")
-        truth_m, fixes_m = self._tracks
+        """The truth and the fixes of the paper's TRAINING, VALIDATION or TEST tracks."""
+        truth_m, fixes_m = self._paper_tracks
         rows = split_tracks(len(truth_m), self.job.seed)[index]
         return truth_m[rows], fixes_m[rows]
 
-    def _sequences(self, index: int) -> Sequences:
-        return describe(*self.part(index))
-
     @cached_property
-    def _tracks(self) -> tuple[Floats, Floats]:
+    def _paper_tracks(self) -> tuple[Floats, Floats]:
         return pink_tracks(self.options.tracks, self.options.fixes, seed=self.job.seed)
 
     @cached_property
+    def _recorded(self) -> list[Sequences]:
+        return [
+            stretch
+            for recording, truth in self.with_truth()
+            for stretch in gnss_scenes.recorded(recording, truth, self.settings_for(recording), self.options.fixes)
+        ]
+
+    @cached_property
     def _training(self) -> Sequences:
-        own = self.part(0)
-        varied = varied_tracks(self.options.varied_tracks, self.options.fixes, seed=self.job.seed + 1)
-        truth_m, fixes_m = (np.concatenate(pair) for pair in zip(own, varied, strict=True))
-        return describe(truth_m, fixes_m)
+        return self._sequences(TRAINING)
+
+    @cached_property
+    def _validation(self) -> Sequences:
+        return self._sequences(VALIDATION)
 
     @cached_property
     def _test(self) -> Sequences:
-        truth_m, fixes_m = self.part(2)
-        return describe(truth_m, fixes_m, paired_every=len(truth_m) + 1)
+        return self._sequences(TEST)
+
+    def _sequences(self, index: int) -> Sequences:
+        if stretches := self._recorded:
+            return gnss_scenes.join([stretches[row] for row in split_tracks(len(stretches), self.job.seed)[index]])
+        truth_m, fixes_m = self.part(index)
+        if index == TRAINING:
+            varied = varied_tracks(self.options.varied_tracks, self.options.fixes, seed=self.job.seed + 1)
+            truth_m, fixes_m = np.concatenate([truth_m, varied[0]]), np.concatenate([fixes_m, varied[1]])
+        return gnss_scenes.join(gnss_scenes.simulated(truth_m, fixes_m, paired=index != TEST))
+
+    def _rows(self, tracks: Sequences) -> Arrays:
+        rows = tracks.features[tracks.active > 0]
+        rng = np.random.default_rng(self.job.seed)
+        extremes = np.concatenate([rows.argmin(0), rows.argmax(0)])
+        rows = rows[np.concatenate([extremes, rng.permutation(len(rows))[:EXAMPLES]])]
+        state = rng.uniform(-1, 1, (len(rows), 2 * self.options.hidden))
+        return {"features": rows, "state": state.astype(np.float32)}

@@ -14,16 +14,16 @@ from noctule.edge.inference.model import Model
 from noctule.edge.inference.settings import FilterProperties
 from noctule.edge.schema import convert
 from noctule.edge.sim import surveillance
-from noctule.export.recipe import Recipe
+from noctule.export.recipe import THIS_FOLDER, Recipe
 from noctule.export.track_filter import scenes
 from noctule.export.track_filter.networks import NetworkOptions, TrackFilter
 from noctule.export.track_filter.windows import Windows, cut, paper_metrics
-from noctule.export.training import Count, Samples, split_tracks, train
+from noctule.export.training import TEST, TRAINING, VALIDATION, Count, Samples, simulating, split_tracks, train
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 from noctule.firmware_bridge.settings import NonNegative, Positive
 
-TRAINING, VALIDATION, TEST = range(3)
+FEWER_AIRCRAFT = {TRAINING: 1, VALIDATION: 8, TEST: 2}
 MAX_EXAMPLES = 50_000
 SPREAD_WEIGHT = 0.01  # its layer learns alone, so this only keeps it from swaying early stopping
 
@@ -64,15 +64,14 @@ class FilterRecipe(Recipe[PlotOptions]):
     role = "filter"
 
     @abstractmethod
-    def simulated(self) -> list[list[Floats]]:
-        """The tracks for training, validation and test."""
+    def simulated(self, part: int) -> list[Floats]:
+        """The tracks for TRAINING, VALIDATION or TEST."""
 
     def network(self) -> nn.Module:
         return TrackFilter(self.options)
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
-        validation = self.windows(self.tracks[VALIDATION]).for_training()
-        return train(network, loss, self.epoch, validation, self.options, self.job.seed, checkpoint)
+        return train(network, loss, self.epoch, self._validation, self.options, self.job.seed, checkpoint)
 
     def epoch(self, number: int) -> Samples:
         return self._training
@@ -81,10 +80,16 @@ class FilterRecipe(Recipe[PlotOptions]):
         features = self._training[0]
         return {"window": features[:: 1 + len(features) // MAX_EXAMPLES]}
 
+    def samples(self) -> Arrays:
+        return {"window": self._validation[0]}
+
     def score(self, model: Model) -> float:
         """As the paper does: the mean distance over all outputs of each window."""
         model.require(inputs={"window": (self.options.window, None)}, outputs={"correction": (self.options.window, 2)})
         return paper_metrics(self._test.errors_m(model))["distance_m"]
+
+    def switch_on(self) -> dict[str, Any]:
+        return {"refiner": {"enabled": True, "bundle": THIS_FOLDER}}
 
     def properties(self) -> dict[str, Any]:
         return {field.name: getattr(self.options, field.name) for field in msgspec.structs.fields(FilterProperties)}
@@ -99,20 +104,17 @@ class FilterRecipe(Recipe[PlotOptions]):
     def radar(self) -> FilterProperties:
         return convert(self.properties(), FilterProperties)
 
+    def tracks(self, part: int) -> list[Floats]:
+        return self._recorded[part] if self.with_truth() else self.simulated(part)
+
     @cached_property
-    def tracks(self) -> list[list[Floats]]:
-        if not self.job.recordings and not self.job.truth:
-            return self.simulated()
-        if len(self.job.recordings) != len(self.job.truth):
-            raise NoctuleError("give one --truth table for each recording, in the same order")
-        tracks = [
-            track for files in zip(self.job.recordings, self.job.truth, strict=True) for track in self._read(*files)
-        ]
+    def _recorded(self) -> list[list[Floats]]:
+        tracks = [track for files in self.with_truth() for track in self._read(*files)]
         return [[tracks[index] for index in part] for part in split_tracks(len(tracks), self.job.seed)]
 
     def _read(self, recording: Path, truth: Path) -> list[Floats]:
         window, same_target_m = self.options.window, self.options.same_target_m
-        tracks = scenes.follow(scenes.recorded(recording, truth, self.settings), same_target_m)
+        tracks = scenes.follow(scenes.recorded(recording, truth, self.settings_for(recording)), same_target_m)
         tracks = [track for track in tracks if len(track) >= window]
         if not tracks:
             raise NoctuleError(
@@ -123,23 +125,24 @@ class FilterRecipe(Recipe[PlotOptions]):
 
     @cached_property
     def _training(self) -> Samples:
-        return self.windows(self.tracks[TRAINING]).for_training()
+        return self.windows(self.tracks(TRAINING)).for_training()
+
+    @cached_property
+    def _validation(self) -> Samples:
+        return self.windows(self.tracks(VALIDATION)).for_training()
 
     @cached_property
     def _test(self) -> Windows:
-        return self.windows(self.tracks[TEST], stride=1 if self.job.recordings else self.options.window)
+        return self.windows(self.tracks(TEST), stride=1 if self.job.recordings else self.options.window)
 
 
 class PlotFilterRecipe(FilterRecipe):
     Options = PlotOptions
 
-    def simulated(self) -> list[list[Floats]]:
+    def simulated(self, part: int) -> list[Floats]:
         if self.options.sees_filter:
             raise NoctuleError("sees_filter needs recordings: the simulated aircraft come without a tracker")
-        count = self.options.scenes
-        return [
-            self._aircraft(max(1, count // fewer), part) for part, fewer in ((TRAINING, 1), (VALIDATION, 8), (TEST, 2))
-        ]
+        return self._aircraft(max(1, self.options.scenes // FEWER_AIRCRAFT[part]), part)
 
     def epoch(self, number: int) -> Samples:
         if self.job.recordings:
@@ -153,14 +156,10 @@ class PlotFilterRecipe(FilterRecipe):
 class PointFilterRecipe(FilterRecipe):
     Options = PointOptions
 
-    def simulated(self) -> list[list[Floats]]:
-        def tracks(hall: int) -> list[Floats]:
-            return scenes.follow(scenes.hall(self.seed(hall), self.settings.tracker), self.options.same_target_m)
-
-        return [
-            [track for hall in part for track in tracks(hall)]
-            for part in split_tracks(self.options.scenes, self.job.seed)
-        ]
+    def simulated(self, part: int) -> list[Floats]:
+        numbers = simulating(split_tracks(self.options.scenes, self.job.seed)[part])
+        halls = (scenes.hall(self.seed(number), self.settings.tracker) for number in numbers)
+        return [track for hall in halls for track in scenes.follow(hall, self.options.same_target_m)]
 
 
 def loss(network: nn.Module, features: Tensor, corrections: Tensor, shares: Tensor) -> Tensor:

@@ -67,7 +67,8 @@ def split_in_time(lessons: Lessons) -> tuple[Lessons, Lessons, Lessons]:
     )
     if min(len(training), len(validation), len(test)) < FEWEST_ROWS:
         raise NoctuleError(
-            f"only {len(lessons)} forecasts can be checked against a later position; record a few hundred positions"
+            f"the recording is too short: {FEWEST_ROWS} forecasts must be made and fall due in each fifth of it; "
+            "record a few hundred positions, for ten times as long as a forecast or more"
         )
     if validation.mean_error_m(0.0) < EXACT_M:
         raise NoctuleError("the filters already forecast this recording exactly, so there is nothing to learn")

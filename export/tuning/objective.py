@@ -70,7 +70,7 @@ class Objective:
 
     def __call__(self, positions: Matrix) -> Floats:
         split, judged = self.training_rows, self.lessons[self.training_rows :]
-        wanted, before_m = self.lessons.wanted[:split], judged.mean_error_m(0.0)
+        wanted, before_m = self.lessons.wanted[:split].astype(np.float32), judged.mean_error_m(0.0)
         costs = np.empty(len(positions))
         for bird, position in enumerate(positions):
             candidate = decode(position, self.with_isvmd)

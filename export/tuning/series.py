@@ -12,7 +12,7 @@ from noctule.edge.inputs import read_inputs
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim.motion import KINDS, random_motion
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import Floats
+from noctule.firmware_bridge.frames import Floats, RssiReading
 
 # The logarithm of the noise in metres is uniform in one of these ranges: next to none, a little, a lot.
 NOISE_DECADES = ((-6.0, -3.0), (-2.3, -1.4), (-1.4, 0.3))
@@ -36,12 +36,16 @@ def read_series(path: Path, settings: Settings) -> list[Series]:
     """The measurements of each track that the node's pipeline finds in a recording or table."""
     pipeline = Pipeline(replace(settings, forecast=replace(settings.forecast, elm=False, steps=1)))
     rows: dict[int, list[list[float]]] = defaultdict(list)
-    for prediction in pipeline.run(read_inputs(path, settings)):
+    frames = ((t, frame) for t, frame in read_inputs(path, settings) if not isinstance(frame, RssiReading))
+    for prediction in pipeline.run(frames):
         for track_id, measured_m in zip(prediction.tracks.ids.tolist(), prediction.tracks.measured_m, strict=True):
             if np.isfinite(measured_m).all():
                 rows[track_id].append([prediction.t, *measured_m])
     if not rows:
-        raise NoctuleError(f"{path}: no track has measured positions, which are what a forecaster learns from")
+        raise NoctuleError(
+            f"{path} gives no track with measured positions, which the forecaster learns from; "
+            "RSSI has none, and is fitted to a site by `noctule calibrate rssi`"
+        )
     tables = [np.array(track) for track in rows.values()]
     return [Series(table[:, 0], table[:, 1:].copy(), table[:, 1:]) for table in tables]
 

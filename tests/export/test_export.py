@@ -95,9 +95,8 @@ def test_a_streaming_step_exports_with_its_state(run):
 def test_the_manuals_own_model_reaches_the_node(run):
     section = (Path(__file__).parents[2] / "docs/models.md").read_text().partition("## Your own model")[2]
     code, commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
-    train, settings, track = (line.removeprefix("noctule ") for line in commands.splitlines())
+    train, track = (line.removeprefix("noctule ") for line in commands.splitlines())
     Path("mine.py").write_text(code)
-    Path("mine.toml").write_text(shlex.split(settings)[1].replace(r"\n", "\n"))
     run(f"{train} --set scenes=400")
     assert open_bundle("bundles/mine").manifest.origin["error_m"] < 200
     write_flights(1, scans=100)
@@ -138,6 +137,11 @@ def test_a_users_module_is_exported(run):
     )
     assert "written" in run("export fit.py:Fit --role filter --set scenes=20 --format onnx")
     assert np.all(load_model("bundles/fit")(window=np.ones((1, 7, 16)))["correction"] == -1)
+
+
+def test_judging_on_other_data_keeps_the_ranges_of_training(run):
+    run("export tcn-resgru-mha-mmwave --set scenes=3 --format onnx --out judged")
+    assert open_bundle("judged").manifest.inputs == open_bundle("tcn-resgru-mha-mmwave").manifest.inputs
 
 
 def test_a_shipped_bundle_is_fine_tuned_on_recordings(run):
@@ -185,6 +189,11 @@ def test_a_bundle_cannot_name_code_to_run(tiny, run):
         ("train tcn-resgru-mha absent.csv --truth truth0.csv", "absent.csv: No such file"),
         ("train tcn-resgru-mha --export .", "separate folders"),
         ("train tcn-resgru-mha --resume", "no run to resume"),
+        ("train tcn-resgru-mha --precision int8", "with --export"),
+        ("train conv-bilstm plots0.csv --truth truth0.csv", "calibrate rssi"),
+        ("export conv-bilstm plots0.csv", "calibrate rssi"),
+        ("train slstm plots0.csv --truth truth0.csv", "no 100 satellite fixes"),
+        ("export plots0.csv", "is no model"),
         ("export elm --out .", "no part of a bundle"),
         ("export nothing", "neither a folder"),
     ],

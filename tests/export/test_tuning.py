@@ -100,6 +100,22 @@ def test_tune_writes_what_the_node_loads(tmp_path, capsys):
     assert "--force" in capsys.readouterr().err
 
 
+def test_an_rssi_log_is_sent_to_calibration(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("t,anchor,rssi\n0,a,-50\n1,a,-52\n")
+    assert main(["tune", str(tmp_path / "log.csv"), "--out", str(tmp_path / "out")]) == 1
+    assert "noctule calibrate rssi" in capsys.readouterr().err
+
+
+def test_a_recordings_own_settings_lie_beneath_the_given_ones(tmp_path, monkeypatch):
+    (tmp_path / "walk.mcap").write_bytes(b"\x89MCAP0\r\n")
+    (tmp_path / "site.toml").write_text("forecast.step_s = 0.2")
+    recorded = {"forecast": {"steps": 9, "step_s": 0.1}}
+    monkeypatch.setattr("noctule.edge.recording.reading.recorded_settings", lambda _: recorded)
+    job = Job("elm", recordings=(tmp_path / "walk.mcap",), config=(tmp_path / "site.toml",), rate=7)
+    settings = make_recipe(job).settings
+    assert (settings.forecast.steps, settings.forecast.step_s, settings.sensor.rate_hz) == (9, 0.2, 7)
+
+
 @pytest.mark.parametrize(
     ("series", "rows", "message"),
     [

@@ -7,11 +7,15 @@ import torch
 from noctule.edge.gnss.refiner import Refiner
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
+from noctule.edge.inference.model import load_model
+from noctule.edge.sim import gnss
 from noctule.export.exporting import original_model
 from noctule.export.models import make_recipe
 from noctule.export.models.slstm import Variational
 from noctule.export.recipe import Job
+from noctule.export.runs import load_trained
 from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.protocols import nmea
 
 TINY = {"tracks": 60, "varied_tracks": 9, "fixes": 30, "hidden": 8, "epochs": 5, "batch_size": 16}
 
@@ -48,6 +52,31 @@ def test_weights_are_drawn_in_training_only_and_the_divergence_is_exact():
     assert torch.isclose(layer.divergence(0.5), expected)
 
 
-def test_recordings_are_refused(tmp_path):
-    with pytest.raises(NoctuleError, match="calibrate noise"):
-        make_recipe(Job(model="slstm", recordings=(tmp_path / "drive.nmea",))).examples()
+def recorded_drive(folder, name="drive", late_s=0, **drive):
+    """The fields of a job for an NMEA log and its truth."""
+    moments = list(gnss.drive(**{"seconds": 120} | drive))
+    log, truth = folder / f"{name}.nmea", folder / f"{name}.csv"
+    log.write_bytes(b"".join(nmea.encode(fix, t) for t, fix, _ in moments))
+    rows = [(t + late_s, *place) for t, _, place in moments]
+    np.savetxt(truth, rows, delimiter=",", header="t,lat,lon,alt", comments="")
+    return {"recordings": (log,), "truth": (truth,)}
+
+
+def test_a_receivers_lag_is_learnt_from_one_recording_and_holds_on_another(tmp_path):
+    options = {"fixes": 30, "epochs": 20, "learning_rate": 0.003}
+    recipe, other = (
+        make_recipe(Job("slstm", options, **recorded_drive(tmp_path, f"drive{seed}", -0.3, seconds=900, seed=seed)))
+        for seed in (0, 1)
+    )
+    network = load_trained("slstm").network
+    recipe.fit(network, None)
+    assert other.score(original_model(recipe, network)) < 0.9 * other.score(load_model("slstm"))
+
+
+@pytest.mark.parametrize(
+    ("drive", "message"),
+    [({"rate_hz": 5}, "would rest"), ({"late_s": 1000}, "same clock"), ({"seconds": 70}, "at least 3")],
+)
+def test_an_unsuitable_recording_is_explained(tmp_path, drive, message):
+    with pytest.raises(NoctuleError, match=message):
+        make_recipe(Job("slstm", TINY, **recorded_drive(tmp_path, **drive))).examples()

@@ -1,0 +1,114 @@
+"""Satellite fixes with truth, simulated or recorded, as the node's filter presents them to the stacked LSTM."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from noctule.calibration.truth import TruthTable
+from noctule.edge.config import Settings
+from noctule.edge.gnss.refiner import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
+from noctule.edge.gnss.settings import GnssSettings
+from noctule.edge.gnss.tracker import FixTracker
+from noctule.edge.inputs import read_inputs
+from noctule.edge.pose.placement import Placement
+from noctule.export.training import simulating
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import Fix, Floats
+
+FEATURES = PAST_FEATURES + PRESENT_FEATURES
+PAIRED_EVERY = 5  # one simulated track in so many has a second receiver
+RESTING = [0.0] * FEATURES
+
+
+class Step(NamedTuple):
+    """One fix of the first receiver."""
+
+    features: list[float]
+    active: bool  # false where the network rests
+    targets: list[complex]  # offsets in UNIT_M: of the fix and the truth from the prediction, and of the truth
+    raw_error_m: float
+
+
+class Sequences(NamedTuple):
+    """One row a track, then one a step."""
+
+    features: NDArray[np.float32]
+    active: NDArray[np.float32]
+    targets: NDArray[np.float32]
+    weights: NDArray[np.float32]  # one a track, which scales the raw fixes' mean squared error to 1
+
+
+def sequence(steps: Sequence[Step]) -> Sequences:
+    """Of one track."""
+    features, active, targets, raw_errors_m = zip(*steps, strict=True)
+    weight = 2 * UNIT_M**2 / np.mean(np.square(raw_errors_m))
+    columns = features, active, np.array(targets, np.complex64).view(np.float32), weight
+    return Sequences(*(np.array([column], np.float32) for column in columns))
+
+
+def join(tracks: Sequence[Sequences]) -> Sequences:
+    return Sequences(*map(np.concatenate, zip(*tracks, strict=True)))
+
+
+def simulated(truth_m: Floats, fixes_m: Floats, paired: bool) -> list[Sequences]:
+    """Tracks (N, T, 2) with two receivers' fixes (N, 2, T, 2), a second apart. Some use the second, if `paired`."""
+    tracks = []
+    for track in simulating(range(len(truth_m))):
+        tracker, reader, steps = FixTracker(GnssSettings(network=False)), Features(), []
+        first, second = fixes_m[track].tolist()
+        has_second, lag = paired and track % PAIRED_EVERY == PAIRED_EVERY - 1, track // PAIRED_EVERY % 2
+        for t, truth in enumerate(truth_m[track].tolist()):
+            if has_second and t >= lag:  # the second receiver's fix of an epoch may come before or after the first's
+                tracker.add(t - lag, (*second[t - lag], math.nan), receiver=1)
+            tracker.add(t, (*first[t], math.nan))
+            steps.append(_step(tracker, reader, complex(*first[t]), complex(*truth)))
+        tracks.append(sequence(steps))
+    return tracks
+
+
+def recorded(recording: Path, truth_table: Path, settings: Settings, length: int) -> list[Sequences]:
+    """The stretches of `length` fixes that all have truth, and in which the network would run at times."""
+    steps = list(_recorded_steps(recording, truth_table, settings))
+    stretches = (steps[end - length : end] for end in range(length, len(steps) + 1, length))
+    known = [stretch for stretch in stretches if all(math.isfinite(step.raw_error_m) for step in stretch)]
+    if not any(step.raw_error_m for stretch in known for step in stretch):
+        raise NoctuleError(
+            f"{recording} has no {length} satellite fixes in a row whose error {truth_table} gives; "
+            "the truth must come from a better receiver, on the same clock"
+        )
+    usable = [stretch for stretch in known if any(step.active and step.raw_error_m for step in stretch)]
+    if not usable:
+        raise NoctuleError(
+            f"the network would rest all through {recording}: it serves fixes that come once a second and jitter by "
+            f"{LEAST_JITTER_M} m or more; `noctule calibrate noise` suits any receiver"
+        )
+    return [sequence(stretch) for stretch in usable]
+
+
+def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> Iterator[Step]:
+    placement, truth = Placement(settings.pose, settings.mount), None
+    tracker, reader = FixTracker(replace(settings.gnss, network=False)), Features()
+    for t, fix in read_inputs(recording, settings):
+        if not isinstance(fix, Fix) or ((known := tracker.receivers.get(fix.receiver)) and t <= known.level.t):
+            continue
+        east_m, north_m, _ = placement.to_local(fix.lat, fix.lon, fix.alt).tolist()
+        tracker.add(t, (east_m, north_m, math.nan), fix, fix.receiver)
+        if fix.receiver == 0:
+            truth = truth or TruthTable(truth_table, placement)  # the first fix may have set the origin
+            true = complex(*places_m[0, :2]) if len(places_m := truth(t)) == 1 else complex(math.nan)
+            yield _step(tracker, reader, complex(east_m, north_m), true)
+
+
+def _step(tracker: FixTracker, reader: Features, fix: complex, truth: complex) -> Step:
+    """Just after the tracker has taken `fix`."""
+    first = tracker.receivers[0].level
+    fused = tracker.level_at(first.t)
+    row = reader.read(first, tracker.second, fused)
+    offsets = fix - first.expected_fix, truth - first.predicted, truth - fused.position
+    targets = [offset / (UNIT_M * reader.heading) for offset in offsets]
+    return Step(row or RESTING, row is not None, targets, abs(fix - truth))

@@ -1,0 +1,41 @@
+"""The manual's way from a recording to a board, command by command."""
+
+import re
+import shlex
+from pathlib import Path
+
+from support.board import Board, needs_sshd, wrap_checkout
+
+from noctule.edge.cli import main
+
+
+def manuals_commands():
+    page = (Path(__file__).parents[2] / "docs/tuning.md").read_text(encoding="utf-8")
+    block = re.findall(r"```console\n(.*?)```", page, re.DOTALL)[0]
+    return [shlex.split(line, comments=True) for line in re.findall(r"(?m)^noctule (.*)", block)]
+
+
+@needs_sshd
+def test_a_walk_is_recorded_tuned_narrowed_flashed_and_checked(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    demo, tune, store, export, check, (_, _, *settings) = manuals_commands()
+    for command in ([*demo, "--seconds=12"], [*tune, "--iterations=2", "--workers=1"], store, export, check):
+        assert main(command) == 0, capfd.readouterr()
+    assert [path.name for path in Path("bundles/tuned").glob("model.*")] == ["model.int8.tflite"]
+    assert main([*export, "--out=tuned", "--force"]) == 1
+    assert "would lose its float32 weights" in capfd.readouterr().err
+
+    assert main([*store, "--config=bundles/tuned/settings.toml"]) == 0
+    exactly = "check walk.mcap walk.jsonl --within 0.002"
+    assert main(exactly.split()) == 1  # so the shipped model cannot pass for it below
+    with Board(tmp_path / "board").serving() as board:
+        wheelhouse = wrap_checkout(tmp_path / "wheels").parent
+        assert board.flash(*settings, f"--wheelhouse={wheelhouse}", f"--sensor={tmp_path / 'absent'}") == 0
+        Path("bundles").rename("gone")
+        current = board.tree.home / "current"
+        assert "passed" in board.shell(f"{current}/noctule {exactly} --config {current}/site/settings.toml").stdout
+
+    Path("walk.mcap").rename("moved.mcap")
+    assert main(export) == 1
+    assert "walk.mcap, which is gone" in capfd.readouterr().err
+    assert main(["export", "tuned", "moved.mcap", "--format=onnx"]) == 0
