@@ -45,7 +45,7 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade pip setuptools Cython
+	$(BIN)/pip install --quiet --upgrade pip setuptools Cython numpy
 
 $(VENV)/has-node $(VENV)/has-dev $(VENV)/has-benchmarks: $(VENV)/has-%: pyproject.toml setup.py | $(BIN)/python
 	PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --editable '.$(if $(filter node,$*),,[$*])'

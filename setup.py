@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
@@ -40,8 +41,9 @@ def stage_declarations() -> None:
 
 
 def kernel(path: Path) -> Extension:
-    macros = [("Py_LIMITED_API", "0x030B0000")] if LIMITED_API else []
-    return Extension(dotted(path), [str(path)], extra_compile_args=FLAGS, define_macros=macros)
+    # Built with NumPy 2's headers, which suit any 64-bit Linux, a kernel runs with NumPy 1 too.
+    macros = [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *[("Py_LIMITED_API", "0x030B0000")] * LIMITED_API]
+    return Extension(dotted(path), [str(path)], [np.get_include()], macros, extra_compile_args=FLAGS)
 
 
 class BuildPy(build_py):

@@ -1,6 +1,5 @@
 """Frames in, predictions out. No I/O and no clock, so live runs, replays and tests share one path."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -8,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple, replace
 
 from noctule.edge.config import Settings
 from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position
@@ -39,13 +39,9 @@ class Pipeline:
         self._autopilot = AutopilotReader()
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._fresh_ids = itertools.count(1)
+        self.due_s = math.inf  # when `flush` will have something to report
         self._frames = 0
         self._t = self._heard_t = -math.inf  # of the latest report, and of the latest frame
-
-    @property
-    def due_s(self) -> float:
-        """When `flush` will have something to report."""
-        return min((lane.source.due_s for lane in self._lanes.values()), default=math.inf)
 
     @property
     def refusals(self) -> int:
@@ -53,7 +49,7 @@ class Pipeline:
 
     def step(self, t: float, frame: Input) -> list[Prediction]:
         """What fell due before this frame, then its own report if it calls for one. Each holds all sensors' tracks."""
-        predictions = self.flush(_checked(t))
+        predictions = self.flush(t) if _checked(t) > self.due_s else []
         if isinstance(frame, AutopilotMessage):
             self._place(t, frame)
             return predictions
@@ -61,16 +57,20 @@ class Pipeline:
         self._heard_t = max(self._heard_t, t)
         kind = _SOURCES[type(frame)]
         lane = self._lanes.get(kind) or self._open(kind)
-        if (table := lane.source.step(t, frame)) is not None:
+        table = lane.source.step(t, frame)
+        if lane.source.due_s < self.due_s:
+            self.due_s = lane.source.due_s
+        if table is not None:
             predictions.append(self._report(lane, t, table))
         return predictions
 
     def flush(self, now_s: float) -> list[Prediction]:
         """The reports that have fallen due."""
-        predictions = []
+        predictions, self.due_s = [], math.inf
         for lane in self._lanes.values():
             while lane.source.due_s < now_s:
                 predictions.append(self._report(lane, *lane.source.report()))
+            self.due_s = min(self.due_s, lane.source.due_s)
         return predictions
 
     def run(self, frames: Iterable[tuple[float, Input]]) -> Iterator[Prediction]:
@@ -138,7 +138,7 @@ def _checked(t: float) -> float:
 
 def _joined(predictions: list[Prediction | None]) -> Prediction:
     parts = [each for each in predictions if each is not None]
-    return dataclasses.replace(
+    return replace(
         parts[0],
         tracks=_stacked([part.tracks for part in parts]),
         forecasts=_stacked([part.forecasts for part in parts]),
@@ -147,5 +147,4 @@ def _joined(predictions: list[Prediction | None]) -> Prediction:
 
 
 def _stacked(tables: list[Any]) -> Any:
-    columns = (column.name for column in dataclasses.fields(tables[0]))
-    return type(tables[0])(*(np.concatenate([getattr(table, column) for table in tables]) for column in columns))
+    return type(tables[0])(*map(np.concatenate, zip(*map(astuple, tables), strict=True)))

@@ -1,6 +1,5 @@
 """What the pipeline hands on, and its JSON form."""
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -16,13 +15,12 @@ Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
 
 
-@dataclass(slots=True)
-class Prediction:
+class Prediction(msgspec.Struct, eq=False, gc=False):
     t: float
     tracks: TrackTable
     forecasts: Forecasts
     world: "WorldFrame | None" = None  # known once the node has coordinates
-    names: dict[int, str] = field(default_factory=dict)  # by track id, for targets that say who they are
+    names: dict[int, str] = {}  # by track id, for targets that say who they are
     smoothed: tuple[float, TrackTable] | None = None  # a single target at an earlier time, if a lag is set
 
 

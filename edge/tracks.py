@@ -1,15 +1,13 @@
 """Tracks and forecasts as whole arrays, so that every stage serves all targets in one call."""
 
-from dataclasses import dataclass
-
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from noctule.firmware_bridge.frames import Floats
 
 
-@dataclass(slots=True)
-class TrackTable:
+class TrackTable(msgspec.Struct, eq=False, gc=False):
     """The confirmed tracks at one time, in the east, north, up world frame. The arrays are the caller's to keep."""
 
     ids: NDArray[np.int64]  # (N,), from 1, never reused
@@ -19,8 +17,7 @@ class TrackTable:
     coasting_s: Floats  # (N,): time since the last measurement
 
 
-@dataclass(slots=True)
-class Forecasts:
+class Forecasts(msgspec.Struct, eq=False, gc=False):
     """Where the tracks of a table will be, row for row. Step k lies (k + 1) * step_s ahead."""
 
     step_s: Floats  # (N,)

@@ -1,6 +1,7 @@
 from noctule.edge.forecasting._models cimport CELLS, FILTERS, ORDER, Models
 
 cdef enum:
+    TRIANGLE = 10  # cells on and below the diagonal of P
     SAMPLES_TO_START = 2  # they fix position and velocity; only later ones say anything about a filter
 
 
@@ -15,9 +16,11 @@ cdef struct Bank:
     double samples
     double unit_s
     double regular  # units since the last missed or ill-timed sample
-    double x[FILTERS][ORDER][3]
+    # The filter is the last index wherever it can be, so that loops over filters become vector code.
+    double x[3][ORDER][FILTERS]
     double P[FILTERS][CELLS]  # the same for each axis
-    double gain[FILTERS][ORDER]
+    double triangle[TRIANGLE][FILTERS]  # of P, row by row, with twice the entries off its diagonal
+    double gain[ORDER][FILTERS]
     double precision[FILTERS]  # of the innovation
 
     double frame[9]
@@ -36,8 +39,6 @@ cdef struct Blend:
     # One time ahead, in the bank's frame, from its origin.
     double each[3][FILTERS]
     double mean[3]
-    double spread[3]  # variance among the filters
-    double variance[3]  # of the error, as the filters themselves expect it
 
 
 cdef void start(Bank* bank, const Models* models, const double* position) noexcept nogil
@@ -46,6 +47,9 @@ cdef void advance(Bank* bank, const Models* models, const double* position, doub
 cdef void judge(Bank* bank, const Blend* forecast, const double* observed) noexcept nogil
 cdef void weigh(Bank* bank, const Models* models) noexcept nogil
 cpdef double nearness(int ahead, int steps) noexcept nogil
-cdef void blend(const Bank* bank, const Models* models, int ahead, Blend* forecast) noexcept nogil
+cdef void blend(const Bank* bank, const Models* models, int ahead, double* weights, Blend* forecast) noexcept nogil
+cdef void disagreement(const Blend* forecast, const double* weights, double* variances) noexcept nogil
+cdef void expect_errors(const Bank* bank, const Models* models, int ahead, const double* weights,
+                        double* variances) noexcept nogil
 cdef void average(const double* weights, const double* values, double* means) noexcept nogil
 cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogil

@@ -4,11 +4,13 @@ A filter's gain depends only on the ratio of process to measurement noise, and i
 nothing here knows the size of the target's motion or of the sensor's noise.
 """
 
-from libc.math cimport INFINITY, expf, fabs, logf, sqrt
+from libc.math cimport M_LOG2E, fabs, sqrt
 from libc.string cimport memcpy, memset
 
+from noctule.edge.forecasting._columns cimport add_axes, apply_row, inner_product, project, smallest, summed
 from noctule.edge.forecasting._models cimport EVIDENCE, Outlook, Votes
-from noctule.edge.forecasting._space cimport cross, dot, fading_rate, into_frame, normalise, out_of_frame
+from noctule.edge.forecasting._space cimport cross, dot, fading_rate, normalise, out_of_frame
+from noctule.edge.rssi._fast cimport exp2_fast, log2_fast
 from noctule.edge.tracking cimport _ekf
 
 # Memories, in units.
@@ -28,7 +30,6 @@ cdef double SETTLED = 100  # units of regular samples after which the gains no l
 cdef double REGULAR = 0.02  # jitter, as a share of the interval, that leaves the gains as they are
 cdef double DOUBTED = 4  # errors count half when so few have been seen
 cdef double HOPELESS = 1e30  # a ratio of errors that still fits a float
-cdef float NEGLIGIBLE = -40  # the logarithm of a weight
 
 # For the fitting of the table.
 MEMORIES = NEXT_SAMPLE_MEMORY, LAST_STEP_MEMORY, LASTING_MEMORY
@@ -43,42 +44,44 @@ cdef void start(Bank* bank, const Models* models, const double* position) noexce
     _ekf.set_identity(3, bank.frame)
     memcpy(bank.origin, position, sizeof(bank.origin))
     for k in range(FILTERS):
-        bank.x[k][0] = bank.origin
+        for i in range(3):
+            bank.x[i][0][k] = position[i]
         for i in range(ORDER):
             bank.P[k][i * ORDER + i] = models.start_variance[k][i]
+    _copy_triangles(bank)
     weigh(bank, models)
 
 
 cdef bint is_wild(Bank* bank, const Models* models, const double* position) noexcept nogil:
     """Whether the next position is so far from every filter's prediction that it is more likely a fault."""
-    cdef double limit = max(
-        WILD_NEXT_SAMPLE * _least_total(bank.next_sample.recent), WILD_LAST_STEP * _least_total(bank.last_step.recent)
-    )
-    cdef double predicted[3]
-    cdef int k
-    for k in range(FILTERS):
-        _ekf.multiply(1, ORDER, 3, models.advance[k].F, &bank.x[k][0][0], predicted)
-        into_frame(bank.frame, position, predicted, predicted)
-        if dot(predicted, predicted) < limit:
-            return False
-    return bank.next_sample.count >= 2 * NEXT_SAMPLE_MEMORY
+    cdef double squares[3][FILTERS]
+    cdef int k, axis
+    if bank.next_sample.count < 2 * NEXT_SAMPLE_MEMORY:
+        return False
+    for axis in range(3):
+        apply_row(&models.transition[0][0], &bank.x[axis][0][0], squares[axis])
+        for k in range(FILTERS):
+            squares[axis][k] = (position[axis] - squares[axis][k]) ** 2
+    cdef double least = _least_total(squares) - FLOOR_M2
+    return not (least < WILD_NEXT_SAMPLE * _least_total(bank.next_sample.recent)
+                or least < WILD_LAST_STEP * _least_total(bank.last_step.recent))
 
 
 cdef void advance(Bank* bank, const Models* models, const double* position, double silent_s) noexcept nogil:
-    """Moves on by `models.advance`, then uses `position` unless it is NULL. `silent_s` have passed without one."""
-    cdef double innovations[FILTERS][3]
-    cdef double before[ORDER][3]
+    """Moves on by `models.elapsed`, then uses `position` unless it is NULL. `silent_s` have passed without one."""
+    cdef double innovations[3][FILTERS]
+    cdef double moved[ORDER][FILTERS]
     cdef int k, i, axis
     _change_unit(bank, models.unit_s)
     _advance_covariances(bank, models, position != NULL)
-    for k in range(FILTERS):
-        before = bank.x[k]
-        _ekf.multiply(ORDER, ORDER, 3, models.advance[k].F, &before[0][0], &bank.x[k][0][0])
-        if position != NULL:
-            for axis in range(3):
-                innovations[k][axis] = position[axis] - bank.x[k][0][axis]
-                for i in range(ORDER):
-                    bank.x[k][i][axis] += bank.gain[k][i] * innovations[k][axis]
+    for axis in range(3):
+        for i in range(ORDER):
+            apply_row(&models.transition[i * ORDER][0], &bank.x[axis][0][0], moved[i])
+        for k in range(FILTERS):
+            innovations[axis][k] = 0 if position == NULL else position[axis] - moved[0][k]
+        for i in range(ORDER):
+            for k in range(FILTERS):
+                bank.x[axis][i][k] = moved[i][k] + bank.gain[i][k] * innovations[axis][k]
     if position != NULL:
         bank.samples += 1
         memcpy(bank.origin, position, sizeof(bank.origin))
@@ -119,39 +122,51 @@ cpdef double nearness(int ahead, int steps) noexcept nogil:
     return 0 if ahead == steps else min(1.0, (steps - ahead) / max(steps - 1.0, 1.0))
 
 
-cdef void blend(const Bank* bank, const Models* models, int ahead, Blend* forecast) noexcept nogil:
-    """The position `ahead` steps from now."""
-    cdef const Outlook* outlook = &models.outlooks[ahead]
-    cdef double weights[3][FILTERS]
-    cdef double squares[3][FILTERS]
-    cdef double near = nearness(ahead, models.steps), position
-    cdef int k, i, axis
+cdef void blend(const Bank* bank, const Models* models, int ahead, double* weights, Blend* forecast) noexcept nogil:
+    """The position `ahead` steps from now, and the `weights` (3, FILTERS) that made it."""
+    cdef double near = nearness(ahead, models.steps)
+    cdef int k, axis
     for axis in range(3):
+        apply_row(&models.outlooks[ahead].row[0][0], &bank.local[axis][0][0], forecast.each[axis])
         for k in range(FILTERS):
-            position = 0
-            for i in range(ORDER):
-                position += outlook.row[i][k] * bank.local[axis][i][k]
-            forecast.each[axis][k] = position
-            weights[axis][k] = near * bank.near_weight[axis][k] + (1 - near) * bank.weight[axis][k]
-    average(&weights[0][0], &forecast.each[0][0], forecast.mean)
+            weights[axis * FILTERS + k] = near * bank.near_weight[axis][k] + (1 - near) * bank.weight[axis][k]
+    average(weights, &forecast.each[0][0], forecast.mean)
+
+
+cdef void disagreement(const Blend* forecast, const double* weights, double* variances) noexcept nogil:
+    """The variance among the filters' forecasts, on each axis."""
+    cdef double squares[3][FILTERS]
+    cdef int k, axis
     for axis in range(3):
         for k in range(FILTERS):
             squares[axis][k] = (forecast.each[axis][k] - forecast.mean[axis]) ** 2
-    average(&weights[0][0], &squares[0][0], forecast.spread)
-    _expect_squares(bank, outlook, squares)
-    average(&weights[0][0], &squares[0][0], forecast.variance)
+    average(weights, &squares[0][0], variances)
+
+
+cdef void expect_errors(const Bank* bank, const Models* models, int ahead, const double* weights,
+                        double* variances) noexcept nogil:
+    """The variance of the error `ahead` steps from now on each axis, as the filters themselves expect it."""
+    cdef const Outlook* outlook = &models.outlooks[ahead]
+    cdef double squares[3][FILTERS]
+    cdef double relative, inner
+    cdef int k, i, j, axis
+    for k in range(FILTERS):
+        relative = outlook.noise[k]
+        for i in range(ORDER):
+            inner = 0
+            for j in range(i + 1):
+                inner += bank.triangle[i * (i + 1) // 2 + j][k] * outlook.row[j][k]
+            relative += outlook.row[i][k] * inner
+        for axis in range(3):
+            squares[axis][k] = max(relative, 0.0) * bank.noise[axis][k]
+    average(weights, &squares[0][0], variances)
 
 
 cdef void average(const double* weights, const double* values, double* means) noexcept nogil:
     """The means of `values` (3, FILTERS), under `weights` of that shape."""
-    cdef double sums[2]  # side by side, so that the loop vectorises without reordering a sum
-    cdef int k, lane, axis
+    cdef int axis
     for axis in range(3):
-        sums = [0, 0]
-        for k in range(axis * FILTERS // 2, (axis + 1) * FILTERS // 2):
-            for lane in range(2):
-                sums[lane] += weights[2 * k + lane] * values[2 * k + lane]
-        means[axis] = sums[0] + sums[1]
+        means[axis] = inner_product(weights + axis * FILTERS, values + axis * FILTERS)
 
 
 cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogil:
@@ -174,39 +189,50 @@ cdef void _change_unit(Bank* bank, double unit_s) noexcept nogil:
         bank.unit_s = unit_s
         for i in range(1, ORDER):
             factor *= ratio
-            for k in range(FILTERS):
-                for axis in range(3):
-                    bank.x[k][i][axis] *= factor
+            for axis in range(3):
+                for k in range(FILTERS):
+                    bank.x[axis][i][k] *= factor
 
 
 cdef void _advance_covariances(Bank* bank, const Models* models, bint measured) noexcept nogil:
     cdef double H[ORDER]
-    cdef double one = 1
+    cdef double gain[ORDER]
     cdef double lateness = models.elapsed * models.unit_s / models.interval_s - 1
-    cdef int k
+    cdef int k, i
     bank.regular = bank.regular + models.elapsed if measured and fabs(lateness) < REGULAR else 0
     if bank.regular > SETTLED:
         return
     H = [1, 0, 0, 0]
     for k in range(FILTERS):
         _ekf.propagate(ORDER, bank.P[k], models.advance[k].F, models.advance[k].Q)
-        if measured:  # a residual of one moves a state of zero by the gain, which then serves all three axes
-            bank.gain[k] = [0, 0, 0, 0]
-            bank.precision[k] = _ekf.update(ORDER, 1, bank.gain[k], bank.P[k], &one, H, &one, INFINITY).distance2
+        if measured:
+            bank.precision[k] = 1 / _ekf.update_covariance(ORDER, bank.P[k], H, 1, gain)
+            for i in range(ORDER):
+                bank.gain[i][k] = gain[i]
+    _copy_triangles(bank)
+
+
+cdef void _copy_triangles(Bank* bank) noexcept nogil:
+    cdef int k, i, j
+    for k in range(FILTERS):
+        for i in range(ORDER):
+            for j in range(i + 1):
+                bank.triangle[i * (i + 1) // 2 + j][k] = (1 if i == j else 2) * bank.P[k][i * ORDER + j]
 
 
 cdef void _turn_frame(Bank* bank, const Models* models) noexcept nogil:
     """Points the frame where the filters are heading, within the plane that the path has kept to."""
     cdef double heading[3]
+    cdef double weights[FILTERS]
     cdef double weight, height
     cdef double* above = bank.frame + 6
     cdef int k, i, j
     heading = [0, 0, 0]
-    for k in range(FILTERS):
-        weight = bank.weight[0][k] + bank.weight[1][k]
-        for i in range(1, ORDER):
-            for j in range(3):
-                heading[j] += weight * models.outlooks[models.steps].row[i][k] * bank.x[k][i][j]
+    for i in range(1, ORDER):
+        for k in range(FILTERS):
+            weights[k] = (bank.weight[0][k] + bank.weight[1][k]) * models.outlooks[models.steps].row[i][k]
+        for j in range(3):
+            heading[j] += inner_product(weights, bank.x[j][i])
     weight = fading_rate(bank.samples - 1, SCATTER_MEMORY * models.unit_s / models.interval_s)
     for i in range(3):
         for j in range(3):
@@ -238,19 +264,18 @@ cdef void _tilt(const double* scatter, double* above) noexcept nogil:
 
 
 cdef void _localise(Bank* bank) noexcept nogil:
-    cdef double frame[9]
-    cdef double zero[3]
-    cdef double local[3]
+    cdef double offsets[3][FILTERS]
     cdef int k, i, axis
-    frame, zero = bank.frame, [0, 0, 0]
-    for k in range(FILTERS):
-        for i in range(ORDER):
-            into_frame(frame, bank.x[k][i], &bank.origin[0] if i == 0 else &zero[0], local)
-            for axis in range(3):
-                bank.local[axis][i][k] = local[axis]
+    for i in range(ORDER):
+        for axis in range(3):
+            for k in range(FILTERS):
+                offsets[axis][k] = bank.x[axis][i][k] - (bank.origin[axis] if i == 0 else 0)
+        for axis in range(3):
+            project(bank.frame + 3 * axis, offsets[0], bank.local[axis][i])
 
 
-cdef void _judge_innovations(Bank* bank, const Models* models, double[3]* innovations, double silent_s) noexcept nogil:
+cdef void _judge_innovations(Bank* bank, const Models* models, double[FILTERS]* innovations,
+                             double silent_s) noexcept nogil:
     cdef double squares[3][FILTERS]
     cdef double per_unit = models.unit_s / models.interval_s
     cdef double rate = fading_rate(bank.next_sample.count + 1, NOISE_MEMORY * per_unit)
@@ -258,8 +283,9 @@ cdef void _judge_innovations(Bank* bank, const Models* models, double[3]* innova
     cdef double square
     cdef int k, axis
     for axis in range(3):
+        project(bank.frame + 3 * axis, innovations[0], squares[axis])
         for k in range(FILTERS):
-            square = dot(bank.frame + 3 * axis, innovations[k]) ** 2
+            square = squares[axis][k] ** 2
             bank.noise[axis][k] += rate * (square * bank.precision[k] - bank.noise[axis][k])
             squares[axis][k] = discount * square
     _remember(&bank.next_sample, squares, NEXT_SAMPLE_MEMORY * per_unit, LASTING_MEMORY * per_unit)
@@ -284,61 +310,37 @@ cdef void _remember(Errors* errors, double[FILTERS]* squares, double recent_memo
 
 
 cdef double _least_total(double[FILTERS]* squares) noexcept nogil:
-    cdef double least = INFINITY
-    cdef int k
-    for k in range(FILTERS):
-        least = min(least, squares[0][k] + squares[1][k] + squares[2][k])
-    return least + FLOOR_M2
+    cdef double totals[FILTERS]
+    add_axes(squares[0], totals)
+    return smallest(totals) + FLOOR_M2
 
 
 cdef void _rank_totals(double[FILTERS]* squares, float* evidence) noexcept nogil:
     cdef double totals[FILTERS]
-    cdef int k
-    for k in range(FILTERS):
-        totals[k] = squares[0][k] + squares[1][k] + squares[2][k]
+    add_axes(squares[0], totals)
     _rank(totals, evidence)
 
 
 cdef void _rank(const double* squares, float* evidence) noexcept nogil:
-    """The logarithm of each filter's error over the least."""
-    cdef double least = INFINITY
+    """The binary logarithm of each filter's error over the least."""
+    cdef double scale = 1 / (smallest(squares) + FLOOR_M2)
     cdef int k
     for k in range(FILTERS):
-        least = min(least, squares[k])
-    least = 1 / (least + FLOOR_M2)
-    for k in range(FILTERS):
-        evidence[k] = logf(min((squares[k] + FLOOR_M2) * least, HOPELESS))
+        evidence[k] = log2_fast(min((squares[k] + FLOOR_M2) * scale, HOPELESS))
 
 
 cdef void _vote(const Votes* votes, int axis, float[FILTERS]* evidence, float trust, double* weights) noexcept nogil:
-    cdef float scores[FILTERS]
-    cdef float penalty, best = -INFINITY
-    cdef double whole = 0
+    cdef double costs[FILTERS]
+    cdef float penalty
     cdef int k, i
     for k in range(FILTERS):
         penalty = 0
         for i in range(EVIDENCE):
             penalty += votes.exponent[i][k] * evidence[i][k]
-        scores[k] = votes.prior[axis][k] - trust * penalty
+        costs[k] = trust * penalty - <float> M_LOG2E * votes.prior[axis][k]
+    cdef double least = smallest(costs)
     for k in range(FILTERS):
-        best = max(best, scores[k])
+        weights[k] = exp2_fast(least - costs[k])
+    cdef double scale = 1 / summed(weights)
     for k in range(FILTERS):
-        weights[k] = expf(scores[k] - best) if scores[k] - best > NEGLIGIBLE else 0
-        whole += weights[k]
-    whole = 1 / whole
-    for k in range(FILTERS):
-        weights[k] *= whole
-
-
-cdef void _expect_squares(const Bank* bank, const Outlook* outlook, double[FILTERS]* squares) noexcept nogil:
-    cdef double relative, inner
-    cdef int k, i, j, axis
-    for k in range(FILTERS):
-        relative = outlook.noise[k]
-        for i in range(ORDER):
-            inner = 0
-            for j in range(ORDER):
-                inner += bank.P[k][i * ORDER + j] * outlook.row[j][k]
-            relative += outlook.row[i][k] * inner
-        for axis in range(3):
-            squares[axis][k] = max(relative, 0.0) * bank.noise[axis][k]
+        weights[k] *= scale

@@ -4,10 +4,12 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
 
-import numpy as np
+from noctule.edge.tracks import Forecasts
 
 from noctule.edge.forecasting cimport _clock, _models, _track
 from noctule.edge.forecasting._corrector cimport Corrector
+from noctule.firmware_bridge cimport _arrays
+from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles, new_doubles
 
 cdef double FIRST_INTERVAL_S = 0.1  # until a second sample tells
 cdef double SAME_TIME_S = 1e-6
@@ -19,6 +21,7 @@ cdef double ERRORS_TO_ASK = 5  # the ELM's unit is the size of the bank's errors
 
 
 cdef class _Slot:
+    cdef int64_t id
     cdef _track.Track track
 
 
@@ -28,7 +31,7 @@ cdef class Engine:
     cdef double fixed_step_s
     cdef double t
     cdef bint started
-    cdef dict slots
+    cdef list slots  # in the order of the latest rows
     cdef Corrector corrector
 
     def __cinit__(self, const double[:, ::1] table, int steps, double step_s, Corrector corrector=None):
@@ -40,7 +43,7 @@ cdef class Engine:
         self.models.outlooks = <_models.Outlook*> PyMem_Malloc((steps + 1) * sizeof(_models.Outlook))
         if self.models.outlooks == NULL:
             raise MemoryError
-        self.models.steps, self.fixed_step_s, self.corrector, self.slots = steps, step_s, corrector, {}
+        self.models.steps, self.fixed_step_s, self.corrector, self.slots = steps, step_s, corrector, []
         _models.define(&self.models, table)
         _models.retime(&self.models, FIRST_INTERVAL_S, step_s or FIRST_INTERVAL_S)
 
@@ -51,39 +54,53 @@ cdef class Engine:
     def step_s(self):
         return self.models.step_s
 
-    def step(self, double t, const int64_t[::1] ids, const double[:, ::1] measured, int dimensions=3,
-             const double[:, ::1] states=None, const double[:, :, ::1] covariances=None):
-        """Positions (N, steps, 3) and covariances (N, steps, 3, 3). `states` and `covariances` are a tracker's."""
-        cdef Py_ssize_t count = ids.shape[0], row
-        cdef _Slot slot
-        if not isfinite(t) or not 0 < dimensions <= 3:
-            raise ValueError("the time or the number of dimensions is out of range")
-        if (measured.shape[0], measured.shape[1]) != (count, 3) or not _fits_tracker(count, states, covariances):
-            raise ValueError("the shapes do not match")
-        cdef double elapsed_s = self._move_to(t)
-        cdef list slots = self._keep(ids)
-        paths, regions = np.empty((count, self.models.steps, 3)), np.empty((count, self.models.steps, 3, 3))
-        cdef double[:, :, ::1] positions = paths
-        cdef double[:, :, :, ::1] spreads = regions
+    def step(self, double t, ids, measured, int dimensions=3):
+        """Forecasts from measured positions (N, 3) alone."""
+        if not 0 < dimensions <= 3:
+            raise ValueError("the number of dimensions is out of range")
+        return self._step(t, as_ids(ids), as_doubles(measured), dimensions, NULL, NULL)
 
+    def follow(self, double t, table):
+        """Forecasts that continue a tracker's estimates."""
+        ids, states, covariances = as_ids(table.ids), as_doubles(table.states), as_doubles(table.covariances)
+        return self._step(t, ids, as_doubles(table.measured_m), 0, doubles(states, len(ids), 6),
+                          doubles(covariances, len(ids), 6, 6))
+
+    cdef object _step(self, double t, ids, measured_m, int dimensions, const double* states,
+                      const double* covariances):
+        cdef Py_ssize_t count = len(ids), steps = self.models.steps, row
+        cdef const double* measured = doubles(measured_m, count, 3)
+        cdef _track.Track* track
+        cdef double* step_s
+        cdef double* positions
+        cdef double* spreads
+        if not isfinite(t):
+            raise ValueError("the time is out of range")
+        cdef double elapsed_s = self._move_to(t)
+        self._keep(_arrays.ids(ids), count)
+        forecasts = Forecasts(
+            new_doubles(&step_s, count), new_doubles(&positions, count, steps, 3),
+            new_doubles(&spreads, count, steps, 3, 3),
+        )
         for row in range(count):
-            slot = slots[row]
-            if states is not None:
-                dimensions = 2 if measured[row, 2] == 0 else 3  # a sensor without height gives none
-            with nogil:
-                self._observe(&slot.track, &measured[row, 0], dimensions)
+            if states != NULL:
+                dimensions = 2 if measured[3 * row + 2] == 0 else 3  # a sensor without height gives none
+            self._observe(self._track_at(row), measured + 3 * row, dimensions)
         if self.corrector is not None:
-            self._correct(slots)
+            self._correct()
         for row in range(count):
-            slot = slots[row]
-            with nogil:
-                _track.write_path(&slot.track, &self.models, &positions[row, 0, 0], &spreads[row, 0, 0, 0])
-                if states is not None:
-                    _track.follow_tracker(&slot.track, &self.models, t, elapsed_s, &states[row, 0],
-                                          &covariances[row, 0, 0], &positions[row, 0, 0], &spreads[row, 0, 0, 0])
-                if slot.track.measured_s == t:
-                    _track.promise(&slot.track, &self.models, t)
-        return paths, regions
+            track, step_s[row] = self._track_at(row), self.models.step_s
+            _track.write_path(track, &self.models, positions, spreads)
+            if states != NULL:
+                _track.follow_tracker(track, &self.models, t, elapsed_s, states + 6 * row, covariances + 36 * row,
+                                      positions, spreads)
+            if track.measured_s == t:
+                _track.promise(track, &self.models, t)
+            positions, spreads = positions + 3 * steps, spreads + 9 * steps
+        return forecasts
+
+    cdef inline _track.Track* _track_at(self, Py_ssize_t row) noexcept:
+        return &(<_Slot> self.slots[row]).track
 
     cdef double _move_to(self, double t):
         """Times the models for a sample at `t`, and returns the time since the last."""
@@ -94,24 +111,29 @@ cdef class Engine:
         if SAME_TIME_S < elapsed_s < LONGEST_INTERVAL_S and _clock.tick(&self.clock, elapsed_s):
             _models.retime(&self.models, self.clock.interval_s, self.fixed_step_s or self.clock.interval_s)
             if not 1 / NEW_RATE < self.models.unit_s / unit_s < NEW_RATE:
-                for slot in self.slots.values():
+                for slot in self.slots:
                     slot.track.bank.samples *= slot.track.bank.samples == 1  # one sample suits any rate
         if 0 <= elapsed_s < LONGEST_ADVANCE * self.models.unit_s:
             _models.elapse(&self.models, elapsed_s)
         else:
-            self.slots = {}
+            self.slots = []
         return elapsed_s
 
-    cdef list _keep(self, const int64_t[::1] ids):
-        """The slots of these tracks. All others are freed."""
-        cdef dict kept = {}
-        cdef Py_ssize_t row
-        for row in range(ids.shape[0]):
-            kept[ids[row]] = self.slots.get(ids[row]) or _Slot.__new__(_Slot)
-        if len(kept) != ids.shape[0]:
+    cdef _keep(self, const int64_t* ids, Py_ssize_t count):
+        """Puts the slots in the order of these tracks, and frees all others."""
+        cdef Py_ssize_t row = 0
+        cdef _Slot slot
+        while row < min(count, len(self.slots)) and (<_Slot> self.slots[row]).id == ids[row]:
+            row += 1
+        if row == count == len(self.slots):
+            return
+        before, kept = {slot.id: slot for slot in self.slots}, {}
+        for row in range(count):
+            slot = kept[ids[row]] = before.get(ids[row]) or _Slot.__new__(_Slot)
+            slot.id = ids[row]
+        if len(kept) != count:
             raise ValueError("two tracks have the same id")
-        self.slots = kept
-        return list(kept.values())
+        self.slots = list(kept.values())
 
     cdef void _observe(self, _track.Track* track, const double* position, int dimensions) noexcept nogil:
         cdef const _track.Promise* due
@@ -126,12 +148,12 @@ cdef class Engine:
                 self.corrector.learn(due, errors)
         _track.prepare(track, &self.models, self.t)
 
-    cdef _correct(self, list slots):
+    cdef _correct(self):
         """Runs the ELM for the tracks that were just measured, as many at a time as it takes."""
         cdef list ready = [], batch
         cdef Py_ssize_t first, row
         cdef _Slot slot
-        for slot in slots:
+        for slot in self.slots:
             if slot.track.measured_s == self.t and slot.track.bank.last_step.count >= ERRORS_TO_ASK:
                 ready.append(slot)
         for first in range(0, len(ready), self.corrector.rows):
@@ -141,12 +163,3 @@ cdef class Engine:
             self.corrector.run(len(batch))
             for row, slot in enumerate(batch):
                 self.corrector.apply(row, &slot.track.latest, self.corrector.share())
-
-
-cdef bint _fits_tracker(Py_ssize_t count, const double[:, ::1] states, const double[:, :, ::1] covariances):
-    if states is None or covariances is None:
-        return states is None
-    return (
-        states.shape[0] == covariances.shape[0] == count
-        and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6
-    )

@@ -3,7 +3,7 @@
 from libc.math cimport logf, sqrt
 from libc.string cimport memcpy
 
-from noctule.edge.forecasting._bank cimport average
+from noctule.edge.forecasting._bank cimport average, disagreement
 from noctule.edge.forecasting._space cimport dot, into_frame, total
 
 COUNT = FEATURES
@@ -62,7 +62,8 @@ cdef void describe(const Bank* bank, const History* history, const Models* model
     for lag in range(2, LAGS, 3):
         features = _put_vector(features, path[LAG_UNITS[lag]], lead / (LAG_UNITS[lag] * reach))
     features = _put_ratios(features, squares, scale)
-    features = _put_ratios(features, forecast.spread, scale)
+    disagreement(forecast, weights, squares)
+    features = _put_ratios(features, squares, scale)
     average(weights, &bank.next_sample.recent[0][0], squares)
     features = _put_ratios(features, squares, scale)
     average(weights, &bank.noise[0][0], squares)

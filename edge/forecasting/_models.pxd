@@ -3,6 +3,7 @@ cdef enum:
     ORDER = 4  # position and three derivatives
     CELLS = 16  # of an ORDER x ORDER matrix
     TERMS = 26  # of the Taylor series of a step
+    NEAR_TERMS = 3  # of the series around a span that is already known
     EVIDENCE = 6  # kinds of recent error that weigh a filter
     MAX_STEPS = 200
     COLUMNS = 22  # of the table of filters
@@ -36,8 +37,11 @@ cdef struct Models:
     double lead_s  # to the last step
     int steps
     Outlook* outlooks  # now, then each step
-    double elapsed  # units that `advance` spans
-    Step advance[FILTERS]
+    double elapsed  # units since the last sample
+    double transition[CELLS][FILTERS]  # over that time, for states
+    double span  # units, which differ from `elapsed` by jitter at most
+    Step advance[FILTERS]  # over that time, for covariances
+    double near_series[NEAR_TERMS][CELLS][FILTERS]
 
 
 cdef void define(Models* models, const double[:, ::1] table) noexcept

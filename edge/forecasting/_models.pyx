@@ -12,7 +12,7 @@ from noctule.edge.tracking cimport _ekf
 cdef double NATURAL_UNIT_S = 0.1
 cdef double SERIES_REACH = 1.1  # units over which TERMS suffice
 cdef double UNKNOWN_SPEED_VARIANCE = 1e8
-cdef double SAME_SPAN = 1e-9
+cdef double JITTER = 0.02  # of a span or of a unit, whichever is less
 
 
 cdef void define(Models* models, const double[:, ::1] table) noexcept:
@@ -27,7 +27,7 @@ cdef void define(Models* models, const double[:, ::1] table) noexcept:
             models.far.prior[i][k], models.near.prior[i][k] = table[k, 4 + i], table[k, 13 + i]
         for i in range(EVIDENCE):
             models.far.exponent[i][k], models.near.exponent[i][k] = table[k, 7 + i], table[k, 16 + i]
-    models.elapsed = -1
+    models.span = -1
 
 
 cpdef double unit_for(double interval_s) noexcept nogil:
@@ -57,13 +57,32 @@ cdef void retime(Models* models, double interval_s, double step_s) noexcept nogi
 
 
 cdef void elapse(Models* models, double elapsed_s) noexcept nogil:
-    """Makes `models.advance` span that time."""
-    cdef double elapsed = elapsed_s / models.unit_s
-    cdef int k
-    if fabs(elapsed - models.elapsed) > SAME_SPAN:
-        models.elapsed = elapsed
+    """Readies the models to move on by that time. A live sensor's jitter needs no new sum of the long series."""
+    cdef double elapsed = elapsed_s / models.unit_s, beyond, value
+    cdef int k, i, term
+    if not fabs(elapsed - models.span) <= JITTER * min(elapsed, 1.0):
+        _set_span(models, elapsed)
+    elif elapsed == models.elapsed:
+        return
+    models.elapsed, beyond = elapsed, elapsed - models.span
+    for i in range(CELLS):
         for k in range(FILTERS):
-            _discretise(models.series[k], elapsed, &models.advance[k])
+            value = 0
+            for term in range(NEAR_TERMS - 1, -1, -1):
+                value = value * beyond + models.near_series[term][i][k]
+            models.transition[i][k] = value
+
+
+cdef void _set_span(Models* models, double span) noexcept nogil:
+    cdef double coefficients[CELLS]
+    cdef int k, i, term
+    models.span = span
+    for k in range(FILTERS):
+        _discretise(models.series[k], span, &models.advance[k])
+        for term in range(NEAR_TERMS):
+            _ekf.multiply(ORDER, ORDER, ORDER, models.series[k][term].F, models.advance[k].F, coefficients)
+            for i in range(CELLS):
+                models.near_series[term][i][k] = coefficients[i]
 
 
 cdef void _expand(double rate, double damping, double lag, double density, Step* series) noexcept nogil:

@@ -17,7 +17,7 @@ cdef struct Doubt:
 
 
 cdef void measure_noise(Region* region, const History* history, const double* frame) noexcept nogil
-cdef void expect(const Region* region, const Bank* bank, const Models* models, int ahead, const Blend* forecast,
-                 Doubt* doubt) noexcept nogil
+cdef void expect(const Region* region, const Bank* bank, const Models* models, int ahead, const double* weights,
+                 const Blend* forecast, Doubt* doubt) noexcept nogil
 cdef void write(const Doubt* doubt, const double* frame, double* covariance) noexcept nogil
 cdef void calibrate(Region* region, const Doubt* doubt, const double* errors, int dimensions) noexcept nogil

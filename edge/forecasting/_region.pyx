@@ -5,6 +5,7 @@ Those errors are against measurements, while the covariance is the true position
 
 from libc.math cimport exp, log, pow
 
+from noctule.edge.forecasting._bank cimport disagreement, expect_errors
 from noctule.edge.forecasting._features cimport KEPT
 from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, total
 
@@ -59,20 +60,23 @@ cdef void measure_noise(Region* region, const History* history, const double* fr
         region.noise[axis] += fading_rate(region.differences, NOISE_MEMORY) * (square - region.noise[axis])
 
 
-cdef void expect(const Region* region, const Bank* bank, const Models* models, int ahead, const Blend* forecast,
-                 Doubt* doubt) noexcept nogil:
+cdef void expect(const Region* region, const Bank* bank, const Models* models, int ahead, const double* weights,
+                 const Blend* forecast, Doubt* doubt) noexcept nogil:
     """The doubt in `forecast`, which lies `ahead` steps from now."""
     cdef double seen = bank.next_sample.count, pooled
     cdef double share = pow(<double> ahead / models.steps, EARLY_POWER)
     cdef double* variances = doubt.variances
+    cdef double spread[3]
     cdef int axis
     doubt.reach = TYPICAL_REACH * exp(share * region.log_reach)
     if not seen:
         pooled = START_NOISE_M**2 + (START_SPEED_MPS * ahead * models.step_s) ** 2 + dot(forecast.mean, forecast.mean)
         doubt.variances = [pooled, pooled, pooled]
         return
+    expect_errors(bank, models, ahead, weights, variances)
+    disagreement(forecast, weights, spread)
     for axis in range(3):
-        variances[axis] = (1 + FEW_ERRORS / seen) * forecast.variance[axis] + forecast.spread[axis]
+        variances[axis] = (1 + FEW_ERRORS / seen) * variances[axis] + spread[axis]
         variances[axis] *= exp(share * region.log_level[axis])
     pooled = total(variances) * (FEW_ERRORS / (seen * seen) + THINNEST) + LEAST_VARIANCE_M2
     for axis in range(3):

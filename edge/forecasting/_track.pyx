@@ -4,6 +4,7 @@ from libc.string cimport memset
 
 from noctule.edge.forecasting cimport _bank, _features, _region
 from noctule.edge.forecasting._learner cimport agree, best_share
+from noctule.edge.forecasting._models cimport FILTERS
 from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, out_of_frame
 
 cdef double LONGEST_SILENCE = 40  # units; after it the filters start afresh
@@ -65,8 +66,9 @@ cdef const Promise* settle(Track* track, const Models* models, double t, int dim
 cdef void prepare(Track* track, const Models* models, double t) noexcept nogil:
     """Begins `track.latest` with the bank's forecast."""
     cdef Promise* latest = &track.latest
+    cdef double weights[3 * FILTERS]
     _bank.weigh(&track.bank, models)
-    _bank.blend(&track.bank, models, models.steps, &latest.bank)
+    _bank.blend(&track.bank, models, models.steps, weights, &latest.bank)
     latest.due_s, latest.frame, latest.origin = t + models.lead_s, track.bank.frame, track.bank.origin
     latest.asked, latest.correction = False, [0, 0, 0]
 
@@ -75,11 +77,12 @@ cdef void write_path(Track* track, const Models* models, double* positions, doub
     """Every step's position and covariance, with the correction that `track.latest` holds."""
     cdef Promise* latest = &track.latest
     cdef Blend forecast
+    cdef double weights[3 * FILTERS]
     cdef double share
     cdef int step, axis
     for step in range(models.steps):
-        _bank.blend(&track.bank, models, step + 1, &forecast)
-        _region.expect(&track.region, &track.bank, models, step + 1, &forecast, &latest.doubt)
+        _bank.blend(&track.bank, models, step + 1, weights, &forecast)
+        _region.expect(&track.region, &track.bank, models, step + 1, weights, &forecast, &latest.doubt)
         share = (step + 1.0) / models.steps
         for axis in range(3):
             forecast.mean[axis] += share * share * latest.correction[axis]  # as an acceleration would
@@ -92,6 +95,7 @@ cdef void follow_tracker(Track* track, const Models* models, double t, double el
     """Makes the path start at the tracker's position, and blends it with the tracker's own forecast."""
     cdef Promise* latest = &track.latest
     cdef Blend now
+    cdef double weights[3 * FILTERS]
     cdef double start[3]
     cdef double own[3]
     cdef double anchored[3]
@@ -100,7 +104,7 @@ cdef void follow_tracker(Track* track, const Models* models, double t, double el
     cdef int step, i, j
     own, anchored = [0, 0, 0], [0, 0, 0]
     _note_velocity(track, state + 3, elapsed_s)
-    _bank.blend(&track.bank, models, 0, &now)
+    _bank.blend(&track.bank, models, 0, weights, &now)
     out_of_frame(latest.frame, now.mean, latest.origin, start)
     for step in range(models.steps):
         ahead_s = (step + 1) * models.step_s

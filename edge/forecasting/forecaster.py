@@ -58,6 +58,10 @@ class _Stage:
         self._engine = make_engine(settings, self._corrector)
 
     @property
+    def step_s(self) -> float:
+        return self._engine.step_s
+
+    @property
     def health(self) -> ForecastHealth:
         if self._corrector is None:
             return ForecastHealth(0.0)
@@ -74,16 +78,7 @@ class TrackForecaster(_Stage):
         super().__init__(settings or ForecastSettings(), inference)
 
     def step(self, t: float, table: TrackTable) -> Forecasts:
-        contiguous = np.ascontiguousarray
-        positions, covariances = self._engine.step(
-            t,
-            contiguous(table.ids),
-            contiguous(table.measured_m),
-            3,
-            contiguous(table.states),
-            contiguous(table.covariances),
-        )
-        return Forecasts(np.full(len(positions), self._engine.step_s), positions, covariances)
+        return self._engine.follow(t, table)
 
 
 class Forecaster(_Stage):
@@ -101,8 +96,8 @@ class Forecaster(_Stage):
         t, values = self._checked(t, position)
         self._t, self._dimensions = t, (size := len(values))
         self._measured[0, :size] = values
-        positions, covariances = self._engine.step(t, self._id, self._measured, size)
-        return ForecastPath(t, self._engine.step_s, positions[0, :, :size], covariances[0, :, :size, :size])
+        found = self._engine.step(t, self._id, self._measured, size)
+        return ForecastPath(t, self._engine.step_s, found.positions[0, :, :size], found.covariances[0, :, :size, :size])
 
     def _checked(self, t: float, position: ArrayLike) -> tuple[float, Floats]:
         try:

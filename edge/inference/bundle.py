@@ -119,11 +119,14 @@ def manifest_crc32(values: Mapping[str, Any]) -> int:
 
 def deviation(answers: Arrays, expected: Arrays) -> float:
     """The RMS difference over the RMS value, of the worst output. Infinite if an answer is not a number."""
-    ratios = [
-        np.linalg.norm(answers[name].astype(float) - values) / (np.linalg.norm(values.astype(float)) or 1.0)
-        for name, values in expected.items()
-    ]
-    return float(max(ratios)) if np.isfinite(ratios).all() else math.inf
+    ratios = [_norm(answers[name].astype(float) - values) / (_norm(values) or 1.0) for name, values in expected.items()]
+    return max(ratios) if all(map(math.isfinite, ratios)) else math.inf
+
+
+def _norm(values: NDArray[Any]) -> float:
+    return math.sqrt(
+        np.square(values, dtype=float).sum()
+    )  # np.linalg would page in BLAS, which a node needs for nothing else
 
 
 def _read(path: Path, limit_bytes: int) -> bytes:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from noctule.edge.inference._calls import run_calls
 from noctule.edge.inference.bundle import Arrays, Format
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -20,10 +21,12 @@ CPU_PROVIDER = "CPUExecutionProvider"
 PROVIDER_OPTIONS = {"CUDAExecutionProvider": {"use_tf32": "0"}}  # its default rounds products to 10 bits
 ORT_FATAL_ONLY = 4  # errors reach us as exceptions anyway
 MAX_TFLITE_BATCH = 32  # larger calls gain nothing, and each size costs an interpreter
+TINY_MODEL_BYTES, TINY_MODEL_BATCH = 32 << 10, 16  # for such a model, spare rows cost less than more interpreters
 
 Run = Callable[[int], None]  # computes the first rows of the output buffers from those of the input buffers
 # An interpreter will not run while a view of its memory exists, so each buffer is paired with a maker of views.
 Transfers = list[tuple[Callable[[], Any], Any]]
+Call = tuple[Transfers, Callable[[], None], Transfers]
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,7 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
         interpreter_type = import_module(module).Interpreter
     capacity = min(map(len, inputs.values()))
     largest = min(capacity, MAX_TFLITE_BATCH) if graph.batched else 1
+    smallest = min(largest, TINY_MODEL_BATCH) if len(graph.content) < TINY_MODEL_BYTES else 1
 
     @cache
     def sized(rows: int) -> tuple[Any, dict[str, int], dict[str, int]]:
@@ -134,37 +138,21 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
         return interpreter, fed, read
 
     @cache
-    def prepare(start: int, rows: int) -> tuple[Transfers, Callable[[], None], Transfers]:
-        size = min(1 << (rows - 1).bit_length(), largest)
-        interpreter, fed, read = sized(size)
+    def prepare(start: int, rows: int) -> Call:
+        interpreter, fed, read = sized(min(max(smallest, 1 << (rows - 1).bit_length()), largest))
 
         def transfers(indices: dict[str, int], buffers: Arrays) -> Transfers:
-            tensors = [
-                (interpreter.tensor(indices[name]), each[start : start + rows]) for name, each in buffers.items()
-            ]
-            return tensors if size == rows else [(partial(_first_rows, view, rows), each) for view, each in tensors]
+            return [(interpreter.tensor(indices[name]), each[start : start + rows]) for name, each in buffers.items()]
 
         return transfers(fed, inputs), interpreter.invoke, transfers(read, outputs)
 
     @cache
-    def plan(rows: int) -> list[tuple[Transfers, Callable[[], None], Transfers]]:
+    def plan(rows: int) -> list[Call]:
         return [prepare(start, min(largest, rows - start)) for start in range(0, rows, largest)]
 
-    def run(rows: int) -> None:
-        for writes, invoke, reads in plan(rows):
-            for view, buffer in writes:
-                view()[...] = buffer
-            invoke()
-            for view, buffer in reads:
-                buffer[...] = view()
-
     with muted_stderr():  # the first interpreter announces its delegate
-        sized(1)
-    return run
-
-
-def _first_rows(view: Callable[[], Any], rows: int) -> Any:
-    return view()[:rows]
+        sized(smallest)
+    return lambda rows: run_calls(plan(rows))
 
 
 RUNTIMES = {  # the lightest first

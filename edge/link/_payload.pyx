@@ -4,6 +4,9 @@ from libc.float cimport FLT_MAX
 from libc.math cimport M_PI, atan2, ceil, fabs, fmax, fmin, frexp, hypot, ldexp, log2, lround
 from libc.stdint cimport UINT32_MAX, int8_t, int16_t, int64_t, uint8_t, uint16_t, uint32_t
 
+from noctule.firmware_bridge cimport _arrays
+from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles
+
 cdef enum:
     VERSION = 1
     MAX_STEPS = 8
@@ -36,22 +39,18 @@ cdef packed struct Payload:
 
 def pack_tracks(prediction, uint32_t run_id):
     table, forecasts = prediction.tracks, prediction.forecasts
-    cdef const int64_t[:] ids = table.ids
-    cdef const double[:, ::1] states = table.states
-    cdef const double[:, :, ::1] covariances = table.covariances
-    cdef const double[:] coasting_s = table.coasting_s
-    cdef const double[:] step_s = forecasts.step_s
-    cdef const double[:, :, ::1] path = forecasts.positions
-    cdef const double[:, :, :, ::1] path_covariances = forecasts.covariances
-    cdef Py_ssize_t row, count = ids.shape[0], steps = path.shape[1]
-    if (
-        table.states.shape != (count, 6)
-        or table.covariances.shape != (count, 6, 6)
-        or forecasts.positions.shape != (count, steps, 3)
-        or forecasts.covariances.shape != (count, steps, 3, 3)
-        or not coasting_s.shape[0] == step_s.shape[0] == count
-    ):
-        raise ValueError("tracks and forecasts differ in shape")
+    held = (
+        as_ids(table.ids), as_doubles(table.states), as_doubles(table.covariances), as_doubles(table.coasting_s),
+        as_doubles(forecasts.step_s), as_doubles(forecasts.positions), as_doubles(forecasts.covariances),
+    )
+    cdef const int64_t* ids = _arrays.ids(held[0])
+    cdef Py_ssize_t row, count = len(held[0]), steps = _arrays.length(held[5], 1)
+    cdef const double* states = doubles(held[1], count, 6)
+    cdef const double* covariances = doubles(held[2], count, 6, 6)
+    cdef const double* coasting_s = doubles(held[3], count)
+    cdef const double* step_s = doubles(held[4], count)
+    cdef const double* paths = doubles(held[5], count, steps, 3)
+    cdef const double* regions = doubles(held[6], count, steps, 3, 3)
 
     cdef Py_ssize_t stride = stride_for(steps)
     cdef Payload payload
@@ -63,8 +62,9 @@ def pack_tracks(prediction, uint32_t run_id):
             continue
         payload.track_id, payload.step_s = ids[row], step_s[row] * stride
         payload.coasting_cs = saturated(ceil(100 * coasting_s[row]), 65535)
-        if put_state(&payload, &states[row, 0], &covariances[row, 0, 0]) and (
-            steps == 0 or put_path(&payload, &states[row, 0], &path[row, 0, 0], &path_covariances[row, 0, 0, 0], stride)
+        if put_state(&payload, states + 6 * row, covariances + 36 * row) and (
+            steps == 0
+            or put_path(&payload, states + 6 * row, paths + 3 * steps * row, regions + 9 * steps * row, stride)
         ):
             payloads[ids[row]] = (<char*>&payload)[:size]
     return payloads

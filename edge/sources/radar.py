@@ -8,6 +8,7 @@ import numpy as np
 
 from noctule.edge.config import Settings
 from noctule.edge.dsp.correction import correct_points
+from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
@@ -32,6 +33,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         cfg = next((sensor.cfg for sensor in settings.sensors if sensor.cfg), None)
         self._tracker = Tracker(settings_for_profile(settings.tracker, read_profile(cfg)) if cfg else settings.tracker)
         self._refiner = Refiner(settings.refiner, "points", settings.inference)
+        self._corrects = settings.ranging != RangingSettings()
         self._without_pose = 0
         self._field_of_view_deg, self._reach_m = FIELD_OF_VIEW_DEG, 0.0
         self._latest = np.empty((0, 3))  # points or ranges
@@ -42,8 +44,9 @@ class RadarSource(Source[PointFrame | BeatFrame]):
             self._without_pose += 1
             return self._tracker.coast(t)
         if isinstance(frame, PointFrame):
-            self._latest = points = correct_points(frame.points, self.settings.ranging)
-            return self._refiner.step(t, self._tracker.update(t, points, pose), pose.position_m)
+            self._latest = correct_points(frame.points, self.settings.ranging) if self._corrects else frame.points
+            table = self._tracker.update(t, self._latest, pose)
+            return self._refiner.step(t, table, pose.position_m) if self._refiner.enabled else table
         echoes = self._ranger.step(frame)
         self._latest = echoes.values[:, :1]
         if len(frame.up) == 1:
@@ -54,7 +57,8 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         return self._tracker.coast(t)
 
     def coverage(self) -> tuple[float, float]:
-        self._reach_m = np.nanmax(np.linalg.norm(self._latest[:, :3], axis=1), initial=self._reach_m)
+        squares_m2 = np.square(self._latest[:, :3]).sum(axis=1)
+        self._reach_m = math.sqrt(np.fmax.reduce(squares_m2, initial=self._reach_m**2))
         return self._field_of_view_deg, self.settings.tracker.max_range_m or math.ceil(min(self._reach_m, MAX_REACH_M))
 
     @property

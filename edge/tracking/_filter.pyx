@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, NAN, cos, fabs, isfinite, isnan, sin, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from noctule.edge.tracking cimport _ekf, _imm
+from noctule.edge.tracking cimport _ekf, _imm, _table
 from noctule.edge.tracking._adaptation cimport Levels, adapt, guess_noise
 from noctule.edge.tracking._imm cimport Bank, Mixture, Step
 from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand
@@ -16,7 +16,6 @@ from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
 from noctule.edge.tracking._soundness cimport is_covariance
 from noctule.edge.tracking._space cimport dot, subtract
-from noctule.edge.tracking._table cimport TableWriter
 from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive
 
 cdef double MAX_VALUE = 1e12
@@ -46,7 +45,6 @@ cdef class FilterKernel:
     cdef Timeline timeline
     cdef Sample last  # used or not
     cdef Scan* scans  # a ring of lag + 1
-    cdef TableWriter writer
     cdef double t, used_s, interval_s
     cdef double speed_mps, coast_s
     cdef SetNoise noise
@@ -63,7 +61,6 @@ cdef class FilterKernel:
         self.speed_mps, self.coast_s, self.adapts = settings.speed_mps or NAN, settings.coast_s, settings.adapt
         self.timeline.max_late_s = settings.max_late_s
         self.t, self.samples, self.scan_count, self.lag = -INFINITY, 0, 0, settings.lag
-        self.writer = TableWriter(1)
         free(self.scans)
         self.scans = <Scan*> calloc(self.lag + 1, sizeof(Scan))
         if self.scans == NULL:
@@ -126,7 +123,7 @@ cdef class FilterKernel:
     cpdef table(self):
         """The track at the newest sample's time."""
         if self.samples == 0:
-            return self.writer.take(0)
+            return _no_track()
         return self._write(&self.motion, self._scan(0))
 
     def coast(self, double t):
@@ -134,14 +131,13 @@ cdef class FilterKernel:
         cdef Mixture ahead = self.mixture
         cdef Estimate motion
         if self.samples == 0 or not t - self.used_s <= max(self.coast_s, MIN_COAST_INTERVALS * self.interval_s):
-            return self.writer.take(0)
+            return _no_track()
         if t > self.t:
             _imm.predict(self.bank, &ahead, t - self.t, self.levels.agility, NULL)
         _imm.combine(self.bank, &ahead, &motion)
         if not _is_sound(&motion, self.bank.axes):
-            return self.writer.take(0)
-        self.writer.put(0, 1, self.bank.axes, &motion, max(t, self.t) - self.used_s)
-        return self.writer.take(1)
+            return _no_track()
+        return _one_track(self.bank.axes, &motion, max(t, self.t) - self.used_s, NULL)
 
     def lagged(self):
         """The time `lag` samples ago and the track then, smoothed by all since. None until there are that many."""
@@ -160,9 +156,7 @@ cdef class FilterKernel:
         return scan.t, self._write(&motion if _is_sound(&motion, self.bank.axes) else &scan.motion, scan)
 
     cdef object _write(self, const Estimate* motion, const Scan* scan):
-        self.writer.put(0, 1, scan.axes, motion, scan.coasting_s)
-        self.writer.put_measured(0, scan.measured)
-        return self.writer.take(1)
+        return _one_track(scan.axes, motion, scan.coasting_s, scan.measured)
 
     cdef inline Scan* _scan(self, int back) noexcept nogil:
         return &self.scans[(self.scan_count + self.lag + 1 - back) % (self.lag + 1)]
@@ -348,3 +342,15 @@ cdef int _read_covariance(Sample* sample, covariance, int size) except -1:
         raise NoctuleError("a position's covariance must be positive definite")
     sample.has_covariance = True
     return 0
+
+
+cdef object _no_track():
+    cdef _table.Columns columns
+    return _table.new_table(&columns, 0)
+
+
+cdef object _one_track(int axes, const Estimate* motion, double coasting_s, const double* measured_m):
+    cdef _table.Columns columns
+    table = _table.new_table(&columns, 1)
+    _table.put(&columns, 0, 1, axes, motion, coasting_s, measured_m)
+    return table

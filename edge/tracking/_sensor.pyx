@@ -1,16 +1,14 @@
 """Takes a frame from the sensor's axes to the world's, and learns what kind of sensor it is."""
 
-import numpy as np
-
 from noctule.firmware_bridge.errors import NoctuleError
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, NAN, cos, isnan, sin, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 from noctule.edge.tracking cimport _ekf
 from noctule.edge.tracking._soundness cimport is_covariance
 from noctule.edge.tracking._space cimport add_outer, dot, subtract, variance_along
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles
 
 cdef int YAW = 5 * 9 + 5, VELOCITY = 6 * 9 + 6  # places in a pose's covariance
 cdef double MAX_VALUE = 1e8  # beyond any real range, speed or variance; keeps all products finite
@@ -70,15 +68,14 @@ cdef int place(Sensor* sensor, pose) except -1:
 
 
 cdef int _copy(source, double* target, int size) except -1:
-    cdef Py_buffer view  # a memoryview of each array would cost as much as a small frame
     cdef int i
-    PyObject_GetBuffer(np.ascontiguousarray(source, np.float64), &view, PyBUF_SIMPLE)
-    cdef bint fits = view.len == size * <Py_ssize_t> sizeof(double)
-    if fits:
-        memcpy(target, view.buf, view.len)
-    PyBuffer_Release(&view)
-    if not fits:
-        raise NoctuleError("a pose's position, rotation, velocity and covariance have 3, 3 x 3, 3 and 9 x 9 values")
+    values = as_doubles(source)
+    try:
+        memcpy(target, doubles(values, size), size * sizeof(double))
+    except ValueError:
+        raise NoctuleError(
+            "a pose's position, rotation, velocity and covariance have 3, 3 x 3, 3 and 9 x 9 values"
+        ) from None
     for i in range(size):
         if not fabs(target[i]) < MAX_VALUE:
             memset(target, 0, size * sizeof(double))

@@ -1,13 +1,11 @@
 """The multi-target tracker's frame step."""
 
-import numpy as np
-
 from noctule.firmware_bridge.errors import NoctuleError
 
 from libc.math cimport INFINITY, isfinite
 from libc.stdlib cimport calloc, free
 
-from noctule.edge.tracking cimport _clutter, _imm, _life, _sensor, _target
+from noctule.edge.tracking cimport _clutter, _imm, _life, _sensor, _table, _target
 from noctule.edge.tracking._association cimport Association, associate
 from noctule.edge.tracking._clutter cimport Clutter
 from noctule.edge.tracking._confirmation cimport confirm, split_pairs
@@ -15,9 +13,9 @@ from noctule.edge.tracking._imm cimport Mixture
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._roster cimport MAX_TRACKS, Roster, bank_of
 from noctule.edge.tracking._sensor cimport Sensor
-from noctule.edge.tracking._table cimport TableWriter
 from noctule.edge.tracking._target cimport Target
 from noctule.edge.tracking._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length
 
 cdef double LEAVING_S = 0.5
 
@@ -32,13 +30,11 @@ cdef struct State:
 
 cdef class TrackerKernel:
     cdef State* state
-    cdef TableWriter writer
 
     def __cinit__(self):
         self.state = <State*> calloc(1, sizeof(State))  # pages that a small scene never touches take no memory
         if self.state == NULL:
             raise MemoryError
-        self.writer = TableWriter(MAX_TRACKS)
 
     def __init__(self, settings):
         self.state.timeline.max_late_s = settings.max_late_s
@@ -62,70 +58,70 @@ cdef class TrackerKernel:
 
     def update(self, double t, points, pose=None):
         """The tracks after a frame of (N, 5) points: x, y, z, Doppler and SNR in the sensor's axes."""
-        cdef const double[:, ::1] rows = _rows(points, 5, "points need rows of x, y, z, Doppler and SNR")
+        points = _rows(points, 5, "points need rows of x, y, z, Doppler and SNR")
+        cdef Py_ssize_t count = len(points)
+        cdef const double* rows = doubles(points, count, 5)
         cdef Arrival arrival = self._arrive(t, pose)
         if arrival != TOO_LATE:
             with nogil:
-                _sensor.read_points(&self.state.sensor, t, _start(rows), rows.shape[0])
+                _sensor.read_points(&self.state.sensor, t, rows, count)
                 _step(self.state, t, arrival)
-        return self._table(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
+        return self._tracks(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
 
     def update_echoes(self, double t, echoes, pose=None):
         """The tracks after a frame of echoes. Each echo is a whole target, and still ones are tracked too."""
-        cdef const double[:, ::1] values = _rows(echoes.values, 3, "echoes need rows of range, azimuth and speed")
-        cdef const double[:, ::1] variances = _rows(echoes.variances, 3, "echoes need three variances each")
-        cdef const double[:, ::1] snr_db = _rows([echoes.snr_db], len(values), "echoes need an SNR each").reshape(-1, 1)
-        if not values.shape[0] == variances.shape[0] == snr_db.shape[0]:
+        values = _rows(echoes.values, 3, "echoes need rows of range, azimuth and speed")
+        variances = _rows(echoes.variances, 3, "echoes need three variances each")
+        snr_db = _rows([echoes.snr_db], len(values), "echoes need an SNR each")
+        cdef Py_ssize_t count = len(values)
+        if not count == len(variances) == snr_db.size:
             raise NoctuleError("echoes need as many variances and SNRs as values")
         cdef Arrival arrival = self._arrive(t, pose)
         if arrival != TOO_LATE:
+            _sensor.read_echoes(&self.state.sensor, doubles(values, count, 3), doubles(variances, count, 3),
+                                doubles(snr_db, count), count)
             with nogil:
-                _sensor.read_echoes(&self.state.sensor, _start(values), _start(variances), _start(snr_db),
-                                    values.shape[0])
                 _step(self.state, t, arrival)
-        return self._table(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
+        return self._tracks(self.state.roster.t, arrival != TOO_LATE and arrival != LATE)
 
     def coast(self, double t):
         """The tracks at a time for which no frame came. A frame from before `t` may still follow."""
         _check_time(t)
         _life.expire(&self.state.roster, t)
-        return self._table(max(t, self.state.roster.t), False)
+        return self._tracks(max(t, self.state.roster.t), False)
 
     cdef Arrival _arrive(self, double t, pose) except *:
         _check_time(t)
         _sensor.place(&self.state.sensor, pose)
         return arrive(&self.state.timeline, self.state.roster.t - t)
 
-    cdef object _table(self, double t, bint measured):
+    cdef object _tracks(self, double t, bint measured):
         cdef const Target* shown[MAX_TRACKS]
         cdef const Roster* roster = &self.state.roster
         cdef const Target* target
         cdef Estimate motion
         cdef int row, rows = _list_shown(self.state, shown)
+        cdef _table.Columns columns
+        table = _table.new_table(&columns, rows)
         for row in range(rows):
             target = shown[row]
             _motion_at(roster, target, t, &motion)
             _sensor.add_lasting_errors(&self.state.sensor, motion.x, motion.P)
-            self.writer.put(row, target.id, 3, &motion, t - target.seen_s)
-            if measured and target.seen:
-                self.writer.put_measured(row, target.measured)
-        return self.writer.take(rows)
+            _table.put(&columns, row, target.id, 3, &motion, t - target.seen_s,
+                       <double*> target.measured if measured and target.seen else NULL)
+        return table
 
 
 cdef object _rows(values, int columns, str need):
     try:
-        rows = np.ascontiguousarray(values, np.float64)
+        rows = as_doubles(values)
     except (TypeError, ValueError):
         raise NoctuleError(f"{need}, as numbers") from None
-    if rows.ndim == 2 and rows.shape[1] == columns:
+    if length(rows, 1) == columns and length(rows, 2) < 0:
         return rows
     if rows.size:
         raise NoctuleError(f"{need}; got shape {rows.shape}")
     return rows.reshape(0, columns)
-
-
-cdef inline const double* _start(const double[:, ::1] rows) noexcept nogil:
-    return &rows[0, 0] if rows.shape[0] else NULL
 
 
 cdef int _check_time(double t) except -1:

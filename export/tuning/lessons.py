@@ -102,7 +102,7 @@ def errors_m(engine: Engine, series: Series) -> Floats:
     ids = np.ones(1, np.int64)
     due_s, forecasts = np.empty(len(series)), np.empty((len(series), 3))
     for row, t in enumerate(series.times_s):
-        path = engine.step(t, ids, series.measured_m[row : row + 1])[0][0]
+        path = engine.step(t, ids, series.measured_m[row : row + 1]).positions[0]
         due_s[row], forecasts[row] = t + len(path) * engine.step_s, path[-1]
     distances_m: Floats = np.linalg.norm(truth_at(series, due_s) - forecasts, axis=1)
     return distances_m

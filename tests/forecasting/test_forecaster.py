@@ -190,3 +190,10 @@ def test_a_bad_sample_is_refused_and_changes_nothing(t, position, message):
 def test_bad_settings_are_named(keywords, message):
     with pytest.raises(NoctuleError, match=message):
         Forecaster(**keywords)
+
+
+def test_jitter_too_small_to_move_the_gains_still_moves_the_target():
+    forecaster, velocity = Forecaster(step_s=1.0, elm=False), np.array([300.0, 0, 0])
+    for t in np.arange(200) + np.random.default_rng(5).uniform(-0.005, 0.005, 200):
+        path = forecaster.step(t, velocity * t)
+    np.testing.assert_allclose(path.positions, path.times[:, None] * velocity, atol=0.05)

@@ -1,0 +1,3 @@
+from noctule.edge.inference.runtimes import Call
+
+def run_calls(calls: list[Call]) -> None: ...
