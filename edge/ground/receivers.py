@@ -58,7 +58,7 @@ class MavlinkReceiver:
         return [
             (message.payload_type, bytes(message.payload[: message.payload_length]))
             for data in self._channel.service(now_s)
-            for message in self._mavlink.parse(data)
+            for message in self._mavlink.parse(data, datagram=self._channel.datagrams)
             if message.get_type() == "TUNNEL"
         ]
 

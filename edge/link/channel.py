@@ -1,5 +1,6 @@
 """A byte channel that never blocks the node, and reopens itself."""
 
+import errno
 import logging
 import math
 import os
@@ -31,6 +32,8 @@ class Channel:
         self.url = url
         self.deadline_s = math.inf
         self.down = False
+        self.ready = False  # whether `write` would take a message now
+        self.datagrams = url.transport in ("udpin", "udpout")
         self._tls = tls_context(tls) if url.transport == "tls" else None
         self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
         if self._tls is not None:
@@ -38,6 +41,7 @@ class Channel:
 
             self._would_block += (ssl.SSLWantReadError, ssl.SSLWantWriteError)
         self._stream: Any = None
+        self._fd = -1
         self._peer: Any = None  # of a datagram socket
         self._unsent = b""
         self._opener: threading.Thread | None = None
@@ -46,17 +50,11 @@ class Channel:
         assert self._opener is not None
         self._opener.join(RETRY_S)
         if isinstance(self._opened, Exception) and url.transport in ("serial", "udpin") and not wait:
-            errno = getattr(self._opened, "errno", None)
-            raise NoctuleError(f"cannot open link {url.text}: {os.strerror(errno) if errno else self._opened}")
+            raise NoctuleError(f"cannot open link {url.text}: {_cause(self._opened)}")
         self._reopen(0.0)
 
     def fileno(self) -> int | None:
-        return None if self._stream is None else int(self._stream.fileno())
-
-    @property
-    def ready(self) -> bool:
-        """Whether `write` would take a message now."""
-        return self._stream is not None and not self._unsent
+        return None if self._stream is None else self._fd
 
     def service(self, now_s: float) -> list[bytes]:
         """Keeps the channel open, and returns what has arrived."""
@@ -83,32 +81,32 @@ class Channel:
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
-        self._stream, self._unsent = None, b""
+        self._stream, self._unsent, self.ready = None, b"", False
 
     def _send(self, data: bytes) -> None:
         try:
-            if self.url.transport == "serial":
-                data = data[os.write(self._stream.fileno(), data) :]  # pyserial's write waits for room
-            elif self.url.transport in ("tcp", "tls"):
-                data = data[self._stream.send(data) :]
-            else:
+            if self.datagrams:
                 data = data[self._stream.sendto(data, self._peer) :] if self._peer else b""
+            elif self.url.transport == "serial":
+                data = data[os.write(self._fd, data) :]  # pyserial's write waits for room
+            else:
+                data = data[self._stream.send(data) :]
         except self._would_block:
             pass
         except OSError as error:
             self._fail(error)
             return
-        self._unsent, self.deadline_s = data, 0.0 if data else math.inf
+        self._unsent, self.ready, self.deadline_s = data, not data, 0.0 if data else math.inf
 
     def _receive(self) -> bytes:
         data: bytes
-        if self.url.transport in ("udpin", "udpout"):
+        if self.datagrams:
             data, sender = self._stream.recvfrom(READ_BYTES)
             if self.url.transport == "udpin":
                 self._peer = sender
             return bytes(data)
         serial = self.url.transport == "serial"
-        data = os.read(self._stream.fileno(), READ_BYTES) if serial else self._stream.recv(READ_BYTES)
+        data = os.read(self._fd, READ_BYTES) if serial else self._stream.recv(READ_BYTES)
         if not data:
             raise ConnectionError("closed by the other end")
         return data
@@ -132,12 +130,13 @@ class Channel:
             if self.down:
                 log.info("link %s is up", self.url.text)
             self._stream, self._opener, self.down, self.deadline_s = self._opened, None, False, math.inf
+            self._fd, self.ready = self._stream.fileno(), True
 
     def _start_opening(self) -> None:
         def attempt() -> None:
             try:
                 self._opened = self._open()
-            except (OSError, ValueError) as error:
+            except Exception as error:  # pyserial also lets termios.error through
                 self._opened = error
 
         # Name look-ups and handshakes can take seconds.
@@ -150,7 +149,7 @@ class Channel:
             import serial
 
             # With a minimum of one byte, an empty read means a hang-up and nothing else.
-            return serial.Serial(url.host, url.port, timeout=0, inter_byte_timeout=0)
+            return serial.Serial(url.host, url.port, timeout=0, inter_byte_timeout=0, exclusive=True)
         if url.transport in ("tcp", "tls"):
             stream = socket.create_connection((url.host, url.port), CONNECT_TIMEOUT_S)
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -159,7 +158,8 @@ class Channel:
                 stream = self._tls.wrap_socket(stream, server_hostname=url.host)
         else:
             # IPv4 sorts first: ground stations listen there, and a datagram gets no refusal to fall back on.
-            family, kind, _, _, address = min(socket.getaddrinfo(url.host, url.port, type=socket.SOCK_DGRAM))
+            # A name in bytes spares the node the tables of international domain names.
+            family, kind, _, _, address = min(socket.getaddrinfo(url.host.encode(), url.port, type=socket.SOCK_DGRAM))
             stream = socket.socket(family, kind)
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
@@ -169,6 +169,13 @@ class Channel:
                 self._peer = address
         stream.setblocking(False)
         return stream
+
+
+def _cause(error: Exception) -> str:
+    number = getattr(error, "errno", None)
+    if number == errno.EWOULDBLOCK:  # from the lock on a serial port
+        return "it is in use by another program"
+    return os.strerror(number) if number and number > 0 else str(error)
 
 
 def tls_context(settings: TlsSettings) -> "ssl.SSLContext":

@@ -9,6 +9,7 @@ from typing import Any
 
 from pymavlink.dialects.v20 import common
 
+from noctule.edge.link._tunnel import frame_tunnels
 from noctule.edge.link.payload import PAYLOAD_BYTES
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -36,7 +37,7 @@ class _Parser(common.MAVLink):  # type: ignore[misc]
 class Mavlink:
     """One end of one link. With a key it signs all it packs, and drops what is not signed with that key."""
 
-    def __init__(self, system_id: int = 1, key_file: Path | None = None, link_id: int = 0) -> None:
+    def __init__(self, system_id: int = 1, key_file: Path | None = None) -> None:
         self.bad_frames = 0
         self._codec = _Parser(None, system_id, NODE_COMPONENT)
         self._codec.robust_parsing = True
@@ -44,7 +45,7 @@ class Mavlink:
         self._reserved = 0
         if key_file is not None:
             signing = self._codec.signing
-            signing.secret_key, signing.sign_outgoing, signing.link_id = _read_key(key_file), True, link_id
+            signing.secret_key, signing.sign_outgoing = _read_key(key_file), True
             signing.timestamp = _clock_ticks()
 
     @property
@@ -55,11 +56,16 @@ class Mavlink:
     def system_id(self, value: int) -> None:
         self._codec.srcSystem = value
 
-    def parse(self, data: bytes) -> list[Any]:
-        messages = self._codec.parse_buffer(data) or []
-        good = [message for message in messages if message.get_msgId() != common.MAVLINK_MSG_ID_BAD_DATA]
-        self.bad_frames += len(messages) - len(good)
-        return good
+    def parse(self, data: bytes, *, datagram: bool = False) -> list[Any]:
+        """A stream's frame may span calls. A datagram's may not, so a cut one spoils no other."""
+        codec = self._codec
+        messages = codec.parse_buffer(data) or []
+        self.bad_frames += sum(message.get_msgId() == common.MAVLINK_MSG_ID_BAD_DATA for message in messages)
+        if datagram and codec.buf_len():
+            codec.buf, codec.buf_index = bytearray(), 0
+            self.bad_frames += 1
+        # pymavlink checks neither the checksum nor the signature of a message from another dialect.
+        return [message for message in messages if message.get_msgId() in common.mavlink_map]
 
     def pack(self, message: Any, *, version_1: bool = False) -> bytes:
         codec = self._codec
@@ -70,9 +76,19 @@ class Mavlink:
         return frame
 
     def tunnel(self, payload_type: int, payload: bytes) -> bytes:
-        """A broadcast, which autopilots and routers forward without having heard the ground station."""
-        padded = payload.ljust(PAYLOAD_BYTES, b"\0")
-        return self.pack(common.MAVLink_tunnel_message(0, 0, payload_type, len(payload), padded))
+        return self.tunnels([(payload_type, payload)])
+
+    def tunnels(self, messages: list[tuple[int, bytes]]) -> bytes:
+        """Broadcasts, which autopilots and routers forward without having heard the ground station."""
+        codec = self._codec
+        if self._time_file is None:
+            frames = frame_tunnels(messages, codec.seq, codec.srcSystem, NODE_COMPONENT)
+            codec.seq = (codec.seq + len(messages)) % 256
+            return frames
+        return b"".join(
+            self.pack(common.MAVLink_tunnel_message(0, 0, kind, len(payload), payload.ljust(PAYLOAD_BYTES, b"\0")))
+            for kind, payload in messages
+        )
 
     def _advance_signing_time(self, time_file: Path) -> None:
         """Receivers refuse a time that goes back, as a board's does when it boots without a clock."""

@@ -1,7 +1,7 @@
 """Turns predictions into TUNNEL payloads, and shares a byte budget among the tracks."""
 
 import math
-from collections.abc import Iterator
+from itertools import islice
 
 from noctule.edge.link import payload
 from noctule.edge.link._payload import pack_tracks
@@ -10,6 +10,9 @@ from noctule.edge.predictions import Prediction
 BURST_S = 0.25
 MAX_DEBT_S = 1.0
 NAME_INTERVAL_S = 10.0  # names are repeated for a ground station that joins late
+BATCH = 7  # so many frames, signed, still fit one datagram on any network
+
+Message = tuple[int, bytes]  # a payload after its type
 
 
 class Outbox:
@@ -18,9 +21,10 @@ class Outbox:
     def __init__(self, run_id: int, bytes_per_s: float | None = None) -> None:
         self._run_id = run_id
         self._bytes_per_s = bytes_per_s
+        self._batch = BATCH if bytes_per_s is None else 1
         self._free_at_s = -math.inf  # when all that was sent will have left at the budget's rate
         self._waiting: dict[tuple[int, int], bytes] = {}  # by payload type and track id, in order of turn
-        self._live: dict[int, bytes] = {}
+        self._live: list[int] = []
         self._ended: list[int] = []
         self._named_at: dict[int, float] = {}
 
@@ -36,23 +40,25 @@ class Outbox:
             if track_id in tracks and prediction.t - self._named_at.get(track_id, -math.inf) >= NAME_INTERVAL_S:
                 self._named_at[track_id] = prediction.t
                 self._waiting[payload.NAME, track_id] = payload.pack_name(self._run_id, track_id, name)
-        if ended := self._live.keys() - tracks.keys():
-            self._end(sorted(ended))
-        self._live = tracks
+        if (live := list(tracks)) != self._live:
+            if ended := set(self._live).difference(live):
+                self._end(sorted(ended))
+            self._live = live
 
-    def take(self, now_s: float) -> tuple[int, bytes] | None:
-        """The next payload after its type, if the budget allows one now."""
-        if now_s < self.deadline_s:
-            return None
-        turn = next(iter(self._waiting))
-        if turn[0] == payload.ENDED:
-            self._ended = []
-        return turn[0], self._waiting.pop(turn)
+    def take(self, now_s: float) -> list[Message]:
+        """The next few payloads, if the budget allows any now. Under a budget they go singly, to stay fresh."""
+        messages: list[Message] = []
+        if now_s >= self._free_at_s - BURST_S:
+            for turn in list(islice(self._waiting, self._batch)):
+                messages.append((turn[0], self._waiting.pop(turn)))
+                if turn[0] == payload.ENDED:
+                    self._ended = []
+        return messages
 
-    def payloads(self, prediction: Prediction) -> Iterator[tuple[int, bytes]]:
+    def payloads(self, prediction: Prediction) -> list[Message]:
         """All that a prediction adds, where there is no budget to keep."""
         self.replace(prediction)
-        return iter(lambda: self.take(0.0), None)
+        return [message for messages in iter(lambda: self.take(0.0), []) for message in messages]
 
     def spend(self, size_bytes: int, now_s: float) -> None:
         if self._bytes_per_s is not None:

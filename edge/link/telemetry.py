@@ -8,6 +8,7 @@ from noctule.edge.link import payload, vehicle
 from noctule.edge.link.base import ChannelLink, LinkContext
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.outbox import Outbox
+from noctule.edge.link.settings import FollowSettings
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
 from noctule.edge.pose.autopilot import POSE_MESSAGES
@@ -28,7 +29,7 @@ _VERSION_1_MARKER = 0xFE
 class MavlinkLink(ChannelLink):
     def __init__(self, url: LinkUrl, context: LinkContext) -> None:
         settings = context.settings
-        self._mavlink = Mavlink(settings.system_id or 1, settings.signing_key_file, link_id=context.run_id % 256)
+        self._mavlink = Mavlink(settings.system_id or 1, settings.signing_key_file)
         super().__init__(url, context)
         budget = settings.bytes_per_s or (RADIO_BYTES_PER_S if url.transport == "serial" else None)
         self._outbox = Outbox(context.run_id, budget)
@@ -49,7 +50,7 @@ class MavlinkLink(ChannelLink):
 
     def receive(self, data: bytes, now_s: float) -> list[tuple[float, Input]]:
         inputs: list[tuple[float, Input]] = []
-        for message in self._mavlink.parse(data):
+        for message in self._mavlink.parse(data, datagram=self.channel.datagrams):
             kind, sender = message.get_type(), (message.get_srcSystem(), message.get_srcComponent())
             if kind == "HEARTBEAT" and self._autopilot is None and vehicle.is_autopilot(message):
                 self._adopt(message, now_s)
@@ -60,7 +61,8 @@ class MavlinkLink(ChannelLink):
         return inputs
 
     def publish(self, prediction: Prediction, now_s: float) -> None:
-        self._follow(prediction, now_s)
+        if self.context.settings.follow is not None:
+            self._follow(self.context.settings.follow, prediction, now_s)
         self._outbox.replace(prediction)
         self._send_tracks(now_s)
 
@@ -77,8 +79,8 @@ class MavlinkLink(ChannelLink):
             self._outbox.spend(len(frame), now_s)
 
     def _send_tracks(self, now_s: float) -> None:
-        while self.channel.ready and (message := self._outbox.take(now_s)):
-            self._send(self._mavlink.tunnel(*message), now_s)
+        while self.channel.ready and (messages := self._outbox.take(now_s)):
+            self._send(self._mavlink.tunnels(messages), now_s)
 
     def _adopt(self, heartbeat: Any, now_s: float) -> None:
         system, follow = heartbeat.get_srcSystem(), self.context.settings.follow
@@ -105,9 +107,8 @@ class MavlinkLink(ChannelLink):
             for request in (vehicle.old_stream_requests if old_style else vehicle.stream_requests)(*autopilot):
                 self._send(self._mavlink.pack(request, version_1=self._version_1), now_s)
 
-    def _follow(self, prediction: Prediction, now_s: float) -> None:
-        follow = self.context.settings.follow
-        if follow is None or now_s - self._followed_s < FOLLOW_INTERVAL_S or self._outbox.overdrawn(now_s):
+    def _follow(self, follow: FollowSettings, prediction: Prediction, now_s: float) -> None:
+        if now_s - self._followed_s < FOLLOW_INTERVAL_S or self._outbox.overdrawn(now_s):
             return
         if (message := vehicle.follow_target(prediction, follow.track_id)) is not None:
             own_id, self._mavlink.system_id = self._mavlink.system_id, follow.system_id

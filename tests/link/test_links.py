@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import socket
@@ -8,6 +9,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pymavlink.dialects.v20 import ardupilotmega as stock
 from support.predictions import ZURICH, eventually, free_port, prediction
 
@@ -213,3 +216,40 @@ def test_urls(text, parts):
 def test_bad_urls_are_explained(text):
     with pytest.raises(NoctuleError, match="link"):
         parse_url(text)
+
+
+@given(st.lists(st.tuples(st.integers(0, 0xFFFF), st.binary(max_size=128)), max_size=9), st.integers(0, 255))
+def test_tunnels_are_framed_as_pymavlink_frames_them(messages, already_sent):
+    ours, theirs = Mavlink(system_id=9), stock.MAVLink(io.BytesIO(), 9, 191)
+    ours.tunnels([(0, b"")] * already_sent)
+    theirs.seq = already_sent
+    for kind, content in messages:
+        theirs.tunnel_send(0, 0, kind, len(content), content.ljust(128, b"\0"))
+    assert ours.tunnels(messages) == theirs.file.getvalue()
+
+
+def test_the_fullest_datagram_needs_no_fragments(peer, tmp_path):
+    (tmp_path / "key").write_text("secret")
+    with link_to(url_of(peer), signing_key_file=tmp_path / "key") as link:
+        link.publish(prediction(0, np.ones((20, 3)), steps=8), 0)
+    received = [data for data, _ in datagrams(peer)]
+    assert max(map(len, received)) <= 1232  # IPv6's least MTU, less its headers
+    assert len(Mavlink(key_file=tmp_path / "key").parse(b"".join(received))) == 20
+
+
+def test_a_cut_datagram_spoils_no_other():
+    ground, whole = Mavlink(), Mavlink().tunnel(payload.NAME, b"x" * 50)
+    assert ground.parse(whole[:20], datagram=True) == []
+    assert (len(ground.parse(whole, datagram=True)), ground.bad_frames) == (1, 1)
+
+
+def test_a_message_of_another_dialect_is_neither_trusted_nor_counted():
+    ground = Mavlink()
+    assert ground.parse(stock.MAVLink_meminfo_message(1, 2).pack(stock.MAVLink(None))) == []
+    assert ground.bad_frames == 0
+
+
+def test_two_programs_cannot_share_a_radio():
+    _, slave = os.openpty()
+    with link_to(os.ttyname(slave)), pytest.raises(NoctuleError, match="in use by another program"):
+        link_to(os.ttyname(slave))

@@ -93,7 +93,8 @@ def test_a_tight_budget_is_kept_and_shared_fairly_with_fresh_tracks():
     for frame in range(1200):
         t = frame / 20
         outbox.replace(prediction(t, np.zeros((12, 3))))
-        while message := outbox.take(t):
+        while messages := outbox.take(t):
+            (message,) = messages
             _, track_id, sent_t, _ = payload.track_head(message[1])
             assert sent_t == t
             turns[track_id] += 1
