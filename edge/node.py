@@ -4,8 +4,9 @@ import os
 import select
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +19,7 @@ from noctule.edge.measurements import Input
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.predictions import Prediction
 from noctule.edge.sensors import SensorSlot
+from noctule.edge.sources.check import check_sources
 from noctule.edge.status import Trouble
 from noctule.edge.watchdog import feed_watchdog
 from noctule.firmware_bridge.errors import NoctuleError
@@ -36,6 +38,7 @@ class Node:
     """A context manager. `observers` are links within the program, served beside those in the settings."""
 
     def __init__(self, settings: Settings, observers: Sequence[Link] = ()) -> None:
+        check_sources(settings)
         self.pipeline = Pipeline(settings)
         self._started_ns = time.monotonic_ns()
         self._context = LinkContext(
@@ -55,6 +58,11 @@ class Node:
             self._recorder = self._open_recorder(settings, opening)
             self._sensors = self._open_sensors(settings, opening)
             self._opened = opening.pop_all()
+        # Links come first, as they bring the pose that the sensors' frames need.
+        self._services: list[tuple[Link | SensorSlot, Callable[[float], None]]] = [
+            *((link, partial(self._serve_link, link)) for link in self._links),
+            *((sensor, partial(self._serve_sensor, sensor)) for sensor in self._sensors),
+        ]
         knows_anchors = settings.rssi.anchors or settings.rssi.anchors_file or settings.pose.source == "autopilot"
         self._only_relays = any(link.sends_rssi for link in links) and not knows_anchors
 
@@ -70,19 +78,21 @@ class Node:
 
     def turn(self) -> None:
         """Sleeps until something arrives or falls due, at most a second, and deals with it."""
-        parts: list[Link | SensorSlot] = [*self._links, *self._sensors]
-        due_s = min(self._announce_s, self.pipeline.due_s, *(part.deadline_s for part in parts))
-        descriptors = [fd for part in parts if (fd := part.fileno()) is not None]
+        due_s, descriptors, waits = min(self._announce_s, self.pipeline.due_s), [], []
+        for part, serve in self._services:
+            fd, deadline_s = part.fileno(), part.deadline_s
+            waits.append((fd, deadline_s, serve))
+            if fd is not None:
+                descriptors.append(fd)
+            if deadline_s < due_s:
+                due_s = deadline_s
         readable = select.select(descriptors, (), (), max(due_s - self.now_s(), 0.0))[0]
         now_s = self.now_s()
-        # Links come first, as they bring the pose that the sensors' frames need.
-        for link in self._links:
-            if link.fileno() in readable or link.deadline_s <= now_s:
-                self._serve_link(link, now_s)
-        for sensor in self._sensors:
-            if sensor.fileno() in readable or sensor.deadline_s <= now_s:
-                self._serve_sensor(sensor, now_s)
-        self._report(self.pipeline.flush(now_s), now_s)
+        for fd, deadline_s, serve in waits:
+            if fd in readable or deadline_s <= now_s:
+                serve(now_s)
+        if now_s > self.pipeline.due_s:
+            self._report(self.pipeline.flush(now_s), now_s)
         if now_s >= self._announce_s:
             self._coast(now_s)
             self._announce(now_s)

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
 OPENING_LOOK_S = 0.05
+_ARRIVING = "arriving"
 
 
 class SensorSlot:
@@ -33,7 +34,7 @@ class SensorSlot:
         self._index, self._tap = index, tap
         self._due_s = -math.inf
         self._earlier_bad_frames = 0
-        self._trouble: str | None = None
+        self._said: str | None = None  # so that each change is logged once
         self._opening: threading.Thread | None = None
         self._outcome: SerialSensor | Exception | None = None
         self._sensor = None if wait else self._open()
@@ -52,7 +53,7 @@ class SensorSlot:
         return self._sensor is None or self._sensor.problem is not None
 
     def fileno(self) -> int | None:
-        return None if self._sensor is None else self._sensor.fileno()
+        return None if self._sensor is None or self._sensor.dozing else self._sensor.fileno()
 
     def service(self, now_s: float) -> list[tuple[float, Frame]]:
         try:
@@ -77,9 +78,9 @@ class SensorSlot:
             raise SensorLostError(f"{sensor.name}: {sensor.problem}")
         if sensor.problem:
             self._say(f"{sensor.name}: {sensor.problem}; `noctule doctor` may say why")
-        elif self._trouble and frames:
+        elif frames and self._said != _ARRIVING:
             log.info("%s: %s frames are arriving", sensor.name, sensor.protocol)
-            self._trouble = None
+            self._said = _ARRIVING
         return frames
 
     def _reopen(self, now_s: float) -> list[tuple[float, Frame]]:
@@ -109,9 +110,9 @@ class SensorSlot:
         return sensor
 
     def _say(self, trouble: str) -> None:
-        if trouble != self._trouble:
+        if trouble != self._said:
             log.warning("%s", trouble)
-        self._trouble = trouble
+        self._said = trouble
 
     def _drop(self) -> None:
         if self._sensor is not None:

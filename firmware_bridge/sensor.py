@@ -19,7 +19,10 @@ from noctule.firmware_bridge.stream import Stream, stated_period_s
 log = logging.getLogger(__name__)
 
 TTY_BUFFER_BYTES = 4095
-MAX_READS = 64
+MAX_DRAIN_BYTES = 1 << 18
+BITS_PER_BYTE = 10
+DOZE_SHARE = 0.75  # of the time that the rest of a frame will take
+MIN_DOZE_S = 0.001
 SILENT_FRAMES = 5
 BAUD_DWELL_S = 1.2  # longer than a 1 Hz receiver's pause
 PLAIN_TEXT = bytes(range(32, 127)) + b"\r\n\t"
@@ -36,7 +39,7 @@ class Tap(Protocol):
 
 
 class SerialSensor:
-    """Call `read` when `fileno()` is readable, and at `deadline_s` at the latest.
+    """Call `read` at `deadline_s`, and before that when `fileno()` is readable, unless it is `dozing`.
 
     With a profile it starts a TI radar if one answers, and with the protocol `urad` it starts and polls one.
     Otherwise it never writes: it listens, and finds the protocol and the baud rate.
@@ -51,6 +54,8 @@ class SerialSensor:
         self.profile = read_profile(settings.cfg) if settings.cfg else None
         self.problem: str | None = None  # why no frames come, while none do
         self.deadline_s = -inf
+        self.dozing = False  # until `deadline_s`, what arrives can complete no frame
+        self._mid_frame_s: float | None = None  # when the last read was, if it left a frame unfinished
         self._index, self._tap = index, tap
         self._stream = Stream(settings, self.profile, index)
         self._polled = isinstance(self._stream.decoder, urad.UradDecoder)
@@ -66,6 +71,7 @@ class SerialSensor:
             self._port, self._started, self._early_bytes = start_sensor(settings, self.profile, bauds[0])
         except PORT_ERRORS:
             raise SensorLostError(f"{self.name}: the device went away while it was being started") from None
+        self._fd = self._port.fileno()
 
     @property
     def protocol(self) -> str | None:
@@ -89,7 +95,7 @@ class SerialSensor:
         return self._stream.heard_s is not None
 
     def fileno(self) -> int:
-        return self._port.fileno()
+        return self._fd
 
     def read(self, now_s: float) -> list[tuple[float, Frame]]:
         """The frames that have arrived, dated on the clock of `now_s`."""
@@ -102,6 +108,10 @@ class SerialSensor:
             data, self._early_bytes = self._early_bytes + self._drain(), b""
             frames = self._feed(now_s, data) if data else []
             self.deadline_s = self._watch(now_s, data)
+            doze_s = self._doze_s(now_s, len(data))
+            self.dozing = doze_s > MIN_DOZE_S
+            if self.dozing:
+                self.deadline_s = min(self.deadline_s, now_s + doze_s)
             if self._polled:
                 self.deadline_s = min(self.deadline_s, self._poll(now_s, answered=bool(frames)))
         except PORT_ERRORS:
@@ -113,7 +123,7 @@ class SerialSensor:
         with closing(self._port):
             if self._polled and self._port.is_open:
                 try:
-                    os.write(self.fileno(), urad.TURN_OFF)
+                    os.write(self._fd, urad.TURN_OFF)
                 except OSError:
                     log.debug("%s was gone before it could be turned off", self.name)
 
@@ -132,17 +142,17 @@ class SerialSensor:
         return tuple(dict.fromkeys((self.profile.data_baud, *bauds))) if self.profile else bauds
 
     def _drain(self) -> bytes:
-        pieces = []
-        for _ in range(MAX_READS):
+        data = b""
+        while len(data) < MAX_DRAIN_BYTES:
             try:
-                pieces.append(os.read(self._port.fileno(), TTY_BUFFER_BYTES))
+                piece = os.read(self._fd, TTY_BUFFER_BYTES)
             except BlockingIOError:
                 break
-            if len(pieces[-1]) < TTY_BUFFER_BYTES:
+            data += piece
+            if len(piece) < TTY_BUFFER_BYTES:
                 break
-        data = b"".join(pieces)
         if not data:
-            termios.tcgetattr(self._port.fileno())  # an unplugged port reads as empty too, but fails this
+            termios.tcgetattr(self._fd)  # an unplugged port reads as empty too, but fails this
         return data
 
     def _feed(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
@@ -150,13 +160,22 @@ class SerialSensor:
             self._tap.sensor_bytes(self._index, now_s, data)
         return self._stream.feed(now_s, data)
 
+    def _doze_s(self, now_s: float, read_bytes: int) -> float:
+        """A USB bridge hands over a frame in dozens of pieces, and waking for each would cost more than tracking."""
+        missing_bytes = self._stream.decoder.missing_bytes if self._stream.decoder and read_bytes else 0
+        before_s, self._mid_frame_s = self._mid_frame_s, now_s if missing_bytes else None
+        if not missing_bytes or before_s is None or read_bytes >= TTY_BUFFER_BYTES:
+            return 0.0
+        byte_s = min(BITS_PER_BYTE / self.baud, (now_s - before_s) / read_bytes)  # native USB ignores the baud rate
+        return DOZE_SHARE * min(missing_bytes, TTY_BUFFER_BYTES) * byte_s
+
     def _poll(self, now_s: float, *, answered: bool) -> float:
         """After a damaged reply the next poll waits until the line is surely quiet."""
         if answered:
             self._poll_s = self._polled_s + self._period_s
         if now_s >= self._poll_s:
             self._feed(now_s, b"")
-            os.write(self._port.fileno(), urad.POLL)
+            os.write(self._fd, urad.POLL)
             self._polled_s, self._poll_s = now_s, now_s + max(URAD_REPLY_S, self._period_s)
         return self._poll_s
 

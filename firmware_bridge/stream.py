@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from noctule.firmware_bridge.clocks import LiveClock
+from noctule.firmware_bridge._live_clock import LiveClock
 from noctule.firmware_bridge.frames import BeatFrame, Fix, Frame, PointFrame
 from noctule.firmware_bridge.protocols import Recogniser, named
 from noctule.firmware_bridge.protocols.decoder import Decoder
@@ -39,17 +39,24 @@ class Stream:
         decoder = self.decoder
         if decoder is None:
             return self._recognise(now_s, data)
-        old_news = decoder.messages - self._repeats
-        decoded = [each for each in decoder.feed(data) if self._is_new(each[0], now_s)]
+        old_news, fresh = decoder.messages - self._repeats, []
+        for decoded in decoder.feed(data):
+            frame = decoded[0]
+            if isinstance(frame, PointFrame):
+                if self._is_repeat(frame.number, frame.points.tobytes(), now_s):
+                    continue
+            elif isinstance(frame, BeatFrame):
+                if self._is_repeat(frame.number, frame.up.tobytes(), now_s):
+                    continue
+            elif isinstance(frame, Fix):
+                frame.receiver = self._index
+            fresh.append(decoded)
         if decoder.messages - self._repeats > old_news:
             self.heard_s = now_s
-        if not decoded:
+        if not fresh:
             return []
-        self.good_frames += len(decoded)
-        for frame, _, _ in decoded:
-            if isinstance(frame, Fix):
-                frame.receiver = self._index
-        return self._clock.stamp(decoded, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
+        self.good_frames += len(fresh)
+        return self._clock.stamp(fresh, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
 
     def _recognise(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
         """Keeps the bytes until their protocol is known, so that the first frames are not lost."""
@@ -64,18 +71,15 @@ class Stream:
         self.decoder, self._recogniser, self._backlog = protocol(self._settings, self._profile), None, deque()
         return [frame for arrival_s, piece in backlog for frame in self.feed(arrival_s, piece)]
 
-    def _is_new(self, frame: Frame, now_s: float) -> bool:
-        """False for a frozen radar's repeats. Without a counter, a target may keep quite still for a moment."""
-        if not isinstance(frame, PointFrame | BeatFrame):
-            return True
-        number, values = frame.number, (frame.points if isinstance(frame, PointFrame) else frame.up).tobytes()
+    def _is_repeat(self, number: int | None, values: bytes, now_s: float) -> bool:
+        """Of a frozen radar. Without a counter, a target may keep quite still for a moment."""
         repeated = (number, values) == self._last_content and (number is not None or bool(values))
         if not repeated:
             self._last_content, self._changed_s = (number, values), now_s
         surely = number is not None and bool(values)
         self.frozen = repeated and (surely or now_s - self._changed_s > self._settings.silence_s)
         self._repeats += self.frozen
-        return not self.frozen
+        return self.frozen
 
 
 def stated_period_s(settings: SensorSettings, profile: RadarProfile | None) -> float | None:

@@ -4,10 +4,12 @@ import numpy as np
 
 from noctule.firmware_bridge.frames import FirmwareTracks, PointFrame
 
+from cpython.bytearray cimport PyByteArray_AsString
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr, memcmp
 
+from noctule.firmware_bridge._arrays cimport new_doubles, new_ids
 from noctule.firmware_bridge.protocols._ti_packet cimport (
     FRAME_BYTES_LIMIT, POINT_COLUMNS, POINTS_LIMIT, TRACK_COLUMNS, Packet, Span,
     declared_size, read_packet, read_points, read_track, u32,
@@ -19,7 +21,6 @@ MAX_POINTS = POINTS_LIMIT
 cdef enum:
     MAGIC_BYTES = 8
     SUBFRAMES = 4
-    BATCH = 128  # frames whose points share one allocation
     NOWHERE = -1
 
 cdef const char* magic = b"\x02\x01\x04\x03\x06\x05\x08\x07"
@@ -44,12 +45,12 @@ cdef Py_ssize_t find_magic(const uint8_t* data, Py_ssize_t start, Py_ssize_t sto
 
 cdef object firmware_tracks(const Packet* packet):
     cdef Py_ssize_t index, count = packet.tracks.size // packet.track_bytes
-    tracks = FirmwareTracks(np.empty(count, np.int64), np.empty((count, TRACK_COLUMNS)))
-    cdef int64_t[::1] ids = tracks.ids
-    cdef double[:, ::1] states = tracks.states
+    cdef int64_t* ids
+    cdef double* states
+    tracks = FirmwareTracks(new_ids(&ids, count), new_doubles(&states, count, TRACK_COLUMNS))
     for index in range(count):
         ids[index] = u32(packet.tracks.data + index * packet.track_bytes)
-        read_track(packet, index, &states[index, 0])
+        read_track(packet, index, states + index * TRACK_COLUMNS)
     return tracks
 
 
@@ -57,11 +58,10 @@ cdef class Scanner:
     """Keeps the unfinished end of the stream between calls."""
 
     cdef readonly Py_ssize_t bad_frames
+    cdef readonly Py_ssize_t missing_bytes  # of the unfinished frame, once its header has told
     cdef bytearray buffer
     cdef object add_samples
     cdef double[SUBFRAMES] doppler_steps_mps
-    cdef Packet[BATCH] packets
-    cdef bint[BATCH] possible
     cdef int64_t discarded  # bytes of the stream before the buffer
     cdef int64_t last_end  # in the stream, of the last frame if it was whole
     cdef Py_ssize_t cursor  # in the buffer, where the search for a magic word goes on
@@ -76,10 +76,17 @@ cdef class Scanner:
 
     def feed(self, data):
         cdef list decoded = []
+        cdef Packet packet
         cdef Py_ssize_t spent
-        self.buffer.extend(data)
-        if self.buffer:
-            self.decode(self.buffer, decoded)
+        self.buffer += data
+        self.missing_bytes = 0
+        cdef const uint8_t* buffer = <uint8_t*> PyByteArray_AsString(self.buffer)
+        while self.next_packet(buffer, len(self.buffer), &packet):
+            frame = self.build_frame(&packet)
+            if frame is None:
+                self.bad_frames += 1
+            else:
+                decoded.append((frame, None if isnan(packet.time_s) else packet.time_s, self.last_end))
         spent = self.cursor if self.start == NOWHERE else self.start
         if spent:
             del self.buffer[:spent]
@@ -93,16 +100,6 @@ cdef class Scanner:
         self.bad_frames += self.start != NOWHERE
         self.start = NOWHERE
 
-    cdef decode(self, const uint8_t[::1] buffer, list decoded):
-        cdef Py_ssize_t count = BATCH
-        while count == BATCH:
-            count = 0
-            with nogil:
-                while count < BATCH and self.next_packet(&buffer[0], buffer.shape[0], &self.packets[count]):
-                    count += 1
-            if count:
-                self.build_frames(&buffer[0], count, decoded)
-
     cdef bint next_packet(self, const uint8_t* data, Py_ssize_t size, Packet* packet) noexcept nogil:
         cdef Py_ssize_t declared, stop, following, start
         while self.start != NOWHERE or self.find_start(data, size):
@@ -113,6 +110,7 @@ cdef class Scanner:
             following = find_magic(data, self.cursor, stop)
             if following == NOWHERE and (declared == 0 or start + declared > size):
                 self.cursor = max(self.cursor, size - MAGIC_BYTES + 1)
+                self.missing_bytes = max(start + declared - size, 0)
                 return False
             self.start = NOWHERE
             if following == NOWHERE and declared > 0 and read_packet(Span(data + start, declared), packet):
@@ -133,36 +131,13 @@ cdef class Scanner:
             self.bad_frames += 1  # something between two frames, such as one without its magic word
         return True
 
-    cdef build_frames(self, const uint8_t* data, Py_ssize_t count, list decoded):
-        cdef Py_ssize_t index, row = 0, rows = 0
-        cdef const Packet* packet
-        for index in range(count):
-            rows += self.packets[index].point_count
-        points = np.empty((rows, POINT_COLUMNS))
-        self.fill_points(count, points)
-        for index in range(count):
-            packet = &self.packets[index]
-            if self.possible[index]:
-                frame = self.build_frame(packet, points[row : row + packet.point_count])
-                end = self.discarded + (packet.whole.data - data) + packet.whole.size
-                decoded.append((frame, None if isnan(packet.time_s) else packet.time_s, end))
-            else:
-                self.bad_frames += 1
-            row += packet.point_count
-
-    cdef void fill_points(self, Py_ssize_t count, double[:, ::1] points) noexcept:
-        cdef Py_ssize_t index, row = 0
-        cdef const Packet* packet
-        with nogil:
-            for index in range(count):
-                packet = &self.packets[index]
-                self.possible[index] = packet.point_count == 0 or read_points(
-                    packet, self.doppler_steps_mps[packet.subframe if packet.subframe < SUBFRAMES else 0], &points[row, 0]
-                )
-                row += packet.point_count
-
-    cdef object build_frame(self, const Packet* packet, points):
-        frame = PointFrame(packet.number, points)
+    cdef object build_frame(self, const Packet* packet):
+        """None if its points are impossible."""
+        cdef double doppler_step_mps = self.doppler_steps_mps[packet.subframe if packet.subframe < SUBFRAMES else 0]
+        cdef double* points
+        frame = PointFrame(packet.number, new_doubles(&points, packet.point_count, POINT_COLUMNS))
+        if packet.point_count and not read_points(packet, doppler_step_mps, points):
+            return None
         if packet.tracks.size:
             frame.tracks = firmware_tracks(packet)
         if packet.track_ids.size:

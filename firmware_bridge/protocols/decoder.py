@@ -1,6 +1,5 @@
 """What every protocol's decoder offers: bytes go in, frames come out, and the caller owns the port and the clock."""
 
-import re
 from abc import ABC, abstractmethod
 from typing import ClassVar, TypeAlias
 
@@ -12,7 +11,6 @@ from noctule.firmware_bridge.settings import SensorSettings
 Decoded: TypeAlias = tuple[Frame, float | None, int]
 
 MAX_LINE_BYTES = 16384
-_LINE_END = re.compile(rb"[\r\n]")
 
 
 class Decoder(ABC):
@@ -29,6 +27,7 @@ class Decoder(ABC):
         self.profile = profile
         self.messages = 0  # well-formed ones, whether or not they held a frame
         self.bad_frames = 0
+        self.missing_bytes = 0  # of a long frame that has begun, if the decoder can tell
 
     @abstractmethod
     def feed(self, data: bytes) -> list[Decoded]:
@@ -52,7 +51,7 @@ class LineDecoder(Decoder):
         """The frames of one line. Raises `ValueError` or `LookupError` if it is damaged."""
 
     def feed(self, data: bytes) -> list[Decoded]:
-        *pieces, rest = _LINE_END.split(data)
+        *pieces, rest = data.replace(b"\r", b"\n").split(b"\n")
         decoded: list[Decoded] = []
         for piece in pieces:
             self._fed += len(piece) + 1

@@ -34,7 +34,7 @@ class TiDecoder(Decoder):
     def feed(self, data: bytes) -> list[Decoded]:
         decoded = self._scanner.feed(data)
         self.messages += len(decoded)
-        self.bad_frames = self._scanner.bad_frames
+        self.bad_frames, self.missing_bytes = self._scanner.bad_frames, self._scanner.missing_bytes
         return decoded
 
     def finish(self) -> list[Decoded]:

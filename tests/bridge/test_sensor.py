@@ -1,11 +1,16 @@
+import fcntl
 import os
+import sys
+import termios
 import time
+import tty
 from contextlib import contextmanager
 from itertools import count
 from math import inf
 
 import numpy as np
 import pytest
+from support.predictions import eventually
 from support.wire import (
     LOW_POWER_PROFILE,
     PROFILE,
@@ -278,3 +283,22 @@ def test_unplugging_is_a_distinct_error():
         sensor = SerialSensor(SensorSettings(port=device.port))
     with sensor, pytest.raises(SensorLostError, match="unplugged"):
         listen(sensor)
+
+
+@pytest.mark.parametrize("line_baud", [921_600, 50_000_000], ids=["a UART", "native USB"])
+def test_a_long_frame_in_small_pieces_wakes_the_node_seldom_and_is_never_late(line_baud):
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    wire, wakes, frames, unread = ti.encode(cloud(1, 150)), 0, [], 0
+    with SerialSensor(SensorSettings(port=os.ttyname(slave), protocol="ti")) as sensor:
+        for first in range(0, len(wire), 64):
+            now_s, unread = 10 * first / line_baud, unread + os.write(master, wire[first : first + 64])
+            if not sensor.dozing or now_s >= sensor.deadline_s:
+                eventually(lambda count=unread: _waiting_bytes(slave) == count)
+                frames, wakes, unread = sensor.read(now_s), wakes + 1, 0
+    assert len(frames) == 1
+    assert wakes <= 8 or line_baud > 921_600
+
+
+def _waiting_bytes(fd):
+    return int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder)
