@@ -4,16 +4,20 @@ A command is a module with a docstring, `configure(parser)` and `run(args)`. Onl
 """
 
 import argparse
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
+from typing import Any
 
 from noctule.firmware_bridge.errors import NoctuleError
 
 _OWN = ("demo", "run", "ground", "doctor", "settings", "decode", "track", "replay", "check", "verify", "bench")
 COMMANDS = {name: f"noctule.edge.cli.{name}" for name in _OWN}
+HELP_COLUMNS = 80
 EXTRAS = {
     "scipy": "calibrate",
     "matplotlib": "calibrate",
@@ -30,6 +34,12 @@ EXTRAS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # To find the terminal's width, argparse would load shutil and three compression libraries.
+        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=HELP_COLUMNS), **options)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     # Before NumPy loads. The matrices are tiny, and idle BLAS threads spin on cores that a board needs.
@@ -37,7 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="noctule: %(message)s")
     logging.getLogger("noctule").setLevel(logging.INFO)
     try:
-        args = make_parser(arguments[0] if arguments else "").parse_args(arguments)
+        parser = make_parser(arguments[0] if arguments else "")
+        gc.freeze()  # so that no collection, in flight or at exit, walks the imported modules
+        args = parser.parse_args(arguments)
         status: int | None = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -69,7 +81,7 @@ def add_commands(parser: argparse.ArgumentParser, modules: dict[str, str]) -> No
 
 def make_parser(chosen: str) -> argparse.ArgumentParser:
     """With only the chosen command, or with all if there is no such."""
-    parser = argparse.ArgumentParser(prog="noctule", description="Track and forecast moving things.")
+    parser = _Parser(prog="noctule", description="Track and forecast moving things.")
     modules = COMMANDS
     if chosen not in modules:
         from importlib.metadata import entry_points, version  # slow, so the node's own commands skip it

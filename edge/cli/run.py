@@ -28,6 +28,6 @@ def run(args: argparse.Namespace) -> None:
     settings = settings_from(args, sensor, links=["-"], node={"wait": args.wait}, record={"path": args.record})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), Node(settings) as node:
-        gc.freeze()  # so that no collection in flight walks the imported modules
+        gc.freeze()  # again, for what the links and sensors have loaded
         while True:
             node.turn()
