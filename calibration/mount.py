@@ -19,7 +19,7 @@ from noctule.edge.measurements import Input
 from noctule.edge.pose import rotations
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.placement import Placement
-from noctule.edge.pose.samples import AutopilotMessage
+from noctule.edge.pose.samples import AutopilotMessage, PoseLost
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats, PointFrame
@@ -106,7 +106,8 @@ def _gather(inputs: Iterable[tuple[float, Input]], settings: Settings, max_speed
     for t, frame in inputs:
         if isinstance(frame, AutopilotMessage):
             for sample in reader.read(frame.message, t):
-                placement.add(*sample)
+                if placement.world or not isinstance(sample[1], PoseLost):  # every flight starts without a pose
+                    placement.add(*sample)
         elif isinstance(frame, PointFrame):
             usable = np.isfinite(frame.points[:, :4]).all(axis=1)
             usable &= np.linalg.norm(frame.points[:, :3], axis=1) > MIN_RANGE_M

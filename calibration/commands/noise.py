@@ -34,3 +34,4 @@ def run(args: argparse.Namespace) -> None:
     print(f"{'lag s':>8}{'observed m':>12}{'fitted m':>10}")
     for row in np.unique(np.linspace(0, len(fit.lags_s) - 1, SHOWN_LAGS).astype(int)):
         print(f"{fit.lags_s[row]:>8.4g}{fit.observed_m[row]:>12.3g}{fit.fitted_m[row]:>10.3g}")
+    print(f"Wrote {args.out}, for --config.")

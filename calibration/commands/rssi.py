@@ -12,6 +12,7 @@ from pathlib import Path
 
 from noctule.calibration.commands.output import add_output_flags, check_free
 from noctule.edge.config import write_settings
+from noctule.edge.files import replacing
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
@@ -22,13 +23,7 @@ FITTED = ("method", "area_m", "height_m", "near_m", "shadow_db", "region_scale",
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("surveys", type=Path, nargs="*", metavar="SURVEY.csv", help="packets at known positions")
     parser.add_argument("--anchors", type=Path, required=True, metavar="A.csv", help="a table of anchor, x, y[, z]")
-    parser.add_argument(
-        "--truth",
-        type=Path,
-        action="append",
-        metavar="F",
-        help="for each recorded survey, its t, x, y[, z]",
-    )
+    parser.add_argument("--truth", type=Path, action="append", metavar="F", help="a recording's t, x, y[, z]; one each")
     parser.add_argument("--tag", help="the surveying tag, where the recordings hold several")
     add_output_flags(parser, "SITE.toml")
     parser.add_argument("--model", type=Path, metavar="BUNDLE", help="a Conv-BiLSTM to try in place of the shipped one")
@@ -41,10 +36,13 @@ def run(args: argparse.Namespace) -> None:
     from noctule.calibration.rssi.survey import read_recorded_survey, read_survey
     from noctule.calibration.rssi.validation import validate
     from noctule.edge.rssi.site import read_anchors
+    from noctule.edge.rssi.tracker import FIXING_ANCHORS
 
     map_path, page_path = (args.out.parent / f"{args.out.stem}{suffix}" for suffix in (".map.npz", ".html"))
     _check_outputs([args.out, map_path, page_path] if args.surveys else [args.out], args)
     positions_m = read_anchors(args.anchors)
+    if len(positions_m) < FIXING_ANCHORS:
+        log.warning("it takes %d anchors to place a tag; with fewer its region stays wide", FIXING_ANCHORS)
     if not args.surveys:
         write_settings(args.out, {"rssi": {"anchors": bare_anchors(positions_m)}})
         print(f"Wrote {args.out} with {len(positions_m)} anchors. A survey would narrow the errors.")
@@ -61,7 +59,8 @@ def run(args: argparse.Namespace) -> None:
     likelier_m = {fit.hearing.name: likelier_position(fit, site) for fit in site.anchors}
     report = Report(site, validation, {name: place for name, place in likelier_m.items() if place is not None})
 
-    page_path.write_text(report.page(), encoding="utf-8")
+    with replacing(page_path) as file:
+        file.write(report.page().encode())
     site.map.save(map_path)
     files = {"map": map_path.name, "model": _beside(args.model, args.out) if args.model else None}
     settings = validation.apply(site.settings)
@@ -70,8 +69,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_outputs(paths: list[Path], args: argparse.Namespace) -> None:
-    if not args.out.parent.is_dir() or args.out.is_dir() or len(set(paths)) < len(paths):
-        raise NoctuleError(f"--out {args.out} must name a .toml file in a folder that exists")
+    if args.out.is_dir() or len(set(paths)) < len(paths):
+        raise NoctuleError(f"--out {args.out} must name a .toml file")
     for path in paths:
         check_free(path, [args.anchors, *args.surveys, *(args.truth or ())], force=args.force)
 

@@ -44,10 +44,14 @@ class Survey:
 
 
 def read_survey(paths: list[Path]) -> Survey:
-    if recording := next(filter(is_mcap, paths), None):
-        raise NoctuleError(f"{recording}: a recording does not say where the tag was; give that with --truth")
-    tables = [Table(path).read("anchor", "rssi", "x", "y", optional=("z", "t")) for path in paths]
+    tables = [_read_table(path) for path in paths]
     return _survey({name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
+
+
+def _read_table(path: Path) -> dict[str, NDArray[Any]]:
+    if is_mcap(path) or ((table := Table(path)).has("t", "rssi") and not table.has("x", "y")):
+        raise NoctuleError(f"{path} does not say where the tag was; give its t, x, y with --truth")
+    return table.read("anchor", "rssi", "x", "y", optional=("z", "t"))
 
 
 def read_recorded_survey(paths: list[Path], truths: list[Path], tag: str | None = None) -> Survey:

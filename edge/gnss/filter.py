@@ -38,6 +38,9 @@ class Estimate:
     cross_covariance: float
     velocity_variance: float
 
+    def moved_to(self, position: complex) -> "Estimate":
+        return Estimate(position, self.velocity, self.position_variance, self.cross_covariance, self.velocity_variance)
+
 
 class FixFilter:
     def __init__(self, axes: int, colours: list[Colour], jump_hold_s: float) -> None:

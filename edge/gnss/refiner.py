@@ -6,6 +6,7 @@ The network sees offsets from the filter's estimate, turned into the direction o
 import cmath
 import math
 from collections.abc import Callable
+from operator import le
 from typing import TYPE_CHECKING
 
 from noctule.edge.gnss.filter import Estimate, FixFilter
@@ -55,7 +56,11 @@ class Features:
             other = second.measured + age_s * fused.velocity - fused.position
 
         def turned(*vectors: complex) -> list[float]:
-            return [part for each in vectors for part in _parts(each / (UNIT_M * self.heading))]
+            parts: list[float] = []
+            for vector in vectors:
+                ahead_and_left = vector / (UNIT_M * self.heading)
+                parts += ahead_and_left.real, ahead_and_left.imag
+            return parts
 
         return [
             *turned(residual, UNIT_M * acceleration),
@@ -77,7 +82,8 @@ class Refiner:
         self._features = Features()
         self._load = load
         self._model: Model | None = None  # most receivers never need it
-        self._ranges: list[tuple[float, float]] = []
+        self._lows: list[float] = []
+        self._highs: list[float] = []
         self._resting = True
         self._tainted_fixes = 0
         self._network_m2 = self._filter_m2 = 0.0
@@ -97,7 +103,7 @@ class Refiner:
         miss, kept = first.measured - first.expected_fix, 1 - 1 / JUDGED_FIXES
         self._filter_m2 = kept * self._filter_m2 + abs(miss) ** 2
         self._network_m2 = kept * self._network_m2 + abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2
-        familiar = all(low <= value <= high for value, (low, high) in zip(row, self._ranges, strict=True))
+        familiar = all(map(le, self._lows, row)) and all(map(le, row, self._highs))
         self._tainted_fixes = max(self._tainted_fixes - 1, 0) if familiar else RECOVERY_FIXES
         if not self._tainted_fixes and self._network_m2 <= WORSE_RATIO * self._filter_m2:
             self.correction, self.yielded = complex(ahead, left) * to_world, False
@@ -112,10 +118,6 @@ class Refiner:
         )
         low, high = model.input_range("features")
         margin = RANGE_MARGIN * (high - low)
-        self._ranges = list(zip((low - margin).tolist(), (high + margin).tolist(), strict=True))
+        self._lows, self._highs = (low - margin).tolist(), (high + margin).tolist()
         self._model = model
         return model
-
-
-def _parts(vector: complex) -> tuple[float, float]:
-    return vector.real, vector.imag

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -76,7 +75,7 @@ class FixTracker:
     def level_at(self, t: float) -> Estimate:
         level = self._level_at(t)
         if self.refiner and self.refiner.correction and self._t - self.receivers[0].level.t < INTERVAL_S[1]:
-            return replace(level, position=level.position + self.refiner.correction)
+            return level.moved_to(level.position + self.refiner.correction)
         return level
 
     def path(self, step_s: float, steps: int) -> Floats:
@@ -94,7 +93,7 @@ class FixTracker:
             return filters[0].at(t)
         if estimates := [each.at(t) for each in filters if self._t - each.t <= self.settings.max_coast_s]:
             return reduce(_fuse, estimates)
-        return replace(UNKNOWN, position=max(filters, key=lambda each: each.t).bank.position)
+        return UNKNOWN.moved_to(max(filters, key=lambda each: each.t).bank.position)
 
 
 def _load(bundle: Path | str, inference: InferenceSettings | None) -> "Model":

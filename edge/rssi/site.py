@@ -14,6 +14,8 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
 MAX_ANCHORS = 1024
+LEAST_SPAN_M = 0.1  # less is a site in degrees
+IN_METRES = "give x and y in metres east and north of one point, whose lat, lon and alt can go in 'pose.origin'"
 # What is assumed of radios that were never calibrated.
 POWER_DBM, POWER_SIGMA_DB = -45.0, 40.0
 EXPONENT, EXPONENT_SIGMA = 2.4, 0.6
@@ -108,10 +110,14 @@ def read_anchors(path: Path) -> dict[str, Floats]:
     from noctule.edge.tables import Table  # a calibrated node reads no tables
 
     table = Table(path)
+    if table.has("lat") and not table.has("x", "y"):
+        raise NoctuleError(f"{path}: {IN_METRES}")
     positions_m: dict[str, Floats] = {}
     for name, *position in table.rows("anchor", "x", "y", optional=("z",)):
         if not np.array_equal(positions_m.setdefault(name, np.array(position)), position, equal_nan=True):
             raise table.error(f"anchor {name!r} is listed twice, at different positions")
         if len(positions_m) > MAX_ANCHORS:
             raise table.error(f"a site may have at most {MAX_ANCHORS} anchors")
+    if 0 < np.ptp(list(positions_m.values()), axis=0)[:2].max() < LEAST_SPAN_M:
+        raise NoctuleError(f"{path}: all anchors lie within {LEAST_SPAN_M:g} m; {IN_METRES}")
     return positions_m

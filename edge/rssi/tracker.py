@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +34,7 @@ MISSED_PACKETS = 3  # a tag that is heard rarely expires only after so many of i
 LONGEST_GAP = 10  # times the expiry: a tag that is back within this is taken to be heard rarely
 GAP_MEMORY = 0.98  # of the longest gap, from packet to packet
 SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, and the beacon stays
+SAME_PLACE_M = 1.0
 FIXING_ANCHORS = 3  # so many can follow a tag that moves
 HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 
@@ -95,9 +97,13 @@ class RssiTracker:
             return False
         if not (self.latest_s - MAX_LATE_S <= t < math.inf and abs(dbm) <= MAX_DBM):
             return self.drop("packets that are over %g s late, or whose level is no number", MAX_LATE_S)
-        if position_m is None:
-            if anchor not in self.site.positions_m:
-                return self.drop("packets of anchors without a position, such as %r", anchor)
+        if (listed_m := self.site.positions_m.get(anchor)) is not None:
+            if position_m is not None and math.dist(position_m[:2], listed_m[:2]) > SAME_PLACE_M:
+                self._warn("ignoring the positions in packets of anchors that the site places, such as %r", anchor)
+            position_m = None
+        elif position_m is None:
+            known = list(islice(self.site.positions_m, 3))
+            return self.drop("packets of anchors without a position, such as %r; the site's begin %s", anchor, known)
         elif not self._note(anchor, position_m):
             return self.drop("packets with impossible positions, or from anchors past the first %d", MAX_ANCHORS)
         state = self._hear(tag, t)
@@ -206,7 +212,10 @@ class RssiTracker:
     def drop(self, what: str, *details: object) -> bool:
         """Counts a packet that is left out, and says why at the first of its kind."""
         self.dropped += 1
-        if what not in self._warned:
-            self._warned.add(what)
-            log.warning("leaving out %s", what % details)
+        self._warn(f"leaving out {what}", *details)
         return False
+
+    def _warn(self, message: str, *details: object) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(message, *details)

@@ -62,6 +62,8 @@ class RssiSource(Source[RssiReading]):
             return tracker.add(t, anchor, tag, dbm, tuple(self.placement.to_local(lat, lon, alt)))
         if frame.anchor_position is not None:
             return tracker.add(t, anchor, tag, dbm, frame.anchor_position)
+        if anchor not in tracker.site.positions_m and tag in tracker.site.positions_m:
+            anchor, tag = tag, anchor  # a path is the same both ways, so a gateway's role need not be right
         if anchor in tracker.site.positions_m:
             # Tables pass no gateway's check. A site that was calibrated in other units is not held to dBm.
             if self._in_dbm and not self._valid_dbm[0] <= dbm <= self._valid_dbm[1]:

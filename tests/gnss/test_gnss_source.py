@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
-from support.fixes import REGION_95, coverage, follow, make_source, rms, to_fixes
+from support.fixes import coverage, follow, make_source, rms, to_fixes
+from support.scores import CHI_SQUARED_95
 
 from noctule.edge.config import Settings
 from noctule.edge.inputs import read_inputs
@@ -114,7 +115,7 @@ def test_slow_error_that_the_receivers_velocity_lacks_widens_the_region(kind, si
     velocities_mps = np.gradient(truth_m, axis=0) + rng.normal(0, 0.1, truth_m.shape)
     fixes = with_velocity(truth_m + size_m * errors_m / errors_m.std(), velocities_mps)
     sigmas_m, *errors_m = sigmas_and_errors(times_s, fixes, truth_m)[200:].T
-    assert np.mean(np.hypot(*errors_m) < REGION_95**0.5 * sigmas_m) > 0.85
+    assert np.mean(np.hypot(*errors_m) < CHI_SQUARED_95[2] ** 0.5 * sigmas_m) > 0.85
     assert np.median(sigmas_m) < 2.5 * size_m
 
 
@@ -156,6 +157,12 @@ def test_rmc_gives_its_velocity_to_its_own_epoch_and_the_next():
     fixes = [each[0] for each in nmea.NmeaDecoder(SensorSettings()).feed(b"".join([gga[0], rmc, *gga[1:]]))]
     np.testing.assert_allclose([fix.speed_mps for fix in fixes], [np.nan, 5.1444, 5.1444, np.nan], rtol=1e-4)
     assert fixes[1].course_deg == 45.5
+
+
+def test_a_receiver_without_a_first_fix_is_mentioned_once(caplog):
+    caplog.set_level("INFO")
+    nmea.NmeaDecoder(SensorSettings()).feed(nmea.encode(Fix(0, 0, quality=0), 0) * 50)
+    assert caplog.text.count("no fix yet") == 1
 
 
 def test_a_jump_to_a_better_fix_is_believed_at_once():

@@ -143,6 +143,21 @@ def test_mistakes_are_explained_and_nothing_is_written(tmp_path, capsys, survey,
     assert not list(tmp_path.glob("site*"))
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "anchor,lat,lon\nA1,47.1,8.1\nA2,47.1002,8.1\n", "in metres"),
+        ("a.csv", "anchor,x,y\nA1,47.1,8.1\nA2,47.1002,8.1\n", "in metres"),
+        ("survey.csv", "t,anchor,rssi\n0,A1,-60\n", "--truth"),
+    ],
+)
+def test_the_wrong_kind_of_table_is_explained(tmp_path, capsys, name, text, message):
+    command = write_inputs(tmp_path)
+    (tmp_path / name).write_text(text)
+    assert main(command) == 1
+    assert message in capsys.readouterr().err
+
+
 def test_a_missing_damaged_or_newer_map_is_refused(tmp_path):
     path = tmp_path / "site.map.npz"
     with pytest.raises(NoctuleError, match="missing"):

@@ -84,6 +84,16 @@ def test_packets_a_little_out_of_order_are_all_used():
     assert pipeline.status("node", 0, 8).dropped_frames == 0
 
 
+def test_a_listed_anchor_is_known_at_either_end_and_keeps_its_place(caplog):
+    def lines(change):
+        return [to_json(each) for each in Pipeline(SETTINGS).run((t, change(each)) for t, each in frames(2))]
+
+    expected = lines(lambda each: each)
+    assert lines(lambda each: RssiReading(each.tag, each.anchor, each.dbm)) == expected
+    assert lines(lambda each: RssiReading(each.anchor, each.tag, each.dbm, (9.0, 9.0, 1.0))) == expected  # a survey
+    assert caplog.text.count("ignoring the positions") == 1
+
+
 def test_impossible_levels_in_a_table_are_dropped():
     pipeline = Pipeline(SETTINGS)
     assert not list(pipeline.run([(0.0, RssiReading("A1", "tag", 0.0)), (0.0, RssiReading("A2", "tag", 42.0))]))

@@ -1,7 +1,7 @@
 """Drives the GNSS source with positions in metres."""
 
 import numpy as np
-from support.scores import CHI_SQUARED_95, is_inside
+from support.scores import is_inside
 
 from noctule.edge.config import load_settings
 from noctule.edge.geodesy import WorldFrame
@@ -10,7 +10,6 @@ from noctule.edge.sources.gnss import GnssSource
 from noctule.firmware_bridge.frames import Fix
 
 ORIGIN = (47.0, 8.0, 400.0)
-REGION_95 = CHI_SQUARED_95[2]
 
 
 def make_source(**gnss):
