@@ -5,13 +5,9 @@ import numpy as np
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.firmware_bridge.frames import Floats
 
-_DEFAULTS = RangingSettings()
-
 
 def correct_points(points: Floats, settings: RangingSettings) -> Floats:
     """`points` (N, 5), each moved along its line of sight, without those out of range. The input is left as it is."""
-    if settings == _DEFAULTS:
-        return points
     read_m = np.sqrt(np.einsum("ij,ij->i", points[:, :3], points[:, :3]))
     true_m = settings.true_range_m(read_m)
     kept = settings.covers(true_m) & (read_m > 0)

@@ -7,10 +7,10 @@ nothing here knows the size of the target's motion or of the sensor's noise.
 from libc.math cimport M_LOG2E, fabs, sqrt
 from libc.string cimport memcpy, memset
 
+from noctule.edge._fast cimport exp2_fast, log2_fast
 from noctule.edge.forecasting._columns cimport add_axes, apply_row, inner_product, project, smallest, summed
 from noctule.edge.forecasting._models cimport EVIDENCE, Outlook, Votes
 from noctule.edge.forecasting._space cimport cross, dot, fading_rate, normalise, out_of_frame
-from noctule.edge.rssi._fast cimport exp2_fast, log2_fast
 from noctule.edge.tracking cimport _ekf
 
 # Memories, in units.

@@ -3,7 +3,6 @@
 Time is in seconds from the UTC midnight before the first epoch.
 """
 
-import logging
 import re
 from collections import deque
 from functools import reduce
@@ -15,12 +14,9 @@ from noctule.firmware_bridge.protocols.decoder import Decoded, LineDecoder
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
 
-log = logging.getLogger(__name__)
-
 DAY_S = 86400
 KNOT_MPS = 1852 / 3600
 VELOCITY_KEEPS_S = 1.5  # many receivers send an epoch's RMC after its GGA, so it has to serve the next
-PATIENT_SENTENCES = 8  # without a first fix, after which the user is told
 RECENT_EPOCHS = 4  # whose sentences may still come, late or again
 # The GGA quality for each mode letter of RMC, GLL and GNS.
 QUALITIES = {b"A": 1, b"D": 2, b"P": 3, b"R": 4, b"F": 5, b"E": 6, b"M": 7, b"S": 8}
@@ -68,8 +64,6 @@ class NmeaDecoder(LineDecoder):
         self._height_seen |= has_height
         if fix is None:
             self.messages += 1
-            if self.messages == PATIENT_SENTENCES and not self._epochs_s:
-                log.info("the receiver has no fix yet; its first takes open sky, and can take minutes")
             return []
         time_s = self._unwrapped(fix.utc_s)
         decoded: list[Decoded] = []

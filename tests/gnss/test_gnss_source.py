@@ -159,12 +159,6 @@ def test_rmc_gives_its_velocity_to_its_own_epoch_and_the_next():
     assert fixes[1].course_deg == 45.5
 
 
-def test_a_receiver_without_a_first_fix_is_mentioned_once(caplog):
-    caplog.set_level("INFO")
-    nmea.NmeaDecoder(SensorSettings()).feed(nmea.encode(Fix(0, 0, quality=0), 0) * 50)
-    assert caplog.text.count("no fix yet") == 1
-
-
 def test_a_jump_to_a_better_fix_is_believed_at_once():
     source, times_s = make_source(), np.arange(50) / 10
     follow(times_s[:40], road(times_s[:40]) + 20, source)
