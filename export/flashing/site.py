@@ -8,11 +8,13 @@ from typing import Any
 import msgspec
 
 from noctule.edge.config import SETTINGS_VERSION, Settings
+from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.link.urls import parse_url
 from noctule.export.flashing.board.tree import CARRIED, DATA, SETTINGS
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.radar_profile import read_profile
 
+BUNDLE_KEYS = (".model", ".bundle")
 RECORDING_KEY = "record.path"
 SIGNING_KEY = "link.signing_key_file"
 WRITABLE = (f"/{DATA}", "/media", "/mnt", "/srv")  # as the unit allows
@@ -55,6 +57,8 @@ class Site:
             read_profile(path)
             if not path.exists():
                 return path.name  # of a shipped profile
+        if key.endswith(BUNDLE_KEYS):  # a card would show such a slip only at its first boot
+            open_bundle(path)
         place = f"{CARRIED}/{key}/{path.resolve().name}"
         if path.is_file():
             self._add(place, path)

@@ -6,14 +6,13 @@ import shutil
 import signal
 import stat
 import subprocess
-import sys
 import threading
 
 import pytest
 from pymavlink.dialects.v20.common import MAVLINK_IFLAG_SIGNED
 from support.board import Board, cut_cable, needs_sshd, snapshot, wrap_checkout, write_wheel
 from support.predictions import eventually
-from support.processes import StockClient
+from support.processes import NOCTULE, StockClient
 
 from noctule.edge.inference.bundle import SHIPPED
 from noctule.firmware_bridge.fake_device import FakeDevice
@@ -167,8 +166,7 @@ def test_sudo_may_ask_for_a_password_and_the_host_may_then_vanish(board, capfd):
     assert "run this in a terminal" in capfd.readouterr().err
 
     before, (terminal, inner) = board.tree.current, pty.openpty()
-    program = "from noctule.edge import cli; cli.COMMANDS['flash'] = 'noctule.export.commands.flash'; cli.main()"
-    command = [sys.executable, "-c", program, "flash", "-oControlPath=none", *arguments]
+    command = [NOCTULE, "flash", "-oControlPath=none", *arguments]
     with subprocess.Popen(command, stdin=inner, stdout=inner, stderr=inner, start_new_session=True) as host:
         os.close(inner)
         for prompt, typed in ((b"password: ", b"raspberry\n"), (b"watching it", b"")):

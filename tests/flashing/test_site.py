@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from noctule.edge.config import Settings, load_settings
+from noctule.edge.inference.bundle import SHIPPED
 from noctule.edge.schema import convert
 from noctule.edge.tracking.presets import PRESETS
 from noctule.export.flashing.parcel import HERE
@@ -43,11 +44,14 @@ def on_board(site, folder):
 def test_every_named_file_is_carried(tmp_path, key):
     original = tmp_path / "a naïve name"
     original.write_bytes(profile_file(Path("xwr68xx")).read_bytes())
+    is_bundle = key[-1] in ("model", "bundle")
+    original = SHIPPED / "elm" if is_bundle else original
     value = on_board(Site(convert(nested(key, original), Settings)), tmp_path / "board")
     for step in key:
         value = value[step] if step == 0 else getattr(value, step)
     assert value.is_relative_to(tmp_path / "board/files")
-    assert value.read_bytes() == original.read_bytes()
+    member = "model.onnx" if is_bundle else ""
+    assert (value / member).read_bytes() == (original / member).read_bytes()
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -84,7 +88,11 @@ def test_recordings_go_where_the_service_may_write_and_no_release_lies(typed, ex
 
 @pytest.mark.parametrize(
     ("tables", "message"),
-    [({"rssi": {"map": "absent"}}, r"'rssi\.map' names .*absent"), ({"link": {"urls": ["udp:x"]}}, "udpout")],
+    [
+        ({"rssi": {"map": "absent"}}, r"'rssi\.map' names .*absent"),
+        ({"link": {"urls": ["udp:x"]}}, "udpout"),
+        ({"forecast": {"model": SHIPPED / "elm/model.tflite"}}, "manifest.json"),
+    ],
 )
 def test_mistakes_are_found_on_the_host(tables, message):
     with pytest.raises(NoctuleError, match=message):

@@ -56,9 +56,7 @@ STAND_INS = {
 
 def flash(*arguments):
     """The command's exit status. It runs in this process, which spares its imports."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(cli.COMMANDS, "flash", "noctule.export.commands.flash")
-        return cli.main(["flash", *map(str, arguments)])
+    return cli.main(["flash", *map(str, arguments)])
 
 
 def write_wheel(folder, name, version="1.0", tag="py3-none-any", requires=(), files=None):
