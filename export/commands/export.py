@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     formats = usable_formats(args.format or (["onnx"] if is_onnx else None))
     folder = args.out or BUNDLES / (path.stem if is_own else path.resolve().name)
     keeps_weights = "onnx" in formats and {"float32", "all"} & {*(args.precision or ["float32"])}
-    if folder.resolve() == path.resolve() and not keeps_weights:
+    if path.is_dir() and folder.resolve() == path.resolve() and not keeps_weights:
         raise NoctuleError(f"{folder} would lose its float32 weights for good; name another folder with --out")
     check_destination(folder, args.force)
     job, network, figures, ranges = (_own_model if is_own else _trained_model)(args.source, args.role)

@@ -57,10 +57,10 @@ def run(args: argparse.Namespace) -> None:
     export_bundle(recipe, network, args.out, usable_formats(), training=figures, replace=args.force)
     _plot(tuned.costs, search.method, args.out / PLOT)
     print(_summary(tuned))
-    if tuned.test_errors_m["tuned ELM"] < tuned.test_errors_m["shipped ELM"]:
+    if min(tuned.test_errors_m, key=tuned.test_errors_m.__getitem__) == "tuned ELM":
         print(how_to_use(args.out))
     else:
-        print(f"Wrote {args.out}, but tuning did not help here: keep the shipped ELM, or record for longer.")
+        print(f"Wrote {args.out}, but tuning did not help here: do without it, or record for longer.")
 
 
 def _plot(costs: list[float], method: str, path: Path) -> None:

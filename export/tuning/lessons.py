@@ -23,6 +23,7 @@ LONGEST_GAP = 2.5  # intervals across which a position is interpolated
 SPLIT = (0.6, 0.8)  # where validation and the test begin
 FEWEST_ROWS = 10  # in each part
 EXACT_M = 1e-6
+DECOMPOSED_ROWS = 2048  # at a time, as their modes take far more memory than they do
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,9 @@ class Lessons:
     def inputs(self, isvmd: IsvmdSettings | None) -> NDArray[np.float32]:
         if isvmd is None:
             return self.features
-        return np.hstack((self.features, mode_features(self.windows.astype(float), isvmd)), dtype=np.float32)
+        batches = np.array_split(self.windows, 1 + len(self) // DECOMPOSED_ROWS)
+        modes = np.concatenate([mode_features(windows.astype(float), isvmd) for windows in batches])
+        return np.hstack((self.features, modes), dtype=np.float32)
 
     def mean_error_m(self, answers: NDArray[Any] | float) -> float:
         return float(np.linalg.norm(self.errors_m - self.scales_m * answers, axis=1).mean())

@@ -12,7 +12,8 @@ from support.bundles import product_onnx
 from support.old_tflite import verify_on_tflite_runtime
 
 from noctule.edge.cli import main
-from noctule.edge.inference.bundle import MANIFEST, manifest_crc32, open_bundle
+from noctule.edge.config import load_settings
+from noctule.edge.inference.bundle import MANIFEST, SHIPPED, manifest_crc32, open_bundle
 from noctule.edge.inference.model import load_model
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.edge.sim import surveillance
@@ -127,6 +128,16 @@ def test_a_users_onnx_file_is_judged_and_a_lossy_variant_is_refused(run):
     assert "a filter takes float32 rows" in run(f"{command} --set window=9 --force", status=1)
     Path("own.onnx").write_text("text")
     assert "not a valid ONNX model" in run(f"{command} --force", status=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "role", "option"), [("elm", "forecaster", "tracks=6"), ("conv-bilstm", "locator", "held_out_windows=32")]
+)
+def test_a_users_onnx_file_may_take_any_role(run, name, role, option):
+    shutil.copy(SHIPPED / name / "model.onnx", "own.onnx")
+    assert "written" in run(f"export own.onnx --role {role} --set {option}")
+    settings = load_settings(["bundles/own/settings.toml"])
+    assert load_model(settings.forecast.model or settings.rssi.model, role).manifest.name == "own"
 
 
 def test_a_users_module_is_exported(run):
