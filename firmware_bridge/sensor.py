@@ -56,6 +56,7 @@ class SerialSensor:
         self.deadline_s = -inf
         self.dozing = False  # until `deadline_s`, what arrives can complete no frame
         self._mid_frame_s: float | None = None  # when the last read was, if it left a frame unfinished
+        self._piece = memoryview(bytearray(TTY_BUFFER_BYTES))  # os.read would cut up the heap with shrunken buffers
         self._index, self._tap = index, tap
         self._stream = Stream(settings, self.profile, index)
         self._polled = isinstance(self._stream.decoder, urad.UradDecoder)
@@ -145,11 +146,11 @@ class SerialSensor:
         data = b""
         while len(data) < MAX_DRAIN_BYTES:
             try:
-                piece = os.read(self._fd, TTY_BUFFER_BYTES)
+                count = os.readv(self._fd, (self._piece,))
             except BlockingIOError:
                 break
-            data += piece
-            if len(piece) < TTY_BUFFER_BYTES:
+            data += self._piece[:count]
+            if count < TTY_BUFFER_BYTES:
                 break
         if not data:
             termios.tcgetattr(self._fd)  # an unplugged port reads as empty too, but fails this
