@@ -1,5 +1,6 @@
 """Tracks many targets through a radar's points or echoes."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -20,6 +21,9 @@ class Track(NamedTuple):
     coasting_s: float  # since it was last measured
 
 
+_make_track = partial(tuple.__new__, Track)  # `Track._make` without its call into Python
+
+
 class Tracker(TrackerKernel):
     """Takes a `TrackerSettings`, any of its fields as keywords, or both."""
 
@@ -29,11 +33,6 @@ class Tracker(TrackerKernel):
     def step(self, t: float, points: ArrayLike, pose: SensorPose | None = None) -> list[Track]:
         """The tracks after a frame of (N, 5) points: x, y, z, Doppler and SNR. The last two may be NaN."""
         table = self.update(t, points, pose)
-        columns = (
-            table.ids.tolist(),
-            table.states[:, :3],
-            table.states[:, 3:],
-            table.covariances,
-            table.coasting_s.tolist(),
-        )
-        return list(map(Track._make, zip(*columns, strict=True)))
+        states = table.states
+        columns = table.ids.tolist(), states[:, :3], states[:, 3:], table.covariances, table.coasting_s.tolist()
+        return list(map(_make_track, zip(*columns, strict=True)))
