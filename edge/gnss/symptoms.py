@@ -4,6 +4,7 @@ import cmath
 import math
 
 OUTAGE_S, SETTLING_S = 10.0, 30.0  # after such an outage the error is doubled, and settles in about this time
+OUTAGE_GAPS = 3.0  # times the gap before: a logger that writes a fix a minute has had no outage
 
 HOLD_S = 5.0  # a position that repeats for longer is held, not just rounded
 HOLD_FACTOR = 2.0  # it averages nothing away, and the target may creep off unseen
@@ -21,12 +22,13 @@ class Restart:
     """A receiver that has lost the sky needs a while to gather its satellites and to smooth their ranges."""
 
     def __init__(self) -> None:
-        self._t, self._back_s = math.inf, -math.inf
+        self._t = self._back_s = -math.inf
+        self._gap_s = math.inf
 
     def error_m(self, t: float, expected_m: float) -> float:
-        if t - self._t > OUTAGE_S:
+        if t - self._t > max(OUTAGE_S, OUTAGE_GAPS * self._gap_s):
             self._back_s = t
-        self._t = t
+        self._t, self._gap_s = t, t - self._t
         return expected_m * (1 + math.exp((self._back_s - t) / SETTLING_S))
 
 

@@ -140,6 +140,8 @@ def test_the_first_fixes_after_an_outage_are_trusted_less():
     times_s = np.r_[0:30, 60:260].astype(float)
     sigmas_m = follow(times_s, road(times_s))[1][[29, 30, -1], 0, 0] ** 0.5
     np.testing.assert_allclose(sigmas_m, [1.8, 3.6, 1.8], rtol=0.02)
+    minutes_s = 60 * np.arange(10.0)
+    assert follow(minutes_s, road(minutes_s))[1][-1, 0, 0] ** 0.5 == pytest.approx(1.8, rel=0.02)
 
 
 @pytest.mark.parametrize("log", ["sim33-static/GPS-20170525T163439.txt", "static-poor-sky/east_gnss.csv"])
