@@ -82,15 +82,17 @@ def _decompose(rows: Signal, scales: Floats, settings: IsvmdSettings, always_tre
     samples, is_complex = rows.shape[1], rows.dtype.kind == "c"
     splitter, usual_alpha, threshold = _plan(samples, is_complex, settings.false_alarm)
     alpha, beta = settings.alpha or usual_alpha, settings.beta
-    series, lines, trends = splitter.prepare(rows.view(np.float64), scales)
-    spectra = spectrum(series.view(rows.dtype))
+    # Each stage's array replaces the last: a long signal's time would otherwise go to fetching fresh memory.
+    work: Signal
+    work, lines, trends = splitter.prepare(rows.view(np.float64), scales)
+    work = spectrum(work.view(rows.dtype))
     if always_trend:
         trends.fill(np.inf)
-    magnitudes = np.abs(spectra[0])
-    centres = find_centres(magnitudes, trends, samples, alpha, beta, threshold, settings.tolerance, settings.max_modes)
-    shared = splitter.share(spectra[1], centres, alpha, beta)
-    modes = np.fft.ifft(shared).view(np.float64) if is_complex else np.fft.irfft(shared, samples)
-    return splitter.restore(modes, lines, centres, scales, alpha).view(rows.dtype), centres
+    limits = threshold, settings.tolerance, settings.max_modes
+    centres = find_centres(np.abs(work[0]), trends, samples, alpha, beta, *limits)
+    work = splitter.share(work[1], centres, alpha, beta)
+    work = np.fft.ifft(work).view(np.float64) if is_complex else np.fft.irfft(work, samples)
+    return splitter.restore(work, lines, centres, scales, alpha).view(rows.dtype), centres
 
 
 @lru_cache(maxsize=8)
