@@ -8,6 +8,7 @@ from collections.abc import Collection
 from noctule.firmware_bridge.discovery import PortFinder
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.frames import Frame
+from noctule.firmware_bridge.protocols import NOTHING_TO_TELL
 from noctule.firmware_bridge.sensor import SerialSensor, Tap
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
 OPENING_LOOK_S = 0.05
+PATIENCE_MESSAGES = 30  # more than one epoch of a receiver
 _ARRIVING = "arriving"
 
 
@@ -78,6 +80,8 @@ class SensorSlot:
             raise SensorLostError(f"{sensor.name}: {sensor.problem}")
         if sensor.problem:
             self._say(f"{sensor.name}: {sensor.problem}; `noctule doctor` may say why")
+        elif not sensor.good_frames and sensor.messages > PATIENCE_MESSAGES and sensor.protocol in NOTHING_TO_TELL:
+            self._say(f"{sensor.name}: {NOTHING_TO_TELL[sensor.protocol]}")
         elif frames and self._said != _ARRIVING:
             log.info("%s: %s frames are arriving", sensor.name, sensor.protocol)
             self._said = _ARRIVING

@@ -11,7 +11,7 @@ from noctule.firmware_bridge.discovery import Hearing, Port
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Frame, PointFrame
 from noctule.firmware_bridge.profile_checks import check_profile, point_room
-from noctule.firmware_bridge.protocols import named
+from noctule.firmware_bridge.protocols import NOTHING_TO_TELL, named
 from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.sensor import SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings
@@ -29,10 +29,6 @@ HINTS = {
     "--protocol urad; a gateway speaks only when it hears a packet",
     discovery.UNKNOWN: "check the wiring's ground and voltage, and that no other program reads the port. "
     "For a gateway's own text, set sensor.gateway.pattern",
-}
-NOTHING_TO_TELL = {
-    "nmea": "the receiver has no fix yet; it needs a view of the sky",
-    "xbee": "its packets carry no usable RSSI; use the 802.15.4 firmware with AO=2, and see sensor.gateway.valid_dbm",
 }
 
 

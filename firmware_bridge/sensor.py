@@ -91,6 +91,10 @@ class SerialSensor:
         return self._stream.bad_frames
 
     @property
+    def messages(self) -> int:
+        return self._stream.decoder.messages if self._stream.decoder else 0
+
+    @property
     def heard(self) -> bool:
         """Whether the sensor has spoken its protocol, if only to say that it has nothing."""
         return self._stream.heard_s is not None

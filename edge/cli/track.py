@@ -1,6 +1,7 @@
 """Run the node's pipeline over a recording or table, at full speed, and print JSON Lines."""
 
 import argparse
+import logging
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings
 from noctule.edge.inputs import read_inputs
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.predictions import to_json
+
+HINT = "`noctule decode` shows a capture's frames, and a radar's still targets need tracker.still_targets"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,4 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings = settings_from(args)
-    sys.stdout.buffer.writelines(map(to_json, Pipeline(settings).run(read_inputs(args.file, settings))))
+    tracked = False
+    for prediction in Pipeline(settings).run(read_inputs(args.file, settings)):
+        sys.stdout.buffer.write(to_json(prediction))
+        tracked = tracked or len(prediction.tracks.ids) > 0
+    if not tracked:
+        logging.getLogger(__name__).warning("%s gave no tracks; %s", args.file, HINT)

@@ -24,6 +24,11 @@ PROTOCOLS: dict[str, type[Decoder]] = {
 }
 # Where the search for a rate starts when the protocol is not known either.
 COMMON_BAUDS = (921600, 115200, 9600, 256000, 38400, 57600, 1250000, 4800, 460800, 230400, 19200)
+# Why a sensor may speak and yet give no frames.
+NOTHING_TO_TELL = {
+    "nmea": "the receiver has no fix yet; it needs a view of the sky",
+    "xbee": "its packets carry no usable RSSI; use the 802.15.4 firmware with AO=2, and see sensor.gateway.valid_dbm",
+}
 
 
 def named(protocol: str) -> type[Decoder]:

@@ -62,3 +62,12 @@ def test_two_receivers_make_one_track(tmp_path):
             tracks = fresh(node)
     assert {track["id"] for track in tracks} == {1}
     assert math.dist(tracks[-1]["position"], centre_m) < 0.2
+
+
+def test_a_receiver_without_a_fix_is_explained(noctule, tmp_path):
+    searching = b"$GPGGA,,,,,,0,00,99.99,,,,,,*48\r\n"
+    wire = [(n / 5, searching) for n in range(200)]
+    with FakeDevice(wire, "nmea", 10) as device, running("run", "--sensor", device.port) as node:
+        node.until(lambda: "no fix yet" in node.log)
+    (tmp_path / "indoors.nmea").write_bytes(searching * 20)
+    assert "gave no tracks" in noctule("track", tmp_path / "indoors.nmea").stderr
