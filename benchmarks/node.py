@@ -10,10 +10,14 @@ import tempfile
 import time
 import tty
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pymavlink.dialects.v20 import common
+from support.flights import simulated_flight
 
 from benchmarks.harness import NOCTULE, duration, judged, table
 from benchmarks.processes import process_numbers, whole_process
@@ -59,7 +63,7 @@ class Rig:
     def __init__(self, ground):
         self.master, self.slave = os.openpty()
         tty.setraw(self.slave)
-        self.ground = ground
+        self.ground, self.node_address = ground, None
 
     def delay_s(self, frame, pause_s=0.5 / RATE_HZ):
         """Sends a frame, and returns how long after its last byte the tracks came, if any did."""
@@ -77,12 +81,19 @@ class Rig:
         )
         return max(delays_s, default=None)
 
-    def send(self, frames, piece_bytes):
+    def play(self, frames, piece_bytes=1 << 16, messages=()):
+        """Frames at their rate and the line's, with an autopilot's timed messages."""
+        events = [
+            (number / RATE_HZ + 10 * first / BAUD, partial(os.write, self.master, frame[first : first + piece_bytes]))
+            for number, frame in enumerate(frames)
+            for first in range(0, len(frame), piece_bytes)
+        ]
+        codec = common.MAVLink(None, 1, 1)
+        events += [(t, partial(self.ground.sendto, message.pack(codec), self.node_address)) for t, message in messages]
         start_s = time.perf_counter()
-        for number, frame in enumerate(frames):
-            for first in range(0, len(frame), piece_bytes):
-                time.sleep(max(0, start_s + number / RATE_HZ + 10 * first / BAUD - time.perf_counter()))
-                os.write(self.master, frame[first : first + piece_bytes])
+        for t, send in sorted(events, key=lambda event: event[0]):
+            time.sleep(max(0, start_s + t - time.perf_counter()))
+            send()
 
 
 @contextmanager
@@ -110,18 +121,19 @@ def live(runtime, config):
         link = f"udpout:127.0.0.1:{rig.ground.getsockname()[1]}"
         return [NOCTULE, "run", "--config", config, "--sensor", os.ttyname(rig.slave), "--link", link]
 
-    frames = radar_frames(WARM_FRAMES + TIMED_FRAMES + 2 * PACED_FRAMES)
-    warm_up, timed = frames[:WARM_FRAMES], frames[WARM_FRAMES : -2 * PACED_FRAMES]
+    frames = iter(radar_frames(WARM_FRAMES + 2 * TIMED_FRAMES + 3 * PACED_FRAMES))
+    hover = simulated_flight(np.random.default_rng(SEED), PACED_FRAMES / RATE_HZ, reach_m=(0.2, 0, 0)).messages
     with rig_with(command) as (rig, pid):
-        rig.ground.recv(2048)
-        Delays.of(map(rig.delay_s, warm_up))
-        cold, halves_load, _ = rates(pid, lambda: Delays.of(map(rig.delay_s, timed)))
-        _, whole_load, _ = rates(pid, lambda: rig.send(frames[-2 * PACED_FRAMES : -PACED_FRAMES], 1 << 16))
-        _, pieces_load, _ = rates(pid, lambda: rig.send(frames[-PACED_FRAMES:], PIECE_BYTES))
+        _, rig.node_address = rig.ground.recvfrom(2048)
+        Delays.of(map(rig.delay_s, islice(frames, WARM_FRAMES)))
+        cold, halves_load, _ = rates(pid, lambda: Delays.of(map(rig.delay_s, islice(frames, TIMED_FRAMES))))
+        relay, relay_load = bare_relay()
+        warm = Delays.of(rig.delay_s(frame, WARM_PAUSE_S) for frame in islice(frames, TIMED_FRAMES))
+        whole_load, pieces_load, flying_load = (
+            rates(pid, partial(rig.play, islice(frames, PACED_FRAMES), **options))[1]
+            for options in ({}, {"piece_bytes": PIECE_BYTES}, {"messages": hover})
+        )
         peak_mib = process_numbers(pid)[2]
-        while select.select([rig.ground], [], [], 0.01)[0]:
-            rig.ground.recv(2048)
-        warm = Delays.of(rig.delay_s(frame, WARM_PAUSE_S) for frame in timed)
         time.sleep(EXPIRY_S)
         _, _, wakes_per_s = rates(pid, lambda: time.sleep(IDLE_S))
     return [
@@ -129,6 +141,8 @@ def live(runtime, config):
         judged(duration(cold.worst_s), cold.worst_s <= 1e-3),
         ", ".join(map(duration, warm)),
         *(judged(f"{load:.2%}", load <= 0.01) for load in (whole_load, halves_load, pieces_load)),
+        f"{flying_load:.2%}",
+        f"{duration(relay.median_s)}, {relay_load:.2%}",
         f"{wakes_per_s:.1f}",
         judged(f"{peak_mib:.1f} MiB", peak_mib <= MEMORY_TARGETS_MIB[runtime]),
     ]
@@ -156,7 +170,6 @@ def report():
         columns = [live(runtime, config) for runtime, config in configs.items()]
         tracks = [[NOCTULE, "track", capture, "--rate", RATE_HZ, "--config", config] for config in configs.values()]
         numpy_s, *track_s = whole_process([sys.executable, "-c", "import numpy"], *tracks, rounds=15)[:, 0]
-    relay, relay_load = bare_relay()
 
     measures = [
         ("Last serial byte to the last track's packet: median", "0.3 ms"),
@@ -165,6 +178,8 @@ def report():
         (f"Share of one core at {RATE_HZ} frames a second, each arriving whole", "1%"),
         ("The same, in two pieces as above", "1%"),
         (f"The same, in pieces of {PIECE_BYTES} bytes at {BAUD:,} baud, as over USB", "1%"),
+        ("The same, whole, with an autopilot's 60 messages a second", ""),
+        ("A Python loop that only relays bytes: median, and share of a core", ""),
         ("Wake-ups a second with a silent sensor, for the heartbeat", "no polling"),
         ("Peak resident memory", "; ".join(f"{each} MiB" for each in MEMORY_TARGETS_MIB.values())),
     ]
@@ -180,6 +195,6 @@ back, and the clock runs until the sender has woken to the packet.
 
 {table(["Measure", "Target", "LiteRT", "ONNX Runtime"], rows)}
 
-Measured the same way, a Python loop that only relays bytes takes {duration(relay.median_s)} and {relay_load:.2%} of a
-core. Between frames the processor's caches go cold, so the stages take longer than `noctule bench` shows.
+Between frames the processor's caches go cold, so the stages take longer than `noctule bench` shows. On a shared
+machine that depends on the neighbours: compare each column with its own relay loop, which is measured the same way.
 """

@@ -87,7 +87,7 @@ class Pipeline:
     def status(self, name: str, run_id: int, t: float) -> NodeStatus:
         placement, lanes = self.placement, self._lanes.values()
         troubles = {
-            Trouble.NO_POSE: placement.flying and placement.history.at(t) is None,
+            Trouble.NO_POSE: placement.flying and placement.history.sensor_pose(t) is None,
             Trouble.FORECASTER_YIELDED: any(lane.forecaster.health.yielded for lane in lanes),
             Trouble.NETWORK_YIELDED: any(lane.source.network_yielded for lane in lanes),
         }

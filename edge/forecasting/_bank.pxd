@@ -23,7 +23,7 @@ cdef struct Bank:
     double gain[ORDER][FILTERS]
     double precision[FILTERS]  # of the innovation
 
-    double frame[9]
+    double frame[9]  # along, across and above the path
     double scatter[9]  # of the heading, whose flattest direction is "above"
     double origin[3]
     double local[3][ORDER][FILTERS]  # x in the frame, from the origin

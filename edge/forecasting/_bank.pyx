@@ -8,9 +8,10 @@ from libc.math cimport M_LOG2E, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from noctule.edge._fast cimport exp2_fast, log2_fast
+from noctule.edge._space cimport cross, dot, normalise, out_of_frame
 from noctule.edge.forecasting._columns cimport add_axes, apply_row, inner_product, project, smallest, summed
+from noctule.edge.forecasting._fading cimport fading_rate
 from noctule.edge.forecasting._models cimport EVIDENCE, Outlook, Votes
-from noctule.edge.forecasting._space cimport cross, dot, fading_rate, normalise, out_of_frame
 from noctule.edge.tracking cimport _ekf
 
 # Memories, in units.

@@ -5,9 +5,10 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from noctule.edge._space cimport dot, out_of_frame
 from noctule.edge.forecasting cimport _features
+from noctule.edge.forecasting._fading cimport clip
 from noctule.edge.forecasting._learner cimport MAX_HIDDEN, agree, best_share
-from noctule.edge.forecasting._space cimport clip, dot, out_of_frame
 
 cdef double RECORD_MEMORY = 1000  # forecasts
 cdef double TRUST = 30

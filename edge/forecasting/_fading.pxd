@@ -1,42 +1,4 @@
-"""Vectors of three numbers. A frame is a row-major rotation whose rows are along, across and above the path."""
-
-from libc.math cimport sqrt
-
-
-cdef inline double dot(const double* a, const double* b) noexcept nogil:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-cdef inline double total(const double* a) noexcept nogil:
-    return a[0] + a[1] + a[2]
-
-
-cdef inline void cross(const double* a, const double* b, double* product) noexcept nogil:
-    product[0] = a[1] * b[2] - a[2] * b[1]
-    product[1] = a[2] * b[0] - a[0] * b[2]
-    product[2] = a[0] * b[1] - a[1] * b[0]
-
-
-cdef inline bint normalise(const double* a, double shortest, double* unit) noexcept nogil:
-    """Leaves `unit` alone unless `a` is longer than `shortest`."""
-    cdef double length = sqrt(dot(a, a))
-    if length > shortest:
-        unit[0], unit[1], unit[2] = a[0] / length, a[1] / length, a[2] / length
-    return length > shortest
-
-
-cdef inline void into_frame(const double* frame, const double* point, const double* origin,
-                            double* local) noexcept nogil:
-    cdef double offset[3]
-    offset[0], offset[1], offset[2] = point[0] - origin[0], point[1] - origin[1], point[2] - origin[2]
-    local[0], local[1], local[2] = dot(frame, offset), dot(frame + 3, offset), dot(frame + 6, offset)
-
-
-cdef inline void out_of_frame(const double* frame, const double* local, const double* origin,
-                              double* point) noexcept nogil:
-    cdef int i
-    for i in range(3):
-        point[i] = origin[i] + frame[i] * local[0] + frame[3 + i] * local[1] + frame[6 + i] * local[2]
+"""Running figures that forget, and stay within bounds."""
 
 
 cdef inline double clip(double value, double low, double high) noexcept nogil:

@@ -3,8 +3,8 @@
 from libc.math cimport logf, sqrt
 from libc.string cimport memcpy
 
+from noctule.edge._space cimport dot, into_frame, total
 from noctule.edge.forecasting._bank cimport average, disagreement
-from noctule.edge.forecasting._space cimport dot, into_frame, total
 
 COUNT = FEATURES
 WINDOW_LENGTH = WINDOW

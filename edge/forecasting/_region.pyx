@@ -5,9 +5,10 @@ Those errors are against measurements, while the covariance is the true position
 
 from libc.math cimport exp, log, pow
 
+from noctule.edge._space cimport dot, into_frame, total
 from noctule.edge.forecasting._bank cimport disagreement, expect_errors
+from noctule.edge.forecasting._fading cimport clip, fading_rate
 from noctule.edge.forecasting._features cimport KEPT
-from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, total
 
 cdef double START_SPEED_MPS = 10  # the doubt in a forecast before any error has been seen
 cdef double START_NOISE_M = 0.1

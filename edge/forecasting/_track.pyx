@@ -2,10 +2,11 @@
 
 from libc.string cimport memset
 
+from noctule.edge._space cimport dot, into_frame, out_of_frame
 from noctule.edge.forecasting cimport _bank, _features, _region
+from noctule.edge.forecasting._fading cimport clip, fading_rate
 from noctule.edge.forecasting._learner cimport agree, best_share
 from noctule.edge.forecasting._models cimport FILTERS
-from noctule.edge.forecasting._space cimport clip, dot, fading_rate, into_frame, out_of_frame
 
 cdef double LONGEST_SILENCE = 40  # units; after it the filters start afresh
 cdef double PUNCTUAL = 1.5  # intervals

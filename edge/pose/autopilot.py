@@ -3,9 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from noctule.edge.pose import rotations
 from noctule.edge.pose.clock import BootClock
 from noctule.edge.pose.samples import Attitude, GlobalPosition, PoseLost, PoseSample
 
@@ -52,7 +49,7 @@ class AutopilotReader:
         lat, lon = message.lat / 1e7, message.lon / 1e7
         if not self._has_fix or lat == 0 or abs(lat) > 90 or abs(lon) > 180:
             return PoseLost("the autopilot has no fix")
-        velocity_mps = np.array([message.vy / 100, message.vx / 100, -message.vz / 100])
+        velocity_mps = (message.vy / 100, message.vx / 100, -message.vz / 100)
         return GlobalPosition((lat, lon, message.alt / 1e3), velocity_mps, self._sigma_m)
 
 
@@ -61,4 +58,4 @@ def _attitude(message: Any) -> PoseSample:
     rates = (message.pitchspeed, message.rollspeed, -message.yawspeed)
     if not (math.isfinite(sum(angles)) and math.hypot(*rates) < MAX_RATE_RAD_PER_S):
         return PoseLost("the autopilot has no attitude")
-    return Attitude(rotations.from_angles(*angles), np.array(rates))
+    return Attitude(angles, rates)

@@ -1,33 +1,30 @@
 """What an autopilot says of itself, on the node's clock and in its axes."""
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from noctule.firmware_bridge.frames import Floats
+import msgspec
+
+Triple: TypeAlias = tuple[float, float, float]
 
 
-@dataclass(slots=True)
-class AutopilotMessage:
+class AutopilotMessage(msgspec.Struct):
     """A pymavlink message, not yet read."""
 
     message: Any
 
 
-@dataclass(slots=True)
-class Attitude:
-    rotation: Floats  # the vehicle's right, forward, up to east, north, up
-    rates_rad_per_s: Floats  # about the vehicle's own axes
+class Attitude(msgspec.Struct):
+    angles_rad: Triple  # yaw, pitch and roll
+    rates_rad_per_s: Triple  # about the vehicle's own right, forward and up
 
 
-@dataclass(slots=True)
-class GlobalPosition:
-    geodetic: tuple[float, float, float]  # latitude, longitude, metres above mean sea level
-    velocity_mps: Floats  # east, north, up
+class GlobalPosition(msgspec.Struct):
+    geodetic: Triple  # latitude, longitude, metres above mean sea level
+    velocity_mps: Triple  # east, north, up
     sigma_m: float | None
 
 
-@dataclass(slots=True)
-class PoseLost:
+class PoseLost(msgspec.Struct):
     """Earlier samples no longer tell where the vehicle is."""
 
     reason: str

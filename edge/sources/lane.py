@@ -55,10 +55,8 @@ class Lane:
     def _predict(self, t: float, table: TrackTable, forecasts: Forecasts, ids: NDArray[np.int64]) -> Prediction:
         source, covariances, names = self.source, table.covariances, {}
         if source.placement.flying and source.measures_from_vehicle:
-            steady = source.placement.steady_error(table.states[:, :3])
-            covariances = covariances.copy()
-            covariances[:, :3, :3] += steady
-            forecasts = Forecasts(forecasts.step_s, forecasts.positions, forecasts.covariances + steady[:, None])
+            covariances, regions = source.placement.with_biases(table, forecasts)
+            forecasts = Forecasts(forecasts.step_s, forecasts.positions, regions)
         if source.names:
             pairs = zip(ids.tolist(), table.ids.tolist(), strict=True)
             names = {node_id: source.names[own] for node_id, own in pairs if own in source.names}

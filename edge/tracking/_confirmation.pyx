@@ -6,10 +6,10 @@ A candidate that continues a lost track takes over its id.
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
+from noctule.edge._space cimport add_block, subtract
 from noctule.edge.tracking cimport _ekf, _imm, _target
 from noctule.edge.tracking._ghosts cimport could_be_ghost, outshines
 from noctule.edge.tracking._roster cimport MAX_TARGETS, MAX_TRACKS, MOVING_HITS, remove
-from noctule.edge.tracking._space cimport add_block, subtract
 from noctule.edge.tracking._target cimport Target
 
 cdef double MIN_AGE_S = 0.149, OUTSHONE_AGE_S = 1

@@ -8,6 +8,7 @@ from libc.math cimport INFINITY, NAN, cos, fabs, isfinite, isnan, sin, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
+from noctule.edge._space cimport dot, subtract
 from noctule.edge.tracking cimport _ekf, _imm, _table
 from noctule.edge.tracking._adaptation cimport Levels, adapt, guess_noise
 from noctule.edge.tracking._imm cimport Bank, Mixture, Step
@@ -15,7 +16,6 @@ from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdat
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
 from noctule.edge.tracking._soundness cimport is_covariance
-from noctule.edge.tracking._space cimport dot, subtract
 from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive
 
 cdef double MAX_VALUE = 1e12

@@ -3,8 +3,8 @@
 from libc.math cimport fabs, isnan, log
 from libc.string cimport memcpy, memset
 
+from noctule.edge._space cimport add_outer, dot, subtract
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
-from noctule.edge.tracking._space cimport add_outer, dot, subtract
 
 
 cdef struct Group:

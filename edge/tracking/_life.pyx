@@ -5,11 +5,11 @@ from noctule.edge.tracking.settings import ModelSettings
 from libc.math cimport INFINITY, exp, hypot, sqrt
 from libc.string cimport memcpy, memset
 
+from noctule.edge._space cimport dot, subtract
 from noctule.edge.tracking cimport _imm, _target
 from noctule.edge.tracking._group cimport is_moving
 from noctule.edge.tracking._roster cimport MAX_TARGETS, MOVING_HITS, bank_of, remove
 from noctule.edge.tracking._seeds cimport sprouts
-from noctule.edge.tracking._space cimport dot, subtract
 
 CANDIDATE_MODEL = ModelSettings(velocity_walk_mps=1.2, vertical_ratio=0.5)
 

@@ -1,12 +1,12 @@
 from libc.math cimport exp, isnan
 from libc.stdint cimport int64_t
 
+from noctule.edge._space cimport dot, subtract
 from noctule.edge.tracking cimport _ekf
 from noctule.edge.tracking._group cimport Group
 from noctule.edge.tracking._imm cimport Bank, Mixture
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
-from noctule.edge.tracking._space cimport dot, subtract
 
 cdef enum:
     VELOCITY_BLOCK = 3 * 6 + 3  # where it starts in the covariance of position and velocity

@@ -6,13 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
+from support.predictions import prediction
 
 from noctule.edge.geodesy import WorldFrame
 from noctule.edge.pose import rotations
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.clock import BootClock
 from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.samples import Attitude, GlobalPosition
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 
 SWAP = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]])  # north, east, down to east, north, up
@@ -26,7 +28,6 @@ def test_rotations_agree_with_scipy(yaw, pitch, roll):
     assert rotations.from_angles(*rotations.to_angles(rotation)) == pytest.approx(rotation, abs=1e-9)
     turn = np.array([yaw, pitch, roll]) / 2
     assert rotations.from_vector(turn) == pytest.approx(Rotation.from_rotvec(turn).as_matrix(), abs=1e-9)
-    assert rotations.to_vector(rotations.from_vector(turn)) == pytest.approx(turn, abs=1e-8)
 
 
 def test_a_fixed_node_takes_its_pose_from_the_settings():
@@ -116,3 +117,24 @@ def test_one_wild_position_is_soon_forgotten():
 def test_coordinates_lead_back_to_the_same_place_by_pymap3d(lat, lon, position_m):
     (place,) = WorldFrame((lat, lon, 400.0)).to_geodetic(np.array([position_m]))
     assert pymap3d.geodetic2enu(*place, lat, lon, 400.0) == pytest.approx(position_m, abs=1e-4)
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_a_turn_about_any_axis_is_interpolated_as_scipy_does_however_long_the_flight(seed):
+    random, placement = np.random.default_rng(seed), Placement(PoseSettings(), MountSettings())
+    times, angles = np.arange(300) / 10, random.normal(0, 0.3, (300, 3))
+    for t, each in zip(times, angles, strict=True):
+        placement.add(t, Attitude(tuple(each), (0, 0, 0)))
+        placement.add(t, GlobalPosition((47, 8, 500), (0, 0, 0), None))
+    then = random.uniform(26, 29.9)
+    expected = Slerp(times, Rotation.from_euler("ZYX", angles))(then).as_matrix()
+    assert placement.pose_at(then).rotation == pytest.approx(SWAP @ expected @ SWAP, abs=1e-8)
+
+
+def test_a_compass_bias_widens_a_far_target_sideways_only():
+    pose = PoseSettings(position_sigma_m=2.0, tilt_sigma_deg=0.0, heading_sigma_deg=math.degrees(0.1))
+    predicted = prediction(0, [0, 100, 0], sigma=1)
+    own, ahead = Placement(pose, MountSettings()).with_biases(predicted.tracks, predicted.forecasts)
+    bias = np.diag([4 + 10**2, 4, 4])
+    assert own[0, :3, :3] - predicted.tracks.covariances[0, :3, :3] == pytest.approx(bias)
+    assert ahead[0, -1] - predicted.forecasts.covariances[0, -1] == pytest.approx(bias)

@@ -1,0 +1,12 @@
+from collections.abc import Sequence
+
+from noctule.edge.tracks import Forecasts, TrackTable
+from noctule.firmware_bridge.frames import Floats
+
+def with_biases(
+    table: TrackTable,
+    forecasts: Forecasts,
+    sensor_m: Floats,
+    position_variance: float,
+    angle_variances: Sequence[float],
+) -> tuple[Floats, Floats]: ...
