@@ -5,13 +5,13 @@ velocity in its own axes. The mounting is the rotation, and the delay the shift 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import least_squares
+from scipy.optimize import OptimizeResult, least_squares
 from scipy.spatial.transform import Rotation
 
 from noctule.edge.config import Settings
@@ -35,6 +35,7 @@ MAX_ANGLE_SIGMA_DEG = 1.0
 MAX_DELAY_SIGMA_S = 0.01
 MAX_POINTS = 20_000
 STARTS = 48
+PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -75,17 +76,17 @@ def fit_mount(inputs: Iterable[tuple[float, Input]], settings: Settings, max_spe
     rough = [least_squares(flight.residuals, start, loss="soft_l1", args=(stride,), max_nfev=30) for start in starts]
     best = min(rough, key=lambda each: each.cost).x
     best[:3] = Rotation.from_rotvec(best[:3]).as_rotvec()  # near a full turn, the vector is ill-conditioned
-    fit = least_squares(flight.residuals, best, loss="cauchy", f_scale=DOPPLER_SIGMA_MPS, x_scale=[1, 1, 1, 0.1])
+    fit = _refine(flight.residuals, best)
     if np.median(np.abs(fit.fun)) > min(MAX_MEDIAN_RESIDUAL_MPS, max_speed_mps / 4):
         raise NoctuleError("the points' Doppler does not follow the flight; fly over still ground, and give --cfg")
 
-    # A frame's points share one error of pose, so the frames are the independent samples.
+    # A frame's points share one error of pose, so frames are the samples. This shows what the flight leaves open.
     scores = np.zeros((flight.velocities_mps.shape[1], 4))
     slopes = np.column_stack([(flight.residuals(fit.x + 1e-6 * step) - fit.fun) / 1e-6 for step in np.eye(4)])
     weights = 1 / (1 + (fit.fun / DOPPLER_SIGMA_MPS) ** 2)
     np.add.at(scores, flight.frame_of_point, slopes * (weights * fit.fun)[:, None])
     inverse = np.linalg.inv((slopes.T * weights**2) @ slopes + 1e-12 * np.eye(4))
-    covariance = inverse @ (scores.T @ scores + 1e-12 * np.eye(4)) @ inverse
+    covariance = inverse @ (scores.T @ scores + 1e-12 * np.eye(4)) @ inverse + _scatter_of_parts(flight, fit.x)
     angle_sigma_deg = math.degrees(math.sqrt(np.linalg.eigvalsh(covariance[:3, :3])[-1]))
     delay_sigma_s = math.sqrt(covariance[3, 3])
     if angle_sigma_deg > MAX_ANGLE_SIGMA_DEG or delay_sigma_s > MAX_DELAY_SIGMA_S:
@@ -98,6 +99,20 @@ def fit_mount(inputs: Iterable[tuple[float, Input]], settings: Settings, max_spe
         yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll, offset_m=settings.mount.offset_m, delay_s=round(fit.x[3].item(), 4)
     )
     return MountFit(mount, angle_sigma_deg, delay_sigma_s, len(scores))
+
+
+def _scatter_of_parts(flight: _Flight, best: Floats) -> Floats:
+    """The jackknife's covariance. Errors of pose last for many frames, and show only between stretches of flight."""
+    part_of_point = flight.frame_of_point * PARTS // (flight.frame_of_point[-1] + 1)
+
+    def fit_without(part: int) -> Floats:
+        return np.asarray(_refine(lambda guess: flight.residuals(guess)[part_of_point != part], best).x)
+
+    return (PARTS - 1) * np.cov([fit_without(part) for part in range(PARTS)], rowvar=False, bias=True, dtype=np.float64)
+
+
+def _refine(residuals: Callable[[Floats], Floats], start: Floats) -> OptimizeResult:
+    return least_squares(residuals, start, loss="cauchy", f_scale=DOPPLER_SIGMA_MPS, x_scale=[1, 1, 1, 0.1])
 
 
 def _gather(inputs: Iterable[tuple[float, Input]], settings: Settings, max_speed_mps: float) -> _Flight:

@@ -46,3 +46,13 @@ def test_a_hover_is_refused_rather_than_fitted():
     flight = simulated_flight(random, 15, reach_m=(0.05, 0, 0))
     with pytest.raises(NoctuleError, match="fly forward, back and to both sides"):
         fit_mount(flight.inputs(ground_frames(flight, random, 15, (0, -30, 0), 0.05)), load_settings())
+
+
+def test_the_stated_doubt_in_a_mount_matches_its_errors():
+    scores = []
+    for seed in range(200, 205):
+        random = np.random.default_rng(seed)
+        flight = simulated_flight(random, 40)
+        fit = fit_mount(flight.inputs(ground_frames(flight, random, 40, (3, -35, -2), 0.06)), load_settings())
+        scores.append((fit.mount.delay_s - 0.06) / fit.delay_sigma_s)
+    assert 0.3 < np.sqrt(np.mean(np.square(scores))) < 2
