@@ -147,6 +147,7 @@ def _attempt(
         return trial
     trial.deviation = deviation(answers, source.expected)
     checked = deviation(first_rows(answers, REFERENCE_ROWS), first_rows(source.expected, REFERENCE_ROWS))
+    worst = max(trial.deviation, checked)
     timer = timeit.Timer(partial(model.run, 1), timer=time.process_time)
     trial.latency_s = min(timer.repeat(TIMED_ROUNDS, TIMED_CALLS)) / TIMED_CALLS
     trial.variant = Variant(
@@ -155,10 +156,10 @@ def _attempt(
         precision=precision,
         batched=graph.batched,
         row_offsets=graph.row_offsets,
-        tolerance=float(f"{CHECK_FACTOR * max(trial.deviation, checked) + CHECK_FLOOR:.2g}"),
+        tolerance=float(f"{CHECK_FACTOR * worst + CHECK_FLOOR:.2g}"),
         error_m=float(source.recipe.score(model)),
     )
-    if not trial.deviation <= (FAITHFUL_DEVIATION if precision == "float32" else GARBLED_DEVIATION):
+    if not worst <= (FAITHFUL_DEVIATION if precision == "float32" else GARBLED_DEVIATION):
         trial.refusal = "its answers differ from the original's"
     elif not trial.variant.error_m <= source.error_m * (1 + tolerance):
         trial.refusal = f"its error is over {tolerance:.2%} above the original's"

@@ -32,7 +32,7 @@ class MissingWheels(NoctuleError):
     def __init__(self, folder: Path, target: Target, requirements: list[str]) -> None:
         super().__init__(
             f"{folder} has no wheel of {', '.join(requirements)} for {target}; "
-            f"`noctule wheels --machine {target.machine} --python {dotted(target.python)}` gathers them all"
+            f"`noctule wheels --out {folder} --machine {target.machine} --python {dotted(target.python)}` gathers them"
         )
         self.requirements = requirements
 

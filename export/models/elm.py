@@ -166,15 +166,10 @@ class ElmRecipe(Recipe[ElmOptions]):
 
     @cached_property
     def _tests(self) -> list[tuple[Series, float]]:
-        """Series, and the times from which training never saw them. The forecaster settles on what comes before."""
+        """Series, and the times from which training never saw them. The filters need all that comes before."""
         if self._splits:
-            starts_s = [(validation.times_s.min(), test.times_s.min()) for _, validation, test in self._splits]
-            return [
-                (series.since(settling_s), test_s)
-                for tracks, (settling_s, test_s) in zip(self._recorded, starts_s, strict=True)
-                for series in tracks
-                if series.times_s[-1] >= test_s
-            ]
+            parts = zip(self._recorded, (test.times_s.min() for *_, test in self._splits), strict=True)
+            return [(series, from_s) for tracks, from_s in parts for series in tracks if series.times_s[-1] >= from_s]
         first = self.options.tracks
         return [(simulate(index, self.job.seed), 0) for index in range(first, first + min(HELD_OUT_TRACKS, first))]
 

@@ -31,10 +31,6 @@ class Series:
     def __len__(self) -> int:
         return len(self.times_s)
 
-    def since(self, t: float) -> "Series":
-        first = self.times_s.searchsorted(t)
-        return Series(self.times_s[first:], self.measured_m[first:], self.truth_m[first:])
-
 
 def read_series(path: Path, settings: Settings) -> list[Series]:
     """The measurements of each track that the node's pipeline finds in a recording or table."""

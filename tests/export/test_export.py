@@ -68,7 +68,7 @@ def test_every_precision_answers_as_pytorch_does(tiny, runtime):
         gap = np.abs(model(window=window)["correction"] - expected).max()
         assert gap < limit
         assert gap > 1e-5 or precision == "float32"
-    assert all(variant.batched for variant in model.manifest.variants)
+    assert all(variant.batched and variant.tolerance < 0.8 for variant in model.manifest.variants)  # zeros give 1
 
 
 def test_tflite_runtime_runs_every_precision(tiny, tmp_path):

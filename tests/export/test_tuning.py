@@ -10,6 +10,7 @@ from noctule.edge.cli import main
 from noctule.edge.config import load_settings
 from noctule.edge.forecasting.forecaster import Forecaster
 from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.inference.model import load_model
 from noctule.export.exporting import original_model
 from noctule.export.models import make_recipe
 from noctule.export.recipe import Job
@@ -98,6 +99,14 @@ def test_tune_writes_what_the_node_loads(tmp_path, capsys):
 
     assert main(["tune", recording, "--out", str(folder)]) == 1
     assert "--force" in capsys.readouterr().err
+
+
+def test_the_exports_error_is_the_nodes_on_the_last_fifth(tmp_path):
+    recipe = make_recipe(Job("elm", recordings=(Path(save(tmp_path / "a.csv")),)))
+    positions, _ = run(SERIES.times_s, SERIES.measured_m)
+    errors_m = np.linalg.norm(positions[:-5, -1] - SERIES.measured_m[5:], axis=1)
+    unseen = SERIES.times_s[:-5] >= lessons.split_in_time(recipe.taught[0])[-1].times_s.min()
+    assert recipe.score(load_model("elm")) == pytest.approx(errors_m[unseen].mean(), rel=0.02)
 
 
 def test_an_rssi_log_is_sent_to_calibration(tmp_path, capsys):
