@@ -1,6 +1,5 @@
 """Sensor bytes to frames."""
 
-import contextlib
 import struct
 from dataclasses import astuple
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 import pynmea2
 from pynmeagps import NMEAParseError, NMEAReader, NMEATypeError
 
-from benchmarks.harness import RECORDINGS, duration, race, table
+from benchmarks.harness import RECORDINGS, duration, judged, race, table
 from noctule.firmware_bridge.frames import Fix
 from noctule.firmware_bridge.protocols import nmea
 from noctule.firmware_bridge.protocols.ti import MAGIC, TiDecoder
@@ -67,10 +66,18 @@ class LibraryDecoder(nmea.NmeaDecoder):
     def parse(self, line, end):
         decoded = []
         for match in () if line.startswith(b"# ") else nmea._SENTENCE.finditer(line):
-            with contextlib.suppress(ValueError, TypeError, AttributeError, NMEAParseError, NMEATypeError):
+            try:
                 has_height = match[2] in (b"GGA", b"GNS")
-                decoded += self._merge(self.read(match[0], match[2], has_height), has_height, end)
+                fix = self.read(match[0], match[2], has_height)
+                if fix and abs(fix.utc_s - self._velocity[0]) <= nmea.VELOCITY_KEEPS_S:
+                    _, fix.speed_mps, fix.course_deg = self._velocity
+                decoded += self._merge(fix, has_height, end)
+            except (ValueError, TypeError, AttributeError, NMEAParseError, NMEATypeError):
+                self.bad_frames += 1
         return decoded
+
+    def note_velocity(self, fix, knots, course_deg):
+        self._velocity = fix.utc_s, nmea.KNOT_MPS * number(knots), number(course_deg)
 
 
 class Pynmea2(LibraryDecoder):
@@ -84,7 +91,10 @@ class Pynmea2(LibraryDecoder):
         if not (quality and got.lat):
             return None
         rest = (got.altitude, got.num_sats, got.data[7], got.data[10 if kind == b"GGA" else 9]) if has_height else ()
-        return make_fix(got.latitude, got.longitude, got.timestamp, quality, *rest)
+        fix = make_fix(got.latitude, got.longitude, got.timestamp, quality, *rest)
+        if kind == b"RMC":
+            self.note_velocity(fix, got.spd_over_grnd, got.true_course)
+        return fix
 
 
 class Pynmeagps(LibraryDecoder):
@@ -98,15 +108,22 @@ class Pynmeagps(LibraryDecoder):
         if not quality or got.lat == "":
             return None
         rest = (got.alt, got.numSV, got.HDOP, got.sep) if has_height else ()
-        return make_fix(got.lat, got.lon, got.time, quality, *rest)
+        fix = make_fix(got.lat, got.lon, got.time, quality, *rest)
+        if kind == b"RMC":
+            self.note_velocity(fix, got.spd, got.cog)
+        return fix
 
 
 def mode_quality(mode, is_valid):
     return is_valid and nmea.QUALITIES.get((mode or "A").encode().strip(b"N")[:1], 0)
 
 
+def number(field):
+    return nan if field in ("", None) else float(field)
+
+
 def make_fix(lat, lon, time, quality, alt="", satellites="", hdop="", separation=""):
-    alt, hdop, separation = (nan if each in ("", None) else float(each) for each in (alt, hdop, separation))
+    alt, hdop, separation = number(alt), number(hdop), number(separation)
     utc_s = time.hour * 3600 + time.minute * 60 + time.second + time.microsecond / 1e6
     return Fix(lat, lon, alt, quality, None if satellites == "" else int(satellites), hdop, separation, utc_s)
 
@@ -140,7 +157,7 @@ def ti_row(name, path, is_sdk3):
     }
     seconds = race(contenders | ({"numpy": partial(numpy_sdk3, data)} if is_sdk3 else {}))
     rate = {key: f"{len(data) / value / 1e6:.0f}" for key, value in seconds.items()}
-    target = TARGET_MB_PER_S if is_sdk3 else ""
+    target = judged(TARGET_MB_PER_S, len(data) / seconds["noctule"] / 1e6 >= TARGET_MB_PER_S) if is_sdk3 else ""
     speeds = (target, rate.get("numpy", ""), rate["noctule"], rate["file"])
     return name, len(data) // frames, *speeds, duration(seconds["live"] / frames)
 
@@ -157,7 +174,7 @@ CPU time on one core, over real recordings.
 In MB/s. "Noctule" is the decoder, fed {BLOCK_BYTES >> 10} KiB at a time; it recognises the family, checks each frame,
 and returns an (N, 5) array for it. "From the file" is `read_capture`, which also opens, recognises and dates. "Live"
 is the whole path from one frame's bytes to a dated frame. The NumPy reader is written for this benchmark; it knows
-SDK 3 alone, and trusts each frame. Small frames are limited by the making of a Python object for each.
+SDK 3 alone, and trusts each frame.
 
 {table(header, rows)}
 

@@ -2,17 +2,15 @@
 
 import http.client
 import json
-import re
-import socket
-import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing
 
 import numpy as np
+from support.predictions import ZURICH, free_port
 
-from benchmarks.harness import NOCTULE, duration, table
-from benchmarks.node import process_numbers
+from benchmarks.harness import duration, judged, table
+from benchmarks.processes import ground_station, process_numbers
 from noctule.edge.geodesy import world_at
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
@@ -23,12 +21,14 @@ from noctule.edge.tracks import Forecasts, TrackTable
 
 TRACKS = 10
 RATE_HZ = 10
+ASK_S = 0.08  # as the page does
+TARGET_S = 0.25
 WARM_S, TIMED_S = 11, 10  # the trails are full after the first
 
 
 def simulate(port, count, started_s):
     """Each track's north position is the time at which it was sent, so a view shows its own age."""
-    origin, ids = (47.0, 8.0, 400.0), np.arange(1, TRACKS + 1)
+    origin, ids = ZURICH, np.arange(1, TRACKS + 1)
     covariances, path_covariances = np.tile(np.eye(6) * 0.04, (TRACKS, 1, 1)), np.tile(np.eye(3), (TRACKS, 5, 1, 1))
     with ExitStack() as stack:
         contexts = [LinkContext(LinkSettings(), f"node {index}", index) for index in range(count)]
@@ -46,30 +46,24 @@ def simulate(port, count, started_s):
 
 
 def measure(count):
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [NOCTULE, "ground", "--link", f"udpin:127.0.0.1:{port}", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as ground:
-        try:
-            page = http.client.HTTPConnection(re.search(r"http://(127\.0\.0\.1:\d+)", ground.stderr.readline())[1])
-            started_s, views = time.monotonic(), []
-            nodes = threading.Thread(target=simulate, args=(port, count, started_s))
-            nodes.start()
-            time.sleep(WARM_S)
-            before = process_numbers(ground.pid)
-            while (asked_s := time.monotonic() - started_s) < WARM_S + TIMED_S:
-                page.request("GET", "/view.json")
-                views.append((page.getresponse().read(), time.monotonic() - started_s))
-                time.sleep(max(0, started_s + asked_s + 0.08 - time.monotonic()))  # as the page does
-            used = process_numbers(ground.pid)
-            nodes.join()
-        finally:
-            ground.terminate()
+    port, views = free_port(), []
+    with ground_station("--link", f"udpin:127.0.0.1:{port}") as (pid, address):
+        page, started_s = http.client.HTTPConnection(address), time.monotonic()
+        nodes = threading.Thread(target=simulate, args=(port, count, started_s))
+        nodes.start()
+        time.sleep(WARM_S)
+        before = process_numbers(pid)
+        while (asked_s := time.monotonic() - started_s) < WARM_S + TIMED_S:
+            page.request("GET", "/view.json")
+            views.append((page.getresponse().read(), time.monotonic() - started_s))
+            time.sleep(max(0, started_s + asked_s + ASK_S - time.monotonic()))
+        load = (process_numbers(pid) - before)[0] / TIMED_S
+        nodes.join()
     shown = [(json.loads(body)["tracks"], at_s) for body, at_s in views]
     ages_s = [at_s - track["position"][1] for tracks, at_s in shown for track in tracks]
     ages = [duration(each) for each in np.percentile(ages_s, [50, 99, 100])]
-    return [count, count * TRACKS * RATE_HZ, len(shown[-1][0]), *ages, f"{(used - before)[0] / TIMED_S:.0%}"]
+    met = judged(duration(TARGET_S), max(ages_s) <= TARGET_S)
+    return [count, count * TRACKS * RATE_HZ, len(shown[-1][0]), *ages, met, f"{load:.0%}"]
 
 
 def report():
@@ -80,6 +74,7 @@ def report():
         "Median age",
         "99th percentile",
         "Oldest",
+        "Target",
         "One core",
     ]
     return f"""
@@ -87,7 +82,7 @@ def report():
 
 Simulated nodes send {TRACKS} tracks each, {RATE_HZ} times a second, over MAVLink on loopback to `noctule ground`.
 A track's age runs from its sending until a client, asking as the page does, holds the whole view. It includes up to
-{duration(1 / RATE_HZ)} of waiting for the node's next report, and excludes drawing. The target is 250 ms for 100 nodes.
+{duration(1 / RATE_HZ)} of waiting for the node's next report, and excludes drawing.
 
 {table(header, [measure(10), measure(100)])}
 """

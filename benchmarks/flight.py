@@ -3,20 +3,20 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
+from support.scores import CHI_SQUARED_95
 
-from benchmarks.harness import RECORDINGS, table
+from benchmarks.harness import RECORDINGS, judged, table
 from noctule.calibration.mount import fit_mount
 from noctule.edge.config import Settings
 
 SEED = 6200
-CHI2_95 = 7.81
 FLIGHTS = 20
 
 
 def still_target(name, flight):
     rows, frames = still_target_errors(flight, 60, np.random.default_rng(SEED))
     error_m, distance, speed_mps, speed_distance, ids = rows.T
-    shares = (len(rows) / frames, np.mean(distance < CHI2_95), np.mean(speed_distance < CHI2_95))
+    shares = (len(rows) / frames, np.mean(distance < CHI_SQUARED_95[3]), np.mean(speed_distance < CHI_SQUARED_95[3]))
     return [
         name,
         f"{np.median(error_m):.2f}",
@@ -54,7 +54,7 @@ def report():
     ]
     errors = np.array([mount_error(SEED + index) for index in range(FLIGHTS)])
     mount = [
-        [name, target, f"{np.median(column):.2f}", f"{column.max():.2f}"]
+        [name, f"{np.median(column):.2f}", f"{column.max():.2f}", judged(target, column.max() <= target)]
         for name, target, column in zip(("Angle, degrees", "Delay, ms"), (1, 10), errors.T, strict=True)
     ]
     return f"""
@@ -63,7 +63,7 @@ def report():
 A simulated radar watches a simulated still reflector at 10 Hz for a minute, without a limit on its range or field of
 view. The real flights are the fastest unbroken minutes of two ArduPilot telemetry logs (by the DroneKit and arduleader
 contributors), replayed with their own arrival times; the truth is a spline through each log. It shares the log's GPS
-and compass bias, which the stated uncertainty allows for, so the regions hold it more often than they would in the air.
+and compass bias, which the stated uncertainty allows for, so expect lower coverage in the air.
 
 {table(header, [still_target(*each) for each in flights.items()])}
 
@@ -72,5 +72,5 @@ and compass bias, which the stated uncertainty allows for, so the regions hold i
 {FLIGHTS} simulated flights of a minute, with random mountings and delays, 1.5° of noise in the radar's angles,
 and a tenth of the points moving.
 
-{table(["Error", "Target", "Median", "Worst"], mount)}
+{table(["Error", "Median", "Worst", "Target"], mount)}
 """

@@ -1,30 +1,35 @@
 """Forecast error and coverage beside tuned Kalman filters, what each stage adds, and the time a frame takes."""
 
+import itertools
 import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
+from support.forecasts import WARM_UP, geometric_mean, real_trajectories, run, score, tuned_kalman_error
+from support.scores import is_inside
 
-from benchmarks.harness import RECORDINGS, duration, race, table
+from benchmarks import plots
+from benchmarks.harness import RECORDINGS, duration, judged, race, table
+from benchmarks.pages import on_front, verdict
 from noctule.edge.config import Settings
 from noctule.edge.forecasting.forecaster import Forecaster, TrackForecaster
 from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim.motion import KINDS, random_motion
 from noctule.edge.sim.points import walkers
 from noctule.edge.tracks import TrackTable
-from tests.support.forecasts import (
-    CHI_SQUARED_95,
-    WARM_UP,
-    geometric_mean,
-    real_trajectories,
-    run,
-    score,
-    tuned_kalman_error,
-)
+from noctule.export.exporting import export_bundle
+from noctule.export.models import make_recipe
+from noctule.export.recipe import Job
 
 SEED = 2027
 NOISES_M = (0.0, 0.02, 0.1)
+TARGET_RATIO, TARGET_COVERAGE = 0.85, (0.92, 0.98)
+HORIZONS = (1, 2, 3, 5, 10, 20)  # in steps of 0.1 s
 SAME_TARGET_M = 0.5
 STUDY_TRACKS = 1000  # simulated, for each ELM of the ISVMD study
 # Rate in Hz, steps, noise in metres.
@@ -35,31 +40,99 @@ CONDITIONS = (
 )
 
 
+@dataclass
 class Trial:
     """One noisy track, with its tuned baseline."""
 
-    def __init__(self, truth, noise_m, rng, rate_hz=10, steps=5):
-        self.truth, self.steps, self.times = truth, steps, np.arange(len(truth)) / rate_hz
-        self.measured = truth + noise_m * rng.standard_normal(truth.shape)
-        self.baseline_m = tuned_kalman_error(self.measured, truth, steps)
+    truth: np.ndarray
+    measured: np.ndarray
+    rate_hz: float = 10
+    steps: int = 5
 
-    def run(self, **settings):
-        return run(self.times, self.measured, steps=self.steps, **settings)
+    @cached_property
+    def baseline_m(self):
+        return tuned_kalman_error(self.measured, self.truth, self.steps)
 
     def judge(self, **settings):
-        result = score(*self.run(**settings), self.truth)
+        """The error as a share of the baseline's, and the coverage."""
+        paths = run(np.arange(len(self.truth)) / self.rate_hz, self.measured, steps=self.steps, **settings)
+        result = score(*paths, self.truth)
         return result.error_m / self.baseline_m, result.coverage
 
 
 def overall(trials, **settings):
     ratios, coverages = np.transpose([trial.judge(**settings) for trial in trials])
-    return f"{geometric_mean(ratios):.3f}", f"{coverages.mean():.1%}"
+    return geometric_mean(ratios), coverages.mean()
 
 
 def simulated(rate_hz, steps, noise_m, count):
     rng, times = np.random.default_rng(SEED), np.arange(max(400, 15 * rate_hz)) / rate_hz
     paths = [random_motion(kind, times[-1], rng).at(times) for kind in list(KINDS) * (count // len(KINDS))]
-    return [Trial(path, noise_m, rng, rate_hz, steps) for path in paths]
+    return [Trial(path, rng.normal(path, noise_m), rate_hz, steps) for path in paths]
+
+
+def trained(folder, isvmd):
+    torch.manual_seed(0)
+    recipe = make_recipe(Job(model="elm", options={"tracks": STUDY_TRACKS, "isvmd": isvmd}))
+    network = recipe.network()
+    recipe.fit(network, None)
+    export_bundle(recipe, network, folder, ["onnx"])
+    return folder
+
+
+def plot(trials):
+    sets = [[replace(trial, steps=steps) for trial in trials] for steps in HORIZONS]
+    baseline_m = np.array([geometric_mean([trial.baseline_m for trial in each]) for each in sets])
+    curves = (
+        ("Tuned Kalman filter", np.ones(len(sets)), plots.CLASSICAL),
+        ("Noctule's filters alone", [overall(each, elm=False)[0] for each in sets], plots.RAW | {"zorder": 4}),
+        ("Noctule, with the ELM", [overall(each)[0] for each in sets], plots.NOCTULE),
+    )
+    (metres, shares), ahead_s = plots.panels(2), np.divide(HORIZONS, 10)
+    for label, ratios, style in curves:
+        metres.plot(ahead_s, baseline_m * ratios, label=label, marker=".", **style)
+        shares.plot(ahead_s, ratios, marker=".", **style)
+    metres.set(xlabel="Seconds ahead", ylabel="Mean error, m", xlim=0, ylim=0)
+    shares.set(xlabel="Seconds ahead", ylabel="Share of the tuned filter's", xlim=0)
+    return plots.image(metres, "forecasting", "Forecast error against the horizon, on the real paths")
+
+
+def front(recorded):
+    made_up = [trial for noise_m in (0.001, 0.02, 0.1) for trial in simulated(10, 5, noise_m, 60)]
+    with tempfile.TemporaryDirectory() as folder:
+        stages = {
+            "Noctule's bank of filters alone": {"elm": False},
+            "With the ELM": {"learn": False},
+            "**With the ELM learning online, the default**": {},
+            f"An ELM from {STUDY_TRACKS:,} tracks, without ISVMD": {"model": trained(Path(folder, "a"), None)},
+            "The same with ISVMD, as in the paper": {"model": trained(Path(folder, "b"), {"max_modes": 3})},
+        }
+        found = {name: (*overall(recorded, **each), overall(made_up, **each)[0]) for name, each in stages.items()}
+    rows = [(name, f"{real:.3f}", f"{inside:.1%}", f"{made:.3f}") for name, (real, inside, made) in found.items()]
+    (bank, *_), _, (default, coverage, _), (without_isvmd, *_), (with_isvmd, *_) = found.values()
+    low, high = TARGET_COVERAGE
+    met = judged(TARGET_RATIO, default <= TARGET_RATIO), judged(f"{low:.0%} to {high:.0%}", low <= coverage <= high)
+    rows = [("Tuned Kalman filter", 1, "", 1), *rows, ("Target for the default", *met, "")]
+    section = f"""
+### Forecasts
+
+**Real paths with simulated noise** of {", ".join(f"{100 * each:g}" for each in NOISES_M)} cm, at 10 Hz: drones, a
+carried rig and a car, from ETH Zurich's drone tracking data (Albl et al.), EuRoC (Burri et al.), TUM VI (Schubert et
+al.), UZH-FPV (Delmerico et al.) and KITTI (Geiger et al.). They are held out from fitting, but were scored eight times
+while the method was chosen. The paper's track is not published, and real motion has no known bound.
+
+The figure is the mean error 0.5 s ahead, after the first {WARM_UP} samples, as a share of the baseline's (a geometric
+mean over tracks). The baseline is the best constant-velocity or constant-acceleration Kalman filter, chosen with
+hindsight for each track, noise and horizon. Noctule has one setting for all.
+
+{table(["", "Real paths", "In the 95% region", f"{len(made_up)} simulated paths"], rows)}
+
+{plot(recorded)}"""
+    return (
+        on_front("forecasting", section)
+        + verdict("elm", default, bank, ForecastSettings().elm)
+        + verdict("isvmd", with_isvmd, without_isvmd, open_bundle("elm").manifest.properties["isvmd"])
+    )
 
 
 def recorded_rows(trials):
@@ -72,36 +145,10 @@ def recorded_rows(trials):
         )
 
 
-def step_rows(trials):
-    runs = [trial.run() for trial in trials]
-    for label, step, start in (*((f"Step {k}", k, WARM_UP) for k in (1, 3)), ("Step 5, from the first sample", 5, 0)):
-        scores = [score(*paths, trial.truth, step, start) for paths, trial in zip(runs, trials, strict=True)]
-        baselines = [tuned_kalman_error(trial.measured, trial.truth, step, start) for trial in trials]
-        ratio = geometric_mean([each.error_m for each in scores]) / geometric_mean(baselines)
-        yield label, f"{ratio:.3f}", f"{np.mean([each.coverage for each in scores]):.1%}"
-
-
-def stage_rows(*sets):
-    stages = {"Filters alone": {"elm": False}, "With the ELM": {"learn": False}, "With online learning (default)": {}}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, isvmd in (("without", None), ("with", {"max_modes": 3})):
-            stages[f"An ELM from {STUDY_TRACKS} tracks, {name} ISVMD"] = {"model": trained(Path(folder, name), isvmd)}
-        return [(name, *(overall(trials, **settings)[0] for trials in sets)) for name, settings in stages.items()]
-
-
-def trained(folder, isvmd):
-    import torch
-
-    from noctule.export.exporting import export_bundle
-    from noctule.export.models import make_recipe
-    from noctule.export.recipe import Job
-
-    torch.manual_seed(0)
-    recipe = make_recipe(Job(model="elm", options={"tracks": STUDY_TRACKS, "isvmd": isvmd}))
-    network = recipe.network()
-    recipe.fit(network, None)
-    export_bundle(recipe, network, folder, ["onnx"])
-    return folder
+def condition_rows():
+    for condition in CONDITIONS:
+        ratio, coverage = overall(simulated(*condition, 24))
+        yield *condition, f"{ratio:.3f}", f"{coverage:.1%}"
 
 
 def node_row(name, moments, settings):
@@ -116,7 +163,7 @@ def node_row(name, moments, settings):
                 line = state[:3] + (later.t - moment.t) * state[3:]
                 miss, line_miss = (np.array([path[-1], line]) - later.truth[target])[:, :2]
                 errors.append(np.linalg.norm([miss, line_miss], axis=1))
-                inside.append(miss @ np.linalg.solve(regions[-1, :2, :2], miss) < CHI_SQUARED_95[2])
+                inside.append(is_inside(miss, regions[-1, :2, :2]))
     return name, *(f"{error_m:.3f}" for error_m in np.mean(errors, axis=0)), f"{np.mean(inside):.1%}"
 
 
@@ -134,7 +181,7 @@ def speed_rows():
     paths += 0.05 * rng.standard_normal(paths.shape)
 
     def player(stage, inputs):
-        laps = iter(range(10**9))
+        laps = itertools.count()
 
         def play():  # to and fro, so that the motion never jumps
             lap = next(laps)
@@ -162,51 +209,27 @@ def speed_rows():
 def report():
     rng = np.random.default_rng(SEED)
     by_name = {
-        name: [Trial(truth, noise_m, rng) for noise_m in NOISES_M]
+        name: [Trial(truth, rng.normal(truth, noise_m)) for noise_m in NOISES_M]
         for name, truth in real_trajectories(RECORDINGS).items()
     }
-    recorded = [trial for trials in by_name.values() for trial in trials]
-    ratio, coverage = overall(recorded)
-    targets = [("Ratio", "0.85 or less", f"**{ratio}**"), ("Coverage", "92 to 98%", f"**{coverage}**")]
-    made_up = [trial for noise_m in (0.001, 0.02, 0.1) for trial in simulated(10, 5, noise_m, 60)]
     noises = [f"{100 * noise_m:g} cm" for noise_m in NOISES_M]
-    conditions = [(*condition, *overall(simulated(*condition, 24))) for condition in CONDITIONS]
-    return f"""
+    return f"""{front([trial for trials in by_name.values() for trial in trials])}
 # Forecasting
 
-Every figure is for one `Forecaster()` with default settings, unless its row says otherwise. The error is the mean
-distance from the true position, after the first {WARM_UP} samples. A ratio divides it by the error of the best
-constant-velocity or constant-acceleration Kalman filter, whose form and noise ratio are chosen with hindsight for each
-track and noise level. Ratios are averaged geometrically. Coverage is how often the 95% region holds the truth.
+The front page has [the method, the sources and the overall result](README.md#forecasts). Settings are the defaults.
+Coverage is how often the 95% region holds the truth.
 
-## Recorded trajectories, 0.5 s ahead
+## Each real path, 0.5 s ahead
 
-Drones, a carried rig and a car, interpolated to 10 Hz, with simulated white noise on each axis. The paths are from
-ETH Zurich's drone tracking data (Albl et al.), EuRoC (Burri et al.), TUM VI (Schubert et al.), UZH-FPV
-(Delmerico et al.) and KITTI (Geiger et al.). The filters and the ELM are fitted to simulation only. These paths were
-scored eight times while the method was chosen, so they are held out from fitting but not wholly unseen.
+Noctule's error over the tuned Kalman filter's, in metres, for each level of simulated noise.
 
-{table(["", "Target", "Noctule"], targets)}
-
-Noctule's error over the baseline's, in metres:
-
-{table(["Path", *noises, "Coverage, %"], list(recorded_rows(by_name)))}
-
-The same runs at other steps, with the baseline tuned again for each:
-
-{table(["", "Ratio", "Coverage"], list(step_rows(recorded)))}
-
-## What each stage adds
-
-Ratios on the recorded paths, and on {len(made_up)} simulated ones.
-
-{table(["", "Recorded", "Simulated"], stage_rows(recorded, made_up))}
+{table(["Path", *noises, "Coverage, %"], recorded_rows(by_name))}
 
 ## Other rates, horizons and noise
 
 Simulated: 24 paths a row, of all kinds. A ratio over 1 means that the tuned filter wins.
 
-{table(["Rate, Hz", "Steps", "Noise, m", "Ratio", "Coverage"], conditions)}
+{table(["Rate, Hz", "Steps", "Noise, m", "Ratio", "Coverage"], condition_rows())}
 
 ## On the node
 

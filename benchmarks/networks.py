@@ -1,4 +1,4 @@
-"""TCN-ResGRU-MHA beside its paper, its baselines and the classical filters, and what its export costs."""
+"""TCN-ResGRU-MHA beside its variants and learned baselines, as a stage of the node, and what its export costs."""
 
 import tempfile
 from functools import partial
@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import torch
+from ai_edge_litert.interpreter import Interpreter
 
-from benchmarks.harness import RECORDINGS, duration, race, table
+from benchmarks.harness import RECORDINGS, duration, judged, race, table
+from benchmarks.pages import verdict
 from noctule.edge.inference.bundle import open_bundle, shipped_bundles
 from noctule.edge.inference.model import load_model
 from noctule.edge.inference.refiner import Refiner
@@ -19,6 +22,10 @@ from noctule.edge.tracking.presets import PRESETS
 from noctule.edge.tracking.settings import TrackerSettings
 from noctule.edge.tracking.tracker import Tracker
 from noctule.edge.tracks import TrackTable
+from noctule.export.exporting import export_bundle, original_model
+from noctule.export.models import make_recipe
+from noctule.export.recipe import Job
+from noctule.export.runs import load_trained
 from noctule.export.track_filter import scenes
 from noctule.export.track_filter.windows import FILTERED, MEASURED, TRUTH, paper_metrics
 from noctule.firmware_bridge.recordings import read_capture
@@ -27,24 +34,26 @@ from noctule.firmware_bridge.settings import SensorSettings
 SEED = 50_000  # used for nothing else
 RUNTIMES = ("litert", "onnxruntime")
 BUDGET = {"epochs": 6, "decay_epochs": 1, "decay": 0.6}
+TEST_AIRCRAFT = 4000
+TARGET_GAP, TARGET_OVERHEAD, PAPER_S = 1e-5, 1.2, 6.31e-3
+# With the options of each, and the paper's distance in m.
 VARIANTS = {
-    "TCN-ResGRU-MHA": {},
-    "[32, 16, 8, 4] read as dilations": {"tcn_lists": "dilations"},
-    "Squeeze-Excitation for MHA": {"attention": "se"},
-    "No MHA": {"attention": "none"},
-    "MHA after ResGRU1 (B)": {"attention_after": "resgru1"},
-    "MHA after the merge (C)": {"attention_after": "merge"},
-    "MHA after ResGRU2 (D)": {"attention_after": "resgru2"},
-    "No TCN-ResGRU": {"without": "tcn"},
-    "No ResGRU1": {"without": "resgru1"},
-    "No ResGRU2": {"without": "resgru2"},
-    "CNN-GRU": {"architecture": "cnn-gru"},
-    "GRU": {"architecture": "gru"},
-    "LSTM": {"architecture": "lstm"},
-    "RNN": {"architecture": "rnn"},
-    "A linear map of the features": {"architecture": "linear"},
+    "TCN-ResGRU-MHA": ({}, 165.3),
+    "[32, 16, 8, 4] read as dilations": ({"tcn_lists": "dilations"}, ""),
+    "Squeeze-Excitation for MHA": ({"attention": "se"}, ""),
+    "No MHA": ({"attention": "none"}, 172.3),
+    "MHA after ResGRU1 (B)": ({"attention_after": "resgru1"}, 408.5),
+    "MHA after the merge (C)": ({"attention_after": "merge"}, 294.2),
+    "MHA after ResGRU2 (D)": ({"attention_after": "resgru2"}, 1020.1),
+    "No TCN-ResGRU": ({"without": "tcn"}, 343.6),
+    "No ResGRU1": ({"without": "resgru1"}, 1350.0),
+    "No ResGRU2": ({"without": "resgru2"}, 216.8),
+    "CNN-GRU": ({"architecture": "cnn-gru"}, 203.2),
+    "GRU": ({"architecture": "gru"}, 217.3),
+    "LSTM": ({"architecture": "lstm"}, 206.7),
+    "RNN": ({"architecture": "rnn"}, 289.5),
+    "A linear map of the features": ({"architecture": "linear"}, ""),
 }
-PAPER_M = [165.3, "", "", 172.3, 408.5, 294.2, 1020.1, 343.6, 1350.0, 216.8, 203.2, 217.3, 206.7, 289.5, ""]
 EXACT_RADAR = {"range_sigma_m": 20.0, "azimuth_sigma_deg": 0.04}
 NOISY_RADAR = {"range_sigma_m": 300.0, "azimuth_sigma_deg": 0.6}
 REAL_RADAR = SensorSettings(rate_hz=1 / 0.055)
@@ -52,54 +61,44 @@ ON, ORIGIN = RefinerSettings(enabled=True), np.zeros(3)
 
 
 def report():
-    import torch
-
-    torch.set_num_threads(1)
     return "\n\n".join(["# Learned track filters and their export", windows(), on_the_node(), exports(), speed()])
 
 
+def trained_errors_m(options, test):
+    """And the CPU seconds of the training."""
+    torch.manual_seed(0)
+    recipe = make_recipe(Job("tcn-resgru-mha", BUDGET | options))
+    network = recipe.network()
+    cpu_s = recipe.fit(network, None)["cpu_s"]
+    return test.errors_m(original_model(recipe, network)), cpu_s
+
+
+def window_row(name, paper_m, errors_m, cpu_s):
+    every, newest = paper_metrics(errors_m), paper_metrics(errors_m[:, -1])
+    return (
+        name,
+        paper_m,
+        *(f"{each:.1f}" for each in (every["distance_m"], every["rmse_m"], newest["distance_m"])),
+        cpu_s,
+    )
+
+
 def windows():
-    import torch
-
-    from noctule.export.exporting import original_model
-    from noctule.export.models import make_recipe
-    from noctule.export.recipe import Job
-
     plain = make_recipe(Job("tcn-resgru-mha"))
-    test = plain.windows(scenes.aircraft(4000, SEED, plain.radar), stride=7)
-
-    def row(name, paper_m, errors_m, cpu_s=""):
-        metrics = paper_metrics(errors_m)
-        figures = (
-            metrics["distance_m"],
-            metrics["mae_m"],
-            metrics["rmse_m"],
-            paper_metrics(errors_m[:, -1])["distance_m"],
-        )
-        return [name, paper_m, *(f"{figure:.1f}" for figure in figures), cpu_s]
-
-    shipped = load_model("tcn-resgru-mha")
-    training = shipped.manifest.origin["training"]
+    test = plain.windows(scenes.aircraft(TEST_AIRCRAFT, SEED, plain.radar), stride=7)
     rows = [
-        row("Raw plots", "", test.rows[..., MEASURED] - test.rows[..., TRUTH]),
-        row("Least squares through the window (the second fit)", "", test.errors_m(second_fit)),
-        row(f"**Shipped** ({training['epochs']} epochs)", PAPER_M[0], test.errors_m(shipped), training["cpu_s"]),
+        window_row(name, paper_m, *trained_errors_m(options, test)) for name, (options, paper_m) in VARIANTS.items()
     ]
-    for (name, options), paper_m in zip(VARIANTS.items(), PAPER_M, strict=True):
-        torch.manual_seed(0)
-        recipe = make_recipe(Job("tcn-resgru-mha", BUDGET | options))
-        network = recipe.network()
-        cpu_s = recipe.fit(network, None)["cpu_s"]
-        rows.append(row(name, paper_m, test.errors_m(original_model(recipe, network)), cpu_s))
-    header = ["Model", "Paper's distance", "Distance", "MAE", "RMSE", "Newest plot only", "Training, CPU s"]
-    return f"""## Scored as the paper does
+    rows.append(window_row("Least squares alone", "", test.errors_m(second_fit), ""))
+    shipped = open_bundle("tcn-resgru-mha").manifest.origin["training"]
+    header = ["Model", "Paper's distance", "Distance", "RMSE", "Distance, newest plot only", "Training, CPU s"]
+    return f"""## The paper's variants and baselines
 
-Simulated: {len(test.rows):,} windows of seven plots, from 4,000 new aircraft of the paper's scene at ±100 km. Errors
-are in metres, over all seven outputs, six of which see later plots. The target is a distance of 165.3 m or less.
-
-The rows below the shipped model have equal budgets: {BUDGET["epochs"]} epochs of {len(plain.epoch(0)[0]):,} fresh
-windows, the same schedule and one seed, so a metre means little. All get Noctule's features, which include
-least-squares residuals. That, and not the architecture, is why they are so much closer together than in the paper.
+Simulated: {len(test.rows):,} windows from {TEST_AIRCRAFT:,} new aircraft, scored in metres as the paper does.
+[The shipped network](README.md#tcn-resgru-mha-a-surveillance-radar) was trained for {shipped["epochs"]} epochs. These
+get {BUDGET["epochs"]} each, of {len(plain.epoch(0)[0]):,} fresh windows, with the same schedule and one seed, so a
+metre means little. Unlike the paper's, all take Noctule's features, which include least-squares residuals; the last
+two rows show what those give with no network.
 
 {table(header, rows)}"""
 
@@ -111,15 +110,21 @@ def second_fit(window):
 
 
 def on_the_node():
+    halls = (scenes.hall(SEED + n, TrackerSettings()) for n in range(20))
+    found = {
+        "Aircraft, `--preset surveillance`": staged("plots", aircraft(PRESETS["surveillance"]["filter"]), np.inf),
+        "Aircraft, default filter": staged("plots", aircraft({}), np.inf),
+        "The same, a radar five times as exact": staged("plots", aircraft({}, **EXACT_RADAR), np.inf),
+        "The same, a radar three times as noisy": staged("plots", aircraft({}, **NOISY_RADAR), np.inf),
+        "People, mmWave": staged("points", halls, 0.5),
+        "Cars from a drone, mmWave": staged("points", map(road, range(SEED, SEED + 4)), 3.0),
+    }
     rows = [
-        stage_row("Aircraft, `--preset surveillance`", "plots", aircraft(PRESETS["surveillance"]["filter"]), np.inf),
-        stage_row("Aircraft, default filter", "plots", aircraft({}), np.inf),
-        stage_row("The same, a radar five times as exact", "plots", aircraft({}, **EXACT_RADAR), np.inf),
-        stage_row("The same, a radar three times as noisy", "plots", aircraft({}, **NOISY_RADAR), np.inf),
-        stage_row("People, mmWave", "points", (scenes.hall(SEED + n, TrackerSettings()) for n in range(20)), 0.5),
-        stage_row("Cars from a drone, mmWave", "points", map(road, range(SEED, SEED + 4)), 3.0),
+        (name, *(f"{each:.4g}" for each in errors_m), *(f"{share:.0%}" for share in shares))
+        for name, (errors_m, shares) in found.items()
     ]
-    header = ["Scene", "Measured", "Filter", "With the stage", "Change", "Refined", "Unfamiliar", "Outdone"]
+    (_, filter_m, stage_m), _ = found["People, mmWave"]
+    header = ["Scene", "Measured", "Filter", "With the stage", "Refined", "Unfamiliar", "Outdone"]
     return f"""## As a stage of the node
 
 Simulated and causal, from each track's first report. Mean level distance from truth in metres, wherever a track has a
@@ -128,7 +133,7 @@ out for itself whether it beats the filter.
 
 {table(header, rows)}
 
-{real_capture()}"""
+{real_capture()}{verdict("tcn_mmwave", stage_m, filter_m, RefinerSettings().enabled)}"""
 
 
 def aircraft(filter_settings, **radar):
@@ -146,7 +151,8 @@ def road(seed):
         yield scenes.Sighting(t, tracker.update(t, frame.points, pose), pose.position_m, truth_m)
 
 
-def stage_row(name, kind, runs, same_target_m):
+def staged(kind, runs, same_target_m):
+    """The errors of the measurements, the filter and the stage, and the shares of what became of the windows."""
     before, after, counts = [], [], np.zeros(3)
     for sightings in map(list, runs):
         refiner = Refiner(ON, kind)
@@ -158,8 +164,7 @@ def stage_row(name, kind, runs, same_target_m):
         np.linalg.norm(rows[:, columns] - rows[:, TRUTH], axis=1).mean()
         for rows, columns in zip(map(np.vstack, (before, before, after)), (MEASURED, FILTERED, FILTERED), strict=True)
     ]
-    change = f"{errors_m[2] / errors_m[1] - 1:+.1%}"
-    return [name, *(f"{error:.4g}" for error in errors_m), change, *(f"{n / counts.sum():.0%}" for n in counts)]
+    return errors_m, counts / counts.sum()
 
 
 def real_capture():
@@ -184,9 +189,6 @@ def real_capture():
 
 
 def exports():
-    from noctule.export.exporting import export_bundle, original_model
-    from noctule.export.runs import load_trained
-
     trained, faithful = load_trained("tcn-resgru-mha"), []
     for name in shipped_bundles():
         inputs, expected = open_bundle(name).reference()
@@ -195,15 +197,16 @@ def exports():
             expected = original_model(trained.recipe, trained.network)(**inputs)
         answers = [load_model(name, settings=InferenceSettings(runtime=runtime))(**inputs) for runtime in RUNTIMES]
         gaps = [max(np.abs(answer[key] - expected[key]).max() for key in expected) for answer in answers]
-        faithful.append([name, len(next(iter(inputs.values()))), *(f"{gap:.1e}" for gap in gaps)])
+        met = judged(f"{TARGET_GAP:.0e}", max(gaps) <= TARGET_GAP)
+        faithful.append([name, len(next(iter(inputs.values()))), *(f"{gap:.1e}" for gap in gaps), met])
     with tempfile.TemporaryDirectory() as folder:
         result = export_bundle(trained.recipe, trained.network, Path(folder), precisions=get_args(Precision))
     return f"""## Export
 
 The largest difference of any float32 output from PyTorch's, on training-like windows or on the bundle's reference
-rows. The target is 1e-5.
+rows.
 
-{table(["Bundle", "Rows", *RUNTIMES], faithful)}
+{table(["Bundle", "Rows", *RUNTIMES, "Target"], faithful)}
 
 `noctule export tcn-resgru-mha --precision all`:
 
@@ -228,7 +231,8 @@ def speed():
                 **{f"stage {count}": stage(settings, count) for count in (1, 5, 50)},
             }
         )
-        ratios = {key: f" ({times[key] / times['bare']:.2f}x)" for key in ("run", "call")}
+        factors = {key: times[key] / times["bare"] for key in ("run", "call")}
+        ratios = {key: f" ({judged(f'{each:.2f}x', each <= TARGET_OVERHEAD)})" for key, each in factors.items()}
         rows.append([runtime, *(duration(seconds) + ratios.get(key, "") for key, seconds in times.items())])
     header = [
         "Runtime",
@@ -244,14 +248,13 @@ def speed():
     return f"""## Speed
 
 CPU time on one thread. "Bare" is one window in and out through the runtime's own calls, on the same file. The target
-for Noctule's interface is 1.2x that; the paper reports 6.31 ms. "Stage" is `Refiner.step` with the mmWave bundle.
+for Noctule's interface is {TARGET_OVERHEAD}x that; the paper reports {duration(PAPER_S)}. "Stage" is `Refiner.step`
+with the mmWave bundle.
 
 {table(header, rows)}"""
 
 
 def bare_litert(window):
-    from ai_edge_litert.interpreter import Interpreter
-
     interpreter = Interpreter(model_content=open_bundle("tcn-resgru-mha").read("model.tflite"), num_threads=1)
     interpreter.allocate_tensors()
     fed = interpreter.get_input_details()[0]["index"]

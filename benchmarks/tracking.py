@@ -1,17 +1,20 @@
 """The multi-target tracker, beside a tuned Stone Soup tracker and TI's own."""
 
+from functools import partial
+
 import numpy as np
+from support.track_scores import firmware_agreement, score
 
 from benchmarks import tracking_peer as peer
-from benchmarks.harness import RECORDINGS, duration, race, table
+from benchmarks.harness import RECORDINGS, duration, judged, race, table
 from noctule.edge.sim.points import walkers
 from noctule.edge.tracking.tracker import Tracker
 from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.settings import SensorSettings
-from tests.support.track_scores import firmware_agreement, score
 
 SEEDS, SECONDS = range(100, 110), 40
 TIMED_FRAMES = 200
+TARGET_RATIO = 0.7
 # Folder, files, frames a second
 CAPTURES = {
     "People tracking, files 113 to 118": ("iwr6843-people-tracking", "pHistBytes_11?.bin", 1 / 0.055),
@@ -25,7 +28,7 @@ def track(moments):
     return [{each.id: each.position for each in tracker.step(t, frame.points, pose)} for t, frame, _, pose in moments]
 
 
-def run(moments, method="update"):
+def run(moments, method):
     step = getattr(Tracker(), method)
     for t, frame, _, pose in moments:
         step(t, frame.points, pose)
@@ -36,7 +39,7 @@ def accuracy():
         runs = [list(scene(SECONDS, seed)) for seed in SEEDS]
         theirs, ours = (
             np.mean([score([m.truth for m in moments], tracker(moments), cutoff_m) for moments in runs], axis=0)
-            for tracker in (lambda moments, name=name: peer.track(moments, peer.TUNED[name]), track)
+            for tracker in (partial(peer.track, choices=peer.TUNED[name]), track)
         )
         pairs = [f"{a:.2f} / {b:.2f}" for a, b in zip(theirs[:4], ours[:4], strict=True)]
         yield [
@@ -44,6 +47,7 @@ def accuracy():
             f"{cutoff_m:g}",
             pairs[0],
             f"**{ours[0] / theirs[0]:.2f}**",
+            judged(TARGET_RATIO, ours[0] <= TARGET_RATIO * theirs[0]),
             *pairs[1:],
             f"{theirs[4]:.0f} / {ours[4]:.0f}",
         ]
@@ -51,23 +55,16 @@ def accuracy():
 
 def speed():
     loads = {
-        "Walkers": peer.SCENES["Walkers"][0](None, SEEDS[0]),
-        "Cars from a drone": peer.SCENES["Cars from a drone"][0](None, SEEDS[0]),
-        "5 walkers": walkers(count=5, points_each=24),
-        "50 walkers": walkers(count=50, points_each=16, false_alarms=60, furniture=25),
+        "5 walkers": (walkers(count=5, points_each=24), None),
+        "50 walkers": (walkers(count=50, points_each=16, false_alarms=60, furniture=25), 1e-3),
     }
-    for name, scene in loads.items():
+    for name, (scene, target_s) in loads.items():
         moments = [next(scene) for _ in range(TIMED_FRAMES)]
-        contenders = {method: lambda m=moments, method=method: run(m, method) for method in ("update", "step")}
-        if name in peer.TUNED:
-            contenders["peer"] = lambda m=moments, name=name: peer.track(m, peer.TUNED[name])
-        times = {key: seconds / TIMED_FRAMES for key, seconds in race(contenders, rounds=5).items()}
-        cells = [
-            duration(times[key]) + (f" ({times['peer'] / times[key]:.0f}x)" if "peer" in times else "")
-            for key in ("update", "step")
-        ]
+        times = race({method: partial(run, moments, method) for method in ("update", "step")})
+        times_s = [seconds / TIMED_FRAMES for seconds in times.values()]
         points = np.mean([len(moment.frame.points) for moment in moments])
-        yield [name, f"{points:.0f}", duration(times["peer"]) if "peer" in times else "", *cells]
+        met = judged(duration(target_s), max(times_s) <= target_s) if target_s else ""
+        yield name, f"{points:.0f}", *map(duration, times_s), met
 
 
 def agreement():
@@ -80,7 +77,7 @@ def agreement():
 
 
 def report():
-    header = ["Scene", "Cutoff, m", "GOSPA, m", "Ratio", "Error, m", "Missed", "False", "Id changes"]
+    header = ["Scene", "Cutoff, m", "GOSPA, m", "Ratio", "Target", "Error, m", "Missed", "False", "Id changes"]
     return f"""# Multi-target tracking
 
 ## Simulated scenes
@@ -88,23 +85,19 @@ def report():
 `Tracker()` with default settings, on the scenes of `noctule.edge.sim.points`: {len(SEEDS)} runs of {SECONDS} s
 each, with seeds that neither tracker was tuned on. The peer is Stone Soup's global nearest-neighbour tracker on
 clustered points. It gets the same poses, clusters by Doppler as well as position, may drop still points, and has its
-ten settings tuned for each scene by `python -m benchmarks.tracking_peer`.
+ten settings tuned on one other run of each scene, by `python -m benchmarks.tracking_peer`.
 
 Cells are Stone Soup / Noctule. GOSPA (p = 2, alpha = 2) is the mean over frames in the level plane; a hidden target
 stays in the truth. Error is the RMS of matched tracks, missed and false are counts a frame, and id changes are a
-run's. Target: a ratio of 0.7 or less.
+run's. Both trackers suffer alike from the turns that walkers take while hidden, and from the drift of the drone's pose.
 
 {table(header, accuracy())}
 
-The ratio nears 1 where errors that no tracker can remove make up most of GOSPA: the turns that walkers take while
-hidden, and the drift of the drone's reported pose.
-
 ## Speed
 
-CPU time a frame from Python, with the factor over Stone Soup. `update` returns arrays and `step` a list of tracks.
-Targets: 100x for the six walkers, and 1 ms for 50 targets and 1,000 points.
+CPU time a frame from Python. The front page has [Stone Soup's](README.md#speed-against-peers).
 
-{table(["Scene", "Points", "Stone Soup", "`update`", "`step`"], speed())}
+{table(["Scene", "Points", "`update`", "`step`", "Target"], speed())}
 
 ## Real recordings
 

@@ -15,11 +15,11 @@ from stonesoup.tracker.simple import MultiTargetTracker
 from stonesoup.types.detection import Detection
 from stonesoup.types.state import GaussianState
 from stonesoup.updater.kalman import KalmanUpdater
+from support.track_scores import score
 
 from noctule.edge.dsp.cluster import cluster_points
 from noctule.edge.measurements import SensorPose
 from noctule.edge.sim.points import cars, walkers
-from tests.support.track_scores import score
 
 # By name: the scene as a function of seconds and seed, and GOSPA's cutoff in m.
 SCENES = {

@@ -1,21 +1,17 @@
-"""The RBMO-ISVMD-ELM paper's comparison of optimisers, and what `noctule tune` gains and costs."""
+"""The RBMO-ISVMD-ELM paper's comparison of optimisers, and what `noctule tune` gains."""
 
-import resource
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
+from support.forecasts import geometric_mean, run
 
 from benchmarks.harness import table
+from benchmarks.pages import on_front, verdict
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.export.tuning import lessons
 from noctule.export.tuning.search import Search, tune
 from noctule.export.tuning.series import simulate
 from noctule.export.tuning.swarms import METHODS, minimise
-from tests.support.forecasts import geometric_mean, run
 
 SEEDS = range(100, 120)
 POINTS, WINDOW, HIDDEN, STEPS = 500, 10, 20, 5
@@ -64,7 +60,8 @@ class PaperElm:
         return self.answers(position[None], self.known, None)[0, -TEST_POINTS:] * self.span + self.centre
 
 
-def paper_rows():
+def paper_rmse_m():
+    """By method, the RMSE on each seed's track."""
     errors_m = {name: [] for name in (*NAMES, "line", "noctule")}
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
@@ -78,69 +75,66 @@ def paper_rows():
         forecasts["noctule"] = run(np.arange(POINTS) / 10, measured)[0][:-STEPS, -1]
         for name, positions in forecasts.items():
             errors_m[name].append(np.linalg.norm(positions[-TEST_POINTS:] - truth[-TEST_POINTS:], axis=1))
-    names = NAMES | {"line": "A straight line through two positions", "noctule": "`Forecaster()`, not tuned"}
-    for name, errors in errors_m.items():
-        rmse = np.sqrt(np.mean(np.square(errors), axis=1))
-        figures = (np.mean(errors), np.mean(np.square(errors)), rmse.mean(), np.median(rmse), rmse.max())
-        yield names[name], *(f"{figure:.3g}" for figure in figures), PAPER_RMSE_M.get(name, "")
+    return {name: np.sqrt(np.mean(np.square(errors), axis=1)) for name, errors in errors_m.items()}
 
 
-def gain_rows():
-    searches = {NAMES[method]: Search(method, BIRDS, GAIN_ITERATIONS) for method in METHODS}
-    searches["RBMO-ELM without ISVMD"] = Search("rbmo", BIRDS, GAIN_ITERATIONS, isvmd=False)
-    for points, names in ((POINTS, searches), (LONG_POINTS, ["RBMO-ELM"])):
-        taught = [lessons.gather(simulate(index, SEEDS[0], points), ForecastSettings()) for index in range(GAIN_TRACKS)]
-        for name in names:
-            results = [tune(each, searches[name]) for each in taught]
-            ratios = [each.test_errors_m["tuned ELM"] / each.test_errors_m["shipped ELM"] for each in results]
-            cost, spread = (
-                geometric_mean([each.costs[-1] for each in results]),
-                f"{min(ratios):.2f} to {max(ratios):.2f}",
-            )
-            yield name, points, f"{cost:.3f}", f"{geometric_mean(ratios):.3f}", spread
+def section():
+    rmse_m = paper_rmse_m()
+    names = NAMES | {"line": "Line through two positions", "noctule": "**Noctule, not tuned**"}
+    rows = [
+        (names[name], PAPER_RMSE_M.get(name, ""), *(f"{of(each):.3g}" for of in (np.mean, np.median, np.max)))
+        for name, each in rmse_m.items()
+    ]
+    ranking = "; ".join(names[name].strip("*") for name in sorted(names, key=lambda name: rmse_m[name].mean()))
+    return f"""
+### Optimisers
+
+**Simulated:** the paper's own network, with {2 * WINDOW} inputs of scaled absolute positions and {HIDDEN} sigmoid
+units, forecasts a model car 0.5 s ahead. The last {TEST_POINTS} of a track's {POINTS} points are the test. Each
+optimiser (all written for Noctule) sets the hidden weights by the error on {VALIDATION_POINTS} earlier points, from the
+same first flock and with {BIRDS * (2 * ITERATIONS + 1):,} evaluations.
+
+{table(["RMSE, m", "Paper", f"Mean of {len(SEEDS)} tracks", "Median", "Worst"], rows)}
+
+The tracks are not the paper's, so only the ranking compares. From the best:
+{ranking}."""
 
 
-def timed_command():
-    """Seconds on the clock and on the processors."""
-    measured, _ = model_car(np.random.default_rng(SEEDS[0]))
-    with tempfile.TemporaryDirectory() as folder:
-        rows = np.column_stack([np.arange(POINTS) / 10, measured])
-        np.savetxt(Path(folder, "car.csv"), rows, delimiter=",", header="t,x,y", comments="")
-        before, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-        command = [Path(sys.executable).with_name("noctule"), "tune", "car.csv", "--workers", "2"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+def gains(points, searches):
+    """By points and search: the final cost, and each track's test ratio."""
+    taught = [lessons.gather(simulate(index, SEEDS[0], points), ForecastSettings()) for index in range(GAIN_TRACKS)]
+    found = {}
+    for search in searches:
+        results = [tune(each, search) for each in taught]
+        ratios = [each.test_errors_m["tuned ELM"] / each.test_errors_m["shipped ELM"] for each in results]
+        found[points, search] = geometric_mean([each.costs[-1] for each in results]), ratios
+    return found
+
+
+def spread(ratios):
+    return f"{geometric_mean(ratios):.3f}", f"{min(ratios):.2f} to {max(ratios):.2f}"
 
 
 def report():
-    clock_s, cpu_s = timed_command()
-    return f"""
-# Tuning
+    usual = {method: Search(method, BIRDS, GAIN_ITERATIONS) for method in METHODS}
+    rbmo, plain = (replace(usual["rbmo"], isvmd=isvmd) for isvmd in (True, False))
+    found = gains(POINTS, dict.fromkeys([*usual.values(), rbmo, plain])) | gains(LONG_POINTS, [rbmo, plain])
+    rows = [
+        (search.method, "yes" if search.isvmd else "no", points, f"{cost:.3f}", *spread(ratios))
+        for (points, search), (cost, ratios) in found.items()
+    ]
+    tests = {key: geometric_mean(ratios) for key, (_, ratios) in found.items()}
+    best_other = min(tests[POINTS, search] for method, search in usual.items() if method != "rbmo")
+    outcome = verdict("rbmo", tests[POINTS, usual["rbmo"]], best_other, Search().method == "rbmo")
+    outcome += verdict("tuned_isvmd", tests[LONG_POINTS, rbmo], tests[LONG_POINTS, plain], Search().isvmd)
+    return f"""{on_front("tuning", section())}{outcome}
+# What `noctule tune` gains
 
-All tracks on this page are simulated.
-
-## The paper's comparison
-
-The paper's own network forecasts a model car 0.5 s ahead: 20 inputs of scaled absolute positions, 20 sigmoid units.
-A track has {POINTS} points, and the last {TEST_POINTS} are the test. Each optimiser sets the hidden weights by the
-mean error on {VALIDATION_POINTS} earlier points, from the same first flock and with as many evaluations:
-{BIRDS * (2 * ITERATIONS + 1):,}. There are {len(SEEDS)} seeds, each with its own track. The paper's track is not
-published, so only the ranking compares.
-
-{table(["", "MAE, m", "MSE, m²", "Mean RMSE, m", "Median", "Worst", "The paper's RMSE"], list(paper_rows()))}
-
-## What `noctule tune` gains
-
-{GAIN_TRACKS} tracks a row: each kind of motion, with little noise and with some. {BIRDS} birds,
+Simulated: {GAIN_TRACKS} tracks a row, of each kind of motion, with little noise and with some. {BIRDS} birds,
 {GAIN_ITERATIONS} iterations. The cost is what the search lowers. The test ratio is the tuned ELM's error over the
 shipped one's, on the last fifth of a track, which the search never saw. Both are geometric means.
 
-{table(["", "Points", "Final cost", "Test ratio", "Its range"], list(gain_rows()))}
+{table(["Method", "ISVMD", "Points", "Final cost", "Test ratio", "Its range"], rows)}
 
-## Time
-
-The whole command, with the bundle's export, for {POINTS} points, {BIRDS} birds and {ITERATIONS} iterations on two
-workers.
-
-{table(["Target", "On the clock", "CPU time of all processes"], [("under 60 s", f"{clock_s:.0f} s", f"{cpu_s:.0f} s")])}
+See also [the paper's comparison of optimisers](README.md#optimisers), and [the command's time](jobs.md).
 """

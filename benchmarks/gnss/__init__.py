@@ -2,6 +2,10 @@
 
 from benchmarks.gnss import paper, real, varied
 
+TITLE = """# Satellite fixes
+
+The front page has [the stacked LSTM paper's tracks](README.md#the-stacked-lstm-gps-under-1f-noise)."""
+
 
 def report():
-    return "\n\n".join(["# Satellite fixes", real.report(), paper.report(), varied.report()]) + "\n"
+    return "\n\n".join([TITLE, real.report(), varied.report(), paper.report()])

@@ -6,9 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from support.fixes import rms
 
-from benchmarks.gnss.varied import follow, rms
-from benchmarks.harness import table
+from benchmarks import plots
+from benchmarks.gnss.varied import follow
+from benchmarks.harness import judged, table
+from benchmarks.pages import on_front, verdict
+from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.sim import gnss as sim
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.export.exporting import original_model
@@ -16,7 +20,8 @@ from noctule.export.models import make_recipe
 from noctule.export.recipe import Job
 
 NOISE_M = 2.0
-PAPER = math.sqrt(200)
+PAPER_GAIN, TARGET_GAIN = 0.183, 0.18
+PAPER = math.sqrt(200)  # its filters' process noise
 TUNING_TRACKS = 60
 CALM_LEG_S = (30.0, 90.0)
 
@@ -56,24 +61,25 @@ TUNED = {
 
 
 def classical(keywords, truth_m, fixes_m):
+    """Errors (tracks, fixes, 2)."""
     errors_m = []
     for truth, fixes in zip(truth_m, fixes_m[:, 0], strict=True):
         target = TargetFilter(**{"noise_m": NOISE_M, "adapt": False, "speed_mps": 20.0, **keywords})
         errors_m.append([target.update_position(t, fix).states[0, :2] for t, fix in enumerate(fixes)] - truth)
-    return rms(errors_m)
+    return np.array(errors_m)
 
 
 def chosen(candidates, truth_m, fixes_m):
-    return min(candidates, key=lambda keywords: classical(keywords, truth_m[:TUNING_TRACKS], fixes_m[:TUNING_TRACKS]))
+    truth_m, fixes_m = truth_m[:TUNING_TRACKS], fixes_m[:TUNING_TRACKS]
+    return min(candidates, key=lambda keywords: rms(classical(keywords, truth_m, fixes_m)))
 
 
 def node(truth_m, fixes_m, receivers=1, **settings):
     times_s = np.arange(truth_m.shape[1])
-    return rms([follow(times_s, *fixes[:receivers], **settings)[0] for fixes in fixes_m] - truth_m)
+    return [follow(times_s, *fixes[:receivers], **settings)[0] for fixes in fixes_m] - truth_m
 
 
 def plain_lstm():
-    torch.set_num_threads(1)
     torch.manual_seed(0)
     recipe = make_recipe(Job(model="slstm", options={"stacked": False}))
     network = recipe.network()
@@ -82,7 +88,7 @@ def plain_lstm():
 
 
 def oracle(count, tracks=100):
-    """The linearised error of the best linear estimate that is told each leg's kind and times."""
+    """By fix, the linearised RMSE of the best linear estimate that is told each leg's kind and times."""
     rng, times_s, nudge = np.random.default_rng(0), np.arange(float(count)), 1e-3
     noise = NOISE_M * sim.coloured_noise(rng, count, 20000)
     noise_m2 = np.kron(noise @ noise.T / noise.shape[1] + 1e-6 * np.eye(count), np.eye(2))
@@ -113,44 +119,73 @@ def oracle(count, tracks=100):
             now = effects[end - 2 : end]
             information = np.eye(effects.shape[1]) + white[:end].T @ white[:end]
             variances.append(np.trace(now @ np.linalg.solve(information, now.T)) / 2)
-    return math.sqrt(np.mean(variances))
+    return np.sqrt(np.reshape(variances, (tracks, -1)).mean(axis=0))
+
+
+def plot(*curves):
+    axes = plots.panels()
+    for label, rmse_m, style in curves:
+        axes.plot(np.arange(len(rmse_m)), rmse_m, label=label, **style)
+    axes.set(xlabel="Seconds into a track", ylabel="RMSE of an axis, m")
+    return plots.image(axes, "gnss", "Position error against a track's age, for each method and the oracle")
+
+
+def by_fix(errors_m):
+    return np.sqrt(np.mean(np.square(errors_m), axis=(0, 2)))
+
+
+def calm_gain(test, as_printed):
+    """The same noise on tracks with longer legs."""
+    (truth_m, fixes_m), rng = test, np.random.default_rng(1)
+    calm_m = np.array([sim.manoeuvring_track(rng, truth_m.shape[1], leg_s=CALM_LEG_S) for _ in truth_m])
+    calm = calm_m, fixes_m + (calm_m - truth_m)[:, None]
+    return 1 - rms(node(*calm)) / min(rms(classical(keywords, *calm)) for keywords in as_printed.values())
 
 
 def report():
     recipe = make_recipe(Job(model="slstm"))
     validation, test = recipe.part(1), recipe.part(2)
     as_printed = {name: chosen(candidates, *validation) for name, candidates in AT_PAPER_SETTINGS.items()}
-    printed = {name: classical(keywords, *test) for name, keywords in as_printed.items()}
+    printed_m = {name: rms(classical(keywords, *test)) for name, keywords in as_printed.items()}
     tuned = {name: classical(chosen(candidates, *validation), *test) for name, candidates in TUNED.items()}
-    best = min(printed.values())
+    best_printed, best_tuned = min(printed_m, key=printed_m.get), min(tuned, key=lambda name: rms(tuned[name]))
+    raw, filtered, stacked = test[1][:, 0] - test[0], node(*test, network=False), node(*test, network=True)
+    least_m = oracle(raw.shape[1])
     errors_m = {
-        "Raw fixes": rms(test[1][:, 0] - test[0]),
-        **{f"{name}, paper's settings": error_m for name, error_m in printed.items()},
-        **{f"{name}, tuned": error_m for name, error_m in tuned.items()},
-        "Noctule's coloured-noise filter, default settings": node(*test, network=False),
-        "Plain LSTM on that filter": plain_lstm(),
-        "**Stacked LSTM on that filter (the default)**": node(*test),
-        "Oracle, told when each leg begins and its kind": oracle(test[0].shape[1]),
-        "Two receivers, filter": node(*test, receivers=2, network=False),
-        "Two receivers, stacked LSTM": node(*test, receivers=2),
+        "Bound: an oracle, told when each leg begins and its kind": rms(least_m),
+        "Raw fixes": rms(raw),
+        f"Best Kalman filter at the paper's settings: {best_printed}": printed_m[best_printed],
+        f"Best tuned: {best_tuned}": rms(tuned[best_tuned]),
+        "Noctule's coloured-noise filter": rms(filtered),
+        "A plain LSTM on that filter": plain_lstm(),
+        "**Noctule: the stacked LSTM on that filter**": rms(stacked),
+        "With a second receiver: the filter": rms(node(*test, receivers=2, network=False)),
+        "With a second receiver: the stacked LSTM": rms(node(*test, receivers=2, network=True)),
     }
-    rng = np.random.default_rng(1)
-    calm_m = np.array([sim.manoeuvring_track(rng, test[0].shape[1], leg_s=CALM_LEG_S) for _ in test[0]])
-    calm = calm_m, test[1] + (calm_m - test[0])[:, None]
-    calm_gain = 1 - node(*calm) / min(classical(keywords, *calm) for keywords in as_printed.values())
-    rows = [(name, f"{error_m:.3f}", f"{1 - error_m / best:.1%}") for name, error_m in errors_m.items()]
-    return f"""## The stacked LSTM paper's tracks (simulated)
+    rows = [(name, f"{each:.3f}", f"{1 - each / printed_m[best_printed]:.1%}") for name, each in errors_m.items()]
+    targets = (
+        judged("the best tuned", rms(stacked) <= rms(tuned[best_tuned])),
+        judged(f"{TARGET_GAIN:.0%}", rms(stacked) <= (1 - TARGET_GAIN) * printed_m[best_printed]),
+    )
+    rows = [("The paper's claim", "", f"{PAPER_GAIN:.1%}"), *rows, ("Target for Noctule", *targets)]
+    picture = plot(
+        ("Raw fixes", by_fix(raw), plots.RAW),
+        ("Oracle", least_m, plots.BOUND),
+        ("Best tuned Kalman filter", by_fix(tuned[best_tuned]), plots.CLASSICAL),
+        ("Noctule's filter", by_fix(filtered), plots.NOCTULE),
+        ("With the stacked LSTM", by_fix(stacked), plots.LEARNED),
+    )
+    section = f"""
+**Simulated:** {recipe.options.tracks:,} tracks of {raw.shape[1]} fixes at 1 Hz, with 1/f noise of {NOISE_M:g} m on each
+axis; the paper gives neither its tracks nor its noise. Legs of 5 to 30 s are straight, change speed or turn, at up to
+30 m/s. The table is for the {len(raw)} tracks that neither training nor tuning saw.
 
-4,200 tracks of 100 fixes at 1 Hz, with 1/f noise of 2 m on each axis. The paper does not give its tracks. These have
-legs of 5 to 30 s that are straight, change speed (0.2 to 2 m/s²) or turn (1 to 10 °/s), at up to 30 m/s.
-The table is for the held-out 20%; networks and tuning saw only the rest, and the networks other simulated tracks too.
-The paper's settings are a process variance of 200; it gives no measurement variance, so the filters get the true one.
-Its adaptive model is stood in for by a Singer model whose process noise adapts.
+{table(["", "RMSE of an axis, m", "Below the best at the paper's settings"], rows)}
 
-Targets: 18% below the best classical model at the paper's settings (the paper: 18.3%), and no worse than the best
-tuned one.
+{picture}
 
-{table(["Estimator", "RMSE of an axis, m", "Below the best at the paper's settings"], rows)}
-
-Most of 1/f noise is slower than the manoeuvres, so the gain depends on the tracks: with legs of 30 to 90 s the same
-network is {calm_gain:.1%} below. The oracle is a linearised figure for the best linear estimate with that knowledge."""
+The Kalman filters are constant velocity, constant acceleration, Singer and current statistical, with an adaptive Singer
+model at the paper's settings (a process variance of {PAPER**2:.0f}, and the true noise), and an IMM when tuned. The
+oracle is linearised, and bounds linear estimates only. The gain depends on the tracks: with legs of
+{CALM_LEG_S[0]:g} to {CALM_LEG_S[1]:g} s it is {calm_gain(test, as_printed):.1%}. See also [real receivers](gnss.md)."""
+    return on_front("gnss", section) + verdict("slstm", rms(stacked), rms(filtered), GnssSettings().network)

@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+from support.fixes import rms
+from support.scores import CHI_SQUARED_95
 
-from benchmarks.gnss.varied import REGION_95, rms
 from benchmarks.harness import RECORDINGS, duration, race, table
 from noctule.calibration.noise import fit_noise
 from noctule.edge.config import load_settings
@@ -17,6 +18,7 @@ from noctule.edge.tracking.filter import TargetFilter
 
 FOLDER = RECORDINGS / "gnss"
 OUTAGE_S = 5.0
+MOVING_MPS = 1.0
 F9K, SPAN = "google-mtv/MTV.Local1.ublox-F9K.20200206-181434.nmea", "google-mtv/MTV.Local1.SPAN.20200206-181434.gga"
 STATIC = {
     "u-blox, differential": "rtklib-static/ubx_20080526.ubx",
@@ -52,6 +54,10 @@ class Run:
         self.place = lambda fix: source.placement.to_local(fix.lat, fix.lon, fix.alt)[:2]
         self.raw_m = np.array([self.place(fix) for _, fix in fixes])
 
+    def radius_m(self, start=0):
+        """The median, of the 95% region."""
+        return np.median(np.sqrt(CHI_SQUARED_95[2] * self.variances[start:]))
+
     def later(self, truth_m):
         """The truth at the end of each outage, NaN where there is none."""
         rows = np.searchsorted(self.times_s, self.times_s + OUTAGE_S - 1e-3).clip(max=len(truth_m) - 1)
@@ -64,7 +70,7 @@ def mean_error(positions_m, truth_m):
 
 def covered(positions_m, variances, truth_m):
     ratios = np.sum((positions_m[:, :2] - truth_m) ** 2, axis=1) / variances
-    return f"{np.mean(ratios[np.isfinite(ratios)] < REGION_95):.1%}"
+    return f"{np.mean(ratios[np.isfinite(ratios)] < CHI_SQUARED_95[2]):.1%}"
 
 
 def classical_outage(run, later_m, models):
@@ -95,6 +101,7 @@ def moving_column(fixes, run, truth_m):
         f"{mean_error(run.raw_m, truth_m):.3f}" if has_truth else "",
         f"{mean_error(run.states, truth_m):.3f}" if has_truth else "",
         covered(run.states, run.variances, truth_m) if has_truth else "",
+        f"{run.radius_m():.2f}",
         f"{classical_outage(run, later_m, straight):.2f}",
         f"{classical_outage(run, later_m, singer):.2f}",
         f"{mean_error(run.coasted, later_m):.2f}",
@@ -103,20 +110,30 @@ def moving_column(fixes, run, truth_m):
     ]
 
 
+def trailing_m(run, truth_m):
+    """How far the fixes lie behind the truth, along the path, while it moves."""
+    velocities_mps = run.states[:, 3:5]
+    speeds_mps = np.linalg.norm(velocities_mps, axis=1)
+    moves = speeds_mps > MOVING_MPS
+    return np.nanmedian(np.sum((truth_m - run.raw_m) * velocities_mps, axis=1)[moves] / speeds_mps[moves])
+
+
 def moving():
     car, f9k, walk = read("car-10hz-rtk/GPSRaw.dat"), read(F9K), read("walk/20221027-Crosscall-nmea.txt")
     rows = np.loadtxt(FOLDER / "car-10hz-rtk/Data.txt", skiprows=1)
     car_run, f9k_run, walk_run = Run(car), Run(f9k), Run(walk)
     span = {fix.utc_s: f9k_run.place(fix) for _, fix in read(SPAN)}
+    span_m = np.array([span.get(fix.utc_s, (np.nan, np.nan)) for _, fix in f9k])
     columns = [
         moving_column(car, car_run, car_run.raw_m + rows[:, 3:5] - rows[:, 1:3]),
-        moving_column(f9k, f9k_run, np.array([span.get(fix.utc_s, (np.nan, np.nan)) for _, fix in f9k])),
+        moving_column(f9k, f9k_run, span_m),
         moving_column(walk, walk_run, walk_run.raw_m),
     ]
     names = [
         ("Raw fixes", ""),
         ("**Noctule**", "no worse"),
         ("Its 95% region covers", "90%"),
+        ("Its median radius", ""),
         ("Outage: constant velocity, tuned on the log", ""),
         ("Outage: Singer, tuned on the log", ""),
         ("**Outage: Noctule**", "4.65"),
@@ -131,7 +148,7 @@ def moving():
         "Walk, 1 Hz, against later fixes",
     ]
     body = table(header, [(*name, *cells) for name, *cells in zip(names, *columns, strict=True)])
-    return body, rms(car_run.states[:, 3:5] - rows[:, 5:7])
+    return body, rms(car_run.states[:, 3:5] - rows[:, 5:7]), trailing_m(f9k_run, span_m)
 
 
 def standing():
@@ -143,8 +160,12 @@ def standing():
         centre_m = run.raw_m.mean(0)
         errors = [f"{mean_error(each, centre_m):.2f}" for each in (run.raw_m, run.states)]
         regions = [covered(each.states[half:], each.variances[half:], centre_m) for each in (run, calibrated)]
-        rows.append((name, *errors, *regions))
-    return table(["Receiver", "Raw, m", "Noctule, m", "95% region covers", "After `calibrate noise`"], rows)
+        radii = [f"{each.radius_m(half):.1f}" for each in (run, calibrated)]
+        rows.append((name, *errors, regions[0], radii[0], regions[1], radii[1]))
+    radius = "Its median radius, m"
+    return table(
+        ["Receiver", "Raw, m", "Noctule, m", "95% region covers", radius, "After `calibrate noise`", radius], rows
+    )
 
 
 def speed():
@@ -158,21 +179,22 @@ def speed():
 
 
 def report():
-    body, velocity_mps = moving()
+    body, velocity_mps, behind_m = moving()
     return f"""## Real receivers
 
+The cars are from Shixiong Wang (UniStrong) and Google, and the walk from the digilego project.
 Default settings. An outage of 5 s is begun at every fix, and the error is that at its end.
 
 {body}
 
-These receivers' errors change too slowly to be filtered out, so Noctule reports their fixes as they come.
-On the 10 Hz car, its velocity is {velocity_mps:.3f} m/s from the RTK receiver's (RMS of an axis).
+On the 10 Hz car, Noctule's velocity is {velocity_mps:.3f} m/s from the RTK receiver's (RMS of an axis).
 The filter's constants come from simulation, but that car's outage figure was in view while the styles of coasting
-were chosen. The 1 Hz car's fixes trail the reference by a steady 0.5 m, as an antenna offset would, which a region
-of RTK size cannot cover.
+were chosen. The 1 Hz car's fixes trail the reference by a median of {behind_m:.2f} m along the road. An antenna's
+offset would do that, and a region of RTK size does not allow for one.
 
-Standing receivers, against the mean of the log (which hides any bias). Coverage is over the log's second half, and
-the calibration is from its first.
+Standing receivers (from RTKLIB, ECE-RSN, jiandeng and rwiren), against the mean of the log, which hides any bias.
+Coverage is over the log's second half, and the calibration is from its first. These logs and the walk were in view
+when the rules that widen the region of a poor receiver were written.
 
 {standing()}
 

@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+from support.fixes import rms
+from support.scores import CHI_SQUARED_95
 
 from benchmarks.harness import table
 from noctule.edge.gnss.settings import GnssSettings
@@ -12,11 +14,6 @@ from noctule.edge.sim.gnss import coloured_noise, track_of
 KINDS = ("still", "walker", "car", "piloted drone", "roaming drone", "banking drone", "legs")
 NOISES = {"white": 0, "1/f": 1, "random walk": 2}
 TRACKS, FIXES, SEED = 20, 300, 2027
-REGION_95 = 5.991  # chi-squared, two degrees of freedom
-
-
-def rms(errors_m):
-    return float(np.sqrt(np.mean(np.square(errors_m))))
 
 
 def follow(times_s, *receivers_m, **settings):
@@ -37,7 +34,7 @@ def trial(kind, exponent, rate_hz, **settings):
         truth_m = track_of(kind, rng, FIXES, 1 / rate_hz)
         noise_m = rng.uniform(1, 2.5) * coloured_noise(rng, FIXES, 2, exponent)
         positions_m, variances = follow(times_s, truth_m + noise_m, **settings)
-        inside = np.sum((positions_m - truth_m) ** 2, axis=1) < REGION_95 * variances
+        inside = np.sum((positions_m - truth_m) ** 2, axis=1) < CHI_SQUARED_95[2] * variances
         results.append((rms(positions_m - truth_m) / rms(noise_m), inside.mean()))
     return np.array(results).T
 

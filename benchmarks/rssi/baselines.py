@@ -29,6 +29,11 @@ def _grid(site):
     return (np.stack([east, north], axis=-1) + 0.5) * site.map.cell_m + site.map.corner_m
 
 
+def _result(found_m, run):
+    """Errors, and NaN for the 95% region, which these do not report."""
+    return np.column_stack([np.linalg.norm(found_m - run.truth_m, axis=1), np.full(len(found_m), np.nan)])
+
+
 def particles(site, run, step, noise_db):
     """A random walk with a Gaussian likelihood, on Noctule's radio map."""
     rng, (low_m, high_m) = np.random.default_rng(0), np.reshape(site.settings.area_m, (2, 2))
@@ -41,7 +46,7 @@ def particles(site, run, step, noise_db):
         weights = np.cumsum(np.exp(costs.min() - costs))
         cloud_m = cloud_m[np.searchsorted(weights, (np.arange(PARTICLES) + rng.random()) * weights[-1] / PARTICLES)]
         found_m.append(cloud_m.mean(axis=0))
-    return np.linalg.norm(found_m - run.truth_m, axis=1)
+    return _result(found_m, run)
 
 
 def ekf(site, run, density, noise_db):
@@ -59,4 +64,4 @@ def ekf(site, run, density, noise_db):
         x[:2] = np.clip(x[:2], site.settings.area_m[:2], site.settings.area_m[2:])
         found_m.append(x[:2])
         x, covariance = step @ x, step @ covariance @ step.T + process
-    return np.linalg.norm(found_m - run.truth_m, axis=1)
+    return _result(found_m, run)
