@@ -65,7 +65,7 @@ def record(path, inputs):
             if isinstance(frame, PointFrame):
                 recorder.sensor_bytes(0, t, ti.encode(frame))
                 recorder.sensor_frame(t, frame, pipeline.placement.latest)
-                for each in pipeline.step(t, frame):
+                for each in pipeline.step(float(t), frame):
                     recorder.prediction(each)
             else:
                 recorder.autopilot_bytes(t, frame.message.pack(common.MAVLink(None, 1, 1)))
