@@ -1,5 +1,7 @@
 """Tracks and forecasts as whole arrays, so that every stage serves all targets in one call."""
 
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -23,3 +25,13 @@ class Forecasts(msgspec.Struct, eq=False, gc=False):
     step_s: Floats  # (N,)
     positions: Floats  # (N, steps, 3)
     covariances: Floats  # (N, steps, 3, 3)
+
+
+class Track(NamedTuple):
+    """A confirmed track, in the world frame."""
+
+    id: int
+    position: Floats  # (3,) in m
+    velocity: Floats  # (3,) in m/s
+    covariance: Floats  # (6, 6) of position and velocity
+    coasting_s: float  # since it was last measured

@@ -1,11 +1,11 @@
-"""Builds a TrackTable."""
+"""Builds a TrackTable, and splits one into tracks."""
 
-from noctule.edge.tracks import TrackTable
+from noctule.edge.tracks import Track, TrackTable
 
 from libc.math cimport NAN
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from noctule.firmware_bridge._arrays cimport new_doubles, new_ids
+from noctule.firmware_bridge._arrays cimport doubles, new_doubles, new_ids
 
 
 cdef object new_table(Columns* columns, int rows):
@@ -37,3 +37,26 @@ cdef void put(Columns* columns, int row, int64_t track_id, int axes, const Estim
             covariance[6 * places[i] + places[j]] = covariance[6 * places[j] + places[i]] = motion.P[i * n + j]
     for i in range(3):
         columns.measured_m[3 * row + i] = NAN if measured_m == NULL else measured_m[i]
+
+
+def split_table(table):
+    """Copies cost less than views of the table's rows."""
+    cdef Py_ssize_t row, count = len(table.ids)
+    held = table.states, table.covariances
+    cdef const double* states = doubles(held[0], count, 6)
+    cdef const double* covariances = doubles(held[1], count, 6, 6)
+    cdef double* data
+    tracks = []
+    for row, (track_id, coasting_s) in enumerate(zip(table.ids.tolist(), table.coasting_s.tolist())):
+        position, velocity = _vector(states + 6 * row), _vector(states + 6 * row + 3)
+        covariance = new_doubles(&data, 6, 6)
+        memcpy(data, covariances + 36 * row, 36 * sizeof(double))
+        tracks.append(tuple.__new__(Track, (track_id, position, velocity, covariance, coasting_s)))
+    return tracks
+
+
+cdef object _vector(const double* values):
+    cdef double* data
+    vector = new_doubles(&data, 3)
+    memcpy(data, values, 3 * sizeof(double))
+    return vector

@@ -1,0 +1,3 @@
+from noctule.edge.tracks import Track, TrackTable
+
+def split_table(table: TrackTable) -> list[Track]: ...
