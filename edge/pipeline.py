@@ -49,7 +49,8 @@ class Pipeline:
 
     def step(self, t: float, frame: Input) -> list[Prediction]:
         """What fell due before this frame, then its own report if it calls for one. Each holds all sensors' tracks."""
-        predictions = self.flush(t) if _checked(t) > self.due_s else []
+        t = _checked(t)
+        predictions = self.flush(t) if t > self.due_s else []
         if isinstance(frame, AutopilotMessage):
             self._place(t, frame)
             return predictions
@@ -133,7 +134,7 @@ class Pipeline:
 def _checked(t: float) -> float:
     if not abs(t) < MAX_TIME_S:
         raise NoctuleError(f"a time must be in seconds, within ±{MAX_TIME_S:g}, and not {t}")
-    return t
+    return float(t)  # NumPy's would not encode as JSON
 
 
 def _joined(predictions: list[Prediction | None]) -> Prediction:

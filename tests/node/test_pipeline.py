@@ -104,3 +104,11 @@ def test_points_past_the_limit_are_counted():
     node = pipeline()
     node.step(0, PointFrame(0, np.random.default_rng(0).uniform(1, 50, (8000, 5))))
     assert node.refusals > 3000
+
+
+def test_a_numpy_time_gives_the_same_lines():
+    frames = frames_of("radar", seconds=1)
+    lines = [
+        list(map(to_json, pipeline().run((kind(t), frame) for t, frame in frames))) for kind in (float, np.float64)
+    ]
+    assert lines[0] == lines[1]
