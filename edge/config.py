@@ -21,6 +21,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import RecordSettings, Section, SensorSettings
 
 SETTINGS_VERSION = 1
+BUNDLE_SETTINGS = "settings.toml"  # what a folder stands for
 MAX_FILE_BYTES = 16 << 20
 
 
@@ -79,6 +80,8 @@ def write_settings(path: Path, tables: Mapping[str, Any]) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if path.is_dir():
+        path /= BUNDLE_SETTINGS
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise NoctuleError(f"a settings file may hold at most {MAX_FILE_BYTES >> 20} MiB")

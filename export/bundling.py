@@ -9,11 +9,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from noctule.edge.config import BUNDLE_SETTINGS
 from noctule.edge.inference.bundle import MANIFEST, REFERENCE, Arrays, Manifest, manifest_crc32
 from noctule.firmware_bridge.errors import NoctuleError
 
 MODEL_SUFFIXES = (".onnx", ".tflite")
-SETTINGS, PLOT = "settings.toml", "convergence.png"  # they lie in a bundle's folder, and the node needs neither
+SETTINGS, PLOT = BUNDLE_SETTINGS, "convergence.png"  # they lie in a bundle's folder, and the node needs neither
 
 
 def check_destination(folder: Path, replace: bool) -> None:

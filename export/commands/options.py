@@ -13,7 +13,6 @@ import msgspec
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags
 from noctule.edge.inference.bundle import Format
 from noctule.edge.inference.settings import Precision
-from noctule.export.bundling import SETTINGS
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
@@ -110,7 +109,7 @@ def export_as_asked(
 
 
 def how_to_use(bundle: Path) -> str:
-    return f"Wrote {bundle}. To use it, add --config {bundle / SETTINGS}"
+    return f"Wrote {bundle}. To use it, add --config {bundle}"
 
 
 def _assignment(text: str) -> tuple[str, Any]:

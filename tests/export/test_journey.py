@@ -25,7 +25,7 @@ def test_a_walk_is_recorded_tuned_narrowed_flashed_and_checked(tmp_path, monkeyp
     assert main([*export, "--out=tuned", "--force"]) == 1
     assert "would lose its float32 weights" in capfd.readouterr().err
 
-    assert main([*store, "--config=bundles/tuned/settings.toml"]) == 0
+    assert main([*store, "--config=bundles/tuned"]) == 0
     exactly = "check walk.mcap walk.jsonl --within 0.002"
     assert main(exactly.split()) == 1  # so the shipped model cannot pass for it below
     with Board(tmp_path / "board").serving() as board:

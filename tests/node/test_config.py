@@ -60,3 +60,8 @@ def test_written_settings_load_again(tmp_path):
     write_settings(tmp_path / "out.toml", {"mount": {"yaw_deg": 3.5}, "node": {"name": 'a"\\ = b'}})
     settings = load_settings([tmp_path / "out.toml"])
     assert (settings.mount.yaw_deg, settings.node.name, settings.tracker) == (3.5, 'a"\\ = b', Settings().tracker)
+
+
+def test_a_bundles_folder_stands_for_its_settings(tmp_path):
+    (tmp_path / "settings.toml").write_text('[forecast]\nmodel = "."')
+    assert load_settings([tmp_path]).forecast.model.resolve() == tmp_path.resolve()
