@@ -33,6 +33,7 @@ SCALES, TARGET_GROWTH = (1, 10), 12
 TUNE_TARGET_S = 60
 RATE_HZ = 20
 ROUNDS = 2
+PAUSE_S = 0.001  # for each recorded frame, as the recorder stops rather than wait for the disk
 # By job, the arguments of `noctule`. It runs in a folder that `write_inputs` has filled.
 STREAMING = {
     "`decode`, a capture of 1,000 radar frames": "decode radar.dat",
@@ -67,8 +68,10 @@ def record(path, inputs):
                 recorder.sensor_frame(t, frame, pipeline.placement.latest)
                 for each in pipeline.step(float(t), frame):
                     recorder.prediction(each)
+                time.sleep(PAUSE_S)
             else:
                 recorder.autopilot_bytes(t, frame.message.pack(common.MAVLink(None, 1, 1)))
+    assert not recorder.stopped, "the recording is cut short"
 
 
 def write_radar(folder, scale, rng):
