@@ -145,7 +145,7 @@ def plot(rng):
         radars = [replace(PAPER, noise=10 ** (-snr_db / 20), **troubles) for snr_db in PLOT_SNRS_DB]
         fft, centre, ours = np.transpose([rmse_mm(trials(radar, PLOT_TRIALS, rng)) for radar in radars])
         axes.plot(PLOT_SNRS_DB, [*map(bound_mm, radars)], label="Bound for one target", **plots.BOUND)
-        axes.plot(PLOT_SNRS_DB, fft, label="FFT peak", **plots.CLASSICAL)
+        axes.plot(PLOT_SNRS_DB, fft, label="FFT peak", marker="o", **plots.CLASSICAL)
         axes.plot(PLOT_SNRS_DB, centre, label="Mode centre", **plots.LEARNED)
         axes.plot(PLOT_SNRS_DB, ours, label="Noctule", **plots.NOCTULE)
         axes.set(title=title, xlabel="SNR of a sample, dB")
