@@ -32,14 +32,15 @@ class AntennaArray:
                 "name the board in the setting 'cube.board', or give their places in 'ranging.antennas'"
             )
         layout = np.array(settings.antennas or usual_layout or [(-index, 0) for index in range(count)], np.float64)
+        spans = np.ptp(layout.clip(-MAX_BEAM_WEIGHTS, MAX_BEAM_WEIGHTS), axis=0)
+        sizes = [math.ceil(BEAMS_PER_WIDTH * (span + 1)) | 1 if span else 1 for span in spans]
+        if max(math.prod(sizes) * count, np.abs(layout).max()) > MAX_BEAM_WEIGHTS:
+            raise NoctuleError("the antennas' places span too much; their unit is half a wavelength")
+        self.measures = spans > 0  # x and z
         # A nearer antenna sees a shorter delay, and so a smaller phase.
         self._phase_slopes = -np.pi * (layout - layout.mean(axis=0))
         self._correction = np.exp(-1j * np.radians(settings.antenna_phases_deg or np.zeros(count)))
         self._inverse_aperture = np.linalg.pinv(self._phase_slopes.T @ self._phase_slopes, hermitian=True)
-        self.measures = np.ptp(layout, axis=0) > 0  # x and z
-        sizes = [math.ceil(BEAMS_PER_WIDTH * (span + 1)) | 1 if span else 1 for span in np.ptp(layout, axis=0)]
-        if math.prod(sizes) * count > MAX_BEAM_WEIGHTS:
-            raise NoctuleError("setting 'ranging.antennas' spans too much; its unit is half a wavelength")
         self._beams = np.stack(np.meshgrid(*((2 * np.arange(n) + 1) / n - 1 for n in sizes)), axis=-1).reshape(-1, 2)
         self._weights = self.steering(self._beams).conj().T.astype(np.complex64)
         self._weights *= 1 - BORESIGHT_PREFERENCE * (self._beams**2).sum(axis=1)

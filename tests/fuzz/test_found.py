@@ -5,6 +5,8 @@ import pytest
 from fuzz.promises import sound, sound_table
 
 from noctule.edge import NoctuleError, Pipeline, Tracker, load_settings, read_inputs
+from noctule.edge.dsp.antennas import AntennaArray
+from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.measurements import Echoes, SensorPose
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.firmware_bridge.frames import Fix, RssiReading
@@ -54,3 +56,9 @@ def test_a_time_of_too_many_digits_names_its_line(tmp_path):
     (tmp_path / "log.csv").write_text(f"t,x,y\n10:00:00,1,2\n10:00:00 1:{'9' * 30},1,2\n")
     with pytest.raises(NoctuleError, match=r"line 3.*not a time"):
         list(read_inputs(tmp_path / "log.csv", load_settings()))
+
+
+@pytest.mark.parametrize("places", [((0, 0), (1e308, 0)), ((-1e308, 0), (1e308, 0)), ((1e300, 0), (2e300, 0))])
+def test_antennas_absurdly_far_apart_are_refused(places):
+    with pytest.raises(NoctuleError, match="half a wavelength"):
+        AntennaArray(RangingSettings(), 2, places)

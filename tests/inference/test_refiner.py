@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.bundles import product_bundle
+from support.scores import CHI_SQUARED_95
 
 from noctule.edge.inference.model import load_model
 from noctule.edge.inference.refiner import Refiner, RefinerHealth
@@ -73,7 +74,7 @@ def test_it_beats_raw_plots_with_honest_covariances():
     assert not refiner.yielded
     covariances = np.stack([table.covariances[:, :2, :2] for table in tables[7:]], axis=1)
     distances2 = np.einsum("nti,ntij,ntj->nt", errors_m, np.linalg.inv(covariances), errors_m)
-    assert 0.92 < np.mean(distances2 < 5.991) < 0.98
+    assert 0.92 < np.mean(distances2 < CHI_SQUARED_95[2]) < 0.98
 
 
 def test_it_rescues_a_plot_table_from_an_unsuited_filter(tmp_path, noctule):

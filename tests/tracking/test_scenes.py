@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.scores import CHI_SQUARED_95
 from support.track_scores import firmware_agreement, score
 
 from noctule.edge.sim.points import cars, walkers
@@ -40,7 +41,7 @@ def test_the_truth_lies_within_the_stated_uncertainty(scene):
         for track in tracks if truth else []:
             errors = np.array(list(truth.values()))[:, :2] - track.position[:2]
             distances2.append(np.sum(errors @ np.linalg.inv(track.covariance[:2, :2]) * errors, axis=1).min())
-    assert np.mean(np.array(distances2) < 5.99) > 0.9
+    assert np.mean(np.array(distances2) < CHI_SQUARED_95[2]) > 0.9
     assert np.median(distances2) > 0.3
 
 
