@@ -2,7 +2,7 @@ cdef enum:
     FILTERS = 40
     ORDER = 4  # position and three derivatives
     CELLS = 16  # of an ORDER x ORDER matrix
-    TERMS = 26  # of the Taylor series of a step
+    TERMS = 18  # of the Taylor series of a step
     NEAR_TERMS = 3  # of the series around a span that is already known
     EVIDENCE = 6  # kinds of recent error that weigh a filter
     MAX_STEPS = 200

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 from noctule.edge.tracking cimport _ekf
 
 cdef double NATURAL_UNIT_S = 0.1
-cdef double SERIES_REACH = 1.1  # units over which TERMS suffice
+cdef double SERIES_REACH = 0.55  # units over which TERMS suffice
 cdef double UNKNOWN_SPEED_VARIANCE = 1e8
 cdef double JITTER = 0.02  # of a span or of a unit, whichever is less
 

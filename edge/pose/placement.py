@@ -4,8 +4,6 @@ import logging
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from noctule.edge.measurements import SensorPose
 from noctule.edge.pose import rotations
 from noctule.edge.pose._biases import with_biases
@@ -31,15 +29,16 @@ class Placement:
         self.placed = fixed or pose.origin is not None  # False while the sensor's axes stand in for the world's
         self.world: WorldFrame | None = None
         self._mount = mount
-        mounting = rotations.from_angles(*np.radians([mount.yaw_deg, mount.pitch_deg, mount.roll_deg]))
-        self.history = VehicleHistory(kept_s, mounting, mount.offset_m)
+        yaw_rad, pitch_rad, roll_rad = map(math.radians, (mount.yaw_deg, mount.pitch_deg, mount.roll_deg))
+        self.history = VehicleHistory(kept_s, rotations.from_angles(yaw_rad, pitch_rad, roll_rad), mount.offset_m)
         self._position_sigma_m = self._default_sigma_m = pose.position_sigma_m
         sigmas_deg = pose.tilt_sigma_deg, pose.tilt_sigma_deg, pose.heading_sigma_deg
         self._angle_variances = [math.radians(sigma_deg) ** 2 for sigma_deg in sigmas_deg]
         self._lost: str | None = None
-        facing = rotations.from_angles(math.radians(pose.heading_deg or 0.0), 0.0, 0.0)
-        position_m = np.array(pose.position_m or (0.0, 0.0, 0.0)) + facing @ mount.offset_m
-        self.latest = SensorPose(position_m, facing @ mounting)
+        heading_rad = math.radians(pose.heading_deg or 0.0)
+        lever_m = rotations.from_angles(heading_rad, 0.0, 0.0) @ mount.offset_m
+        rotation = rotations.from_angles(heading_rad + yaw_rad, pitch_rad, roll_rad)
+        self.latest = SensorPose(lever_m + (pose.position_m or 0.0), rotation)
         if pose.origin is not None:
             self.to_local(*pose.origin)
 
