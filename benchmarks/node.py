@@ -159,6 +159,7 @@ def bare_relay():
 
 
 def report():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     for package in (edge, firmware_bridge):
         compileall.compile_dir(package.__path__[0], quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as name:
@@ -191,7 +192,7 @@ def report():
 
 `noctule run` reads simulated frames (five people, about 150 points) from a pseudo-terminal at {RATE_HZ} a second, and
 sends tracks with forecasts over MAVLink on loopback. For latency, each of {TIMED_FRAMES} frames has its last byte held
-back, and the clock runs until the sender has woken to the packet.
+back, and the clock runs until the sender has woken to the packet. The node and the sender share one core.
 
 {table(["Measure", "Target", "LiteRT", "ONNX Runtime"], rows)}
 

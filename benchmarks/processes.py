@@ -12,11 +12,11 @@ from benchmarks.harness import NOCTULE
 
 
 def process_numbers(pid):
-    """CPU seconds, wake-ups and peak resident MiB, over all threads."""
-    threads = list(Path(f"/proc/{pid}/task").iterdir())
-    runs = np.array([(thread / "schedstat").read_text().split() for thread in threads], dtype=float).sum(axis=0)
+    """CPU seconds of all threads, the main thread's wake-ups, and peak resident MiB."""
+    cpu_s = time.clock_gettime(~pid << 3 | 2)  # Linux's clock for a process, which counts threads that have ended too
+    wakes = Path(f"/proc/{pid}/schedstat").read_text().split()[2]
     peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
-    return np.array([runs[0] / 1e9, runs[2], int(peak_kib) / 1024])
+    return np.array([cpu_s, int(wakes), int(peak_kib) / 1024])
 
 
 def whole_process(*commands, rounds, folder=None):
