@@ -44,7 +44,7 @@ def pack_tracks(prediction, uint32_t run_id):
         as_doubles(forecasts.step_s), as_doubles(forecasts.positions), as_doubles(forecasts.covariances),
     )
     cdef const int64_t* ids = _arrays.ids(held[0])
-    cdef Py_ssize_t row, count = len(held[0]), steps = _arrays.length(held[5], 1)
+    cdef Py_ssize_t row, count = len(held[0]), steps = max(_arrays.length(held[5], 1), 0)
     cdef const double* states = doubles(held[1], count, 6)
     cdef const double* covariances = doubles(held[2], count, 6, 6)
     cdef const double* coasting_s = doubles(held[3], count)

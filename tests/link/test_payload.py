@@ -111,3 +111,10 @@ def test_an_ended_track_is_announced_and_not_sent_again():
     sent = list(outbox.payloads(prediction(1, [0, 0, 0], ids=[2])))
     assert [kind for kind, _ in sent] == [payload.TRACK, payload.ENDED]
     assert payload.unpack_ended(sent[1][1]) == (1, (1,))
+
+
+def test_forecasts_of_the_wrong_shape_are_refused():
+    flat = prediction(0, [1, 2, 3])
+    flat.forecasts.positions = flat.forecasts.covariances = np.zeros(1)
+    with pytest.raises(ValueError, match="shapes"):
+        pack_tracks(flat, 1)
