@@ -41,7 +41,6 @@ class Channel:
 
             self._would_block += (ssl.SSLWantReadError, ssl.SSLWantWriteError)
         self._stream: Any = None
-        self._fd = -1
         self._peer: Any = None  # of a datagram socket
         self._unsent = b""
         self._opener: threading.Thread | None = None
@@ -54,7 +53,7 @@ class Channel:
         self._reopen(0.0)
 
     def fileno(self) -> int | None:
-        return None if self._stream is None else self._fd
+        return None if self._stream is None else int(self._stream.fileno())
 
     def service(self, now_s: float) -> list[bytes]:
         """Keeps the channel open, and returns what has arrived."""
@@ -88,7 +87,7 @@ class Channel:
             if self.datagrams:
                 data = data[self._stream.sendto(data, self._peer) :] if self._peer else b""
             elif self.url.transport == "serial":
-                data = data[os.write(self._fd, data) :]  # pyserial's write waits for room
+                data = data[os.write(self._stream.fileno(), data) :]  # pyserial's write waits for room
             else:
                 data = data[self._stream.send(data) :]
         except self._would_block:
@@ -106,7 +105,7 @@ class Channel:
                 self._peer = sender
             return bytes(data)
         serial = self.url.transport == "serial"
-        data = os.read(self._fd, READ_BYTES) if serial else self._stream.recv(READ_BYTES)
+        data = os.read(self._stream.fileno(), READ_BYTES) if serial else self._stream.recv(READ_BYTES)
         if not data:
             raise ConnectionError("closed by the other end")
         return data
@@ -130,7 +129,7 @@ class Channel:
             if self.down:
                 log.info("link %s is up", self.url.text)
             self._stream, self._opener, self.down, self.deadline_s = self._opened, None, False, math.inf
-            self._fd, self.ready = self._stream.fileno(), True
+            self.ready = True
 
     def _start_opening(self) -> None:
         def attempt() -> None:
@@ -158,8 +157,7 @@ class Channel:
                 stream = self._tls.wrap_socket(stream, server_hostname=url.host)
         else:
             # IPv4 sorts first: ground stations listen there, and a datagram gets no refusal to fall back on.
-            # A name in bytes spares the node the tables of international domain names.
-            family, kind, _, _, address = min(socket.getaddrinfo(url.host.encode(), url.port, type=socket.SOCK_DGRAM))
+            family, kind, _, _, address = min(socket.getaddrinfo(url.host, url.port, type=socket.SOCK_DGRAM))
             stream = socket.socket(family, kind)
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
