@@ -66,7 +66,7 @@ def record(path, inputs):
             if isinstance(frame, PointFrame):
                 recorder.sensor_bytes(0, t, ti.encode(frame))
                 recorder.sensor_frame(t, frame, pipeline.placement.latest)
-                for each in pipeline.step(float(t), frame):
+                for each in pipeline.step(t, frame):
                     recorder.prediction(each)
                 time.sleep(PAUSE_S)
             else:

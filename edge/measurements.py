@@ -9,6 +9,7 @@ from noctule.edge.pose.samples import AutopilotMessage
 from noctule.firmware_bridge.frames import Floats, Frame
 
 MAX_TIME_S = 1e11  # Unix time in the year 5138; larger numbers are in a finer unit
+MAX_ALTITUDE_M = 1e6
 
 
 @dataclass(slots=True)

@@ -14,13 +14,14 @@ from noctule.edge.inference.bundle import MANIFEST, REFERENCE, Arrays, Manifest,
 from noctule.firmware_bridge.errors import NoctuleError
 
 MODEL_SUFFIXES = (".onnx", ".tflite")
-SETTINGS, PLOT = BUNDLE_SETTINGS, "convergence.png"  # they lie in a bundle's folder, and the node needs neither
+PLOT = "convergence.png"
+EXTRAS = (BUNDLE_SETTINGS, PLOT)  # they lie in a bundle's folder, and the node needs neither
 
 
 def check_destination(folder: Path, replace: bool) -> None:
     """Only an earlier bundle may be replaced, and only on request."""
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    others = [name for name in names if name not in (MANIFEST, REFERENCE, SETTINGS, PLOT) and not _is_model_file(name)]
+    others = [name for name in names if name not in (MANIFEST, REFERENCE, *EXTRAS) and not _is_model_file(name)]
     if others or (names and MANIFEST not in names):
         raise NoctuleError(f"{folder} holds {min(others or names)}, which is no part of a bundle; name another folder")
     if names and not replace:

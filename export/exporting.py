@@ -17,12 +17,12 @@ from typing import Any
 import msgspec
 from torch import nn
 
-from noctule.edge.config import write_settings
+from noctule.edge.config import BUNDLE_SETTINGS, write_settings
 from noctule.edge.inference.bundle import Format, Variant, deviation
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, import_onnxruntime
 from noctule.edge.inference.settings import Precision
-from noctule.export.bundling import SETTINGS, check_destination, write_bundle
+from noctule.export.bundling import check_destination, write_bundle
 from noctule.export.formats import FAITHFUL_DEVIATION, onnx, quiet
 from noctule.export.original import Original, first_rows
 from noctule.export.recipe import Ranges, Recipe
@@ -110,7 +110,7 @@ def export_bundle(
     manifest = msgspec.structs.replace(source.manifest, variants=tuple(kept), origin=origin)
     reference = first_rows(source.inputs, REFERENCE_ROWS), first_rows(source.expected, REFERENCE_ROWS)
     write_bundle(folder, manifest, {variant.file: content for variant, content in kept.items()}, reference, replace)
-    write_settings(folder / SETTINGS, recipe.switch_on())
+    write_settings(folder / BUNDLE_SETTINGS, recipe.switch_on())
     return report
 
 

@@ -11,6 +11,7 @@ from noctule.firmware_bridge.settings import SensorSettings
 
 MAX_BACKLOG_BYTES = 1 << 19
 MAX_BACKLOG_S = 10.0
+RADAR_FRAMES = (PointFrame, BeatFrame)
 
 
 class Stream:
@@ -39,24 +40,17 @@ class Stream:
         decoder = self.decoder
         if decoder is None:
             return self._recognise(now_s, data)
-        old_news, fresh = decoder.messages - self._repeats, []
-        for decoded in decoder.feed(data):
-            frame = decoded[0]
-            if isinstance(frame, PointFrame):
-                if self._is_repeat(frame.number, frame.points.tobytes(), now_s):
-                    continue
-            elif isinstance(frame, BeatFrame):
-                if self._is_repeat(frame.number, frame.up.tobytes(), now_s):
-                    continue
-            elif isinstance(frame, Fix):
-                frame.receiver = self._index
-            fresh.append(decoded)
+        old_news = decoder.messages - self._repeats
+        decoded = [each for each in decoder.feed(data) if self._is_new(each[0], now_s)]
         if decoder.messages - self._repeats > old_news:
             self.heard_s = now_s
-        if not fresh:
+        if not decoded:
             return []
-        self.good_frames += len(fresh)
-        return self._clock.stamp(fresh, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
+        self.good_frames += len(decoded)
+        for frame, _, _ in decoded:
+            if isinstance(frame, Fix):
+                frame.receiver = self._index
+        return self._clock.stamp(decoded, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
 
     def _recognise(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
         """Keeps the bytes until their protocol is known, so that the first frames are not lost."""
@@ -71,15 +65,18 @@ class Stream:
         self.decoder, self._recogniser, self._backlog = protocol(self._settings, self._profile), None, deque()
         return [frame for arrival_s, piece in backlog for frame in self.feed(arrival_s, piece)]
 
-    def _is_repeat(self, number: int | None, values: bytes, now_s: float) -> bool:
-        """Of a frozen radar. Without a counter, a target may keep quite still for a moment."""
+    def _is_new(self, frame: Frame, now_s: float) -> bool:
+        """False for a frozen radar's repeats. Without a counter, a target may keep quite still for a moment."""
+        if not isinstance(frame, RADAR_FRAMES):
+            return True
+        number, values = frame.number, (frame.points if isinstance(frame, PointFrame) else frame.up).tobytes()
         repeated = (number, values) == self._last_content and (number is not None or bool(values))
         if not repeated:
             self._last_content, self._changed_s = (number, values), now_s
         surely = number is not None and bool(values)
         self.frozen = repeated and (surely or now_s - self._changed_s > self._settings.silence_s)
         self._repeats += self.frozen
-        return self.frozen
+        return not self.frozen
 
 
 def stated_period_s(settings: SensorSettings, profile: RadarProfile | None) -> float | None:

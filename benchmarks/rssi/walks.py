@@ -1,6 +1,5 @@
 """Real walks among fixed anchors: the particle filter, the network and tuned classical trackers."""
 
-import dataclasses
 import itertools
 import subprocess
 import tempfile
@@ -17,8 +16,7 @@ from benchmarks import plots
 from benchmarks.harness import NOCTULE, RECORDINGS, judged, table
 from benchmarks.pages import verdict
 from benchmarks.rssi import baselines
-from noctule.calibration.rssi.fit import bare_anchors, fit_site
-from noctule.calibration.rssi.validation import validate
+from noctule.calibration.rssi.fit import bare_anchors
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
 
@@ -67,12 +65,6 @@ def specialised(site, runs):
         return [noctule(site, run, (0,), **NETWORK, model=Path(folder, "bundle")) for run in runs]
 
 
-def calibrated(survey, anchors):
-    """As `noctule calibrate rssi` does, which also picks the method and the region's scale by cross-validation."""
-    site = fit_site(survey, anchors)
-    return dataclasses.replace(site, settings=validate(survey, anchors, site, None).apply(site.settings))
-
-
 def every_method(site, anchors, runs):
     bare = RssiSettings(anchors=bare_anchors(anchors))
     return {
@@ -117,14 +109,14 @@ def plot(site, anchors, run):
 def compare():
     """The section, and the verdict on the network."""
     (survey, anchors), walks = real.ble_site(RECORDINGS), real.ble_walks(RECORDINGS)
-    site, runs = calibrated(survey, anchors), list(walks.values())
+    site, runs = real.calibrated(survey, anchors), list(walks.values())
     ble = every_method(site, anchors, runs) | {
         "Noctule, four constants chosen on the other walks": left_out(partial(varied, site), runs, GRID, seeds=SEEDS),
         SPECIALISED: specialised(site, runs),
     }
     robot_survey, robot_anchors = real.robot_site(RECORDINGS)
     robot_runs = list(real.robot_runs(RECORDINGS, 2).values())
-    robot = every_method(calibrated(robot_survey, robot_anchors), robot_anchors, robot_runs)
+    robot = every_method(real.calibrated(robot_survey, robot_anchors), robot_anchors, robot_runs)
 
     order = sorted(ble, key=lambda name: -pooled(ble[name])[0])
     (error_m, coverage), (low, high) = pooled(ble[DEFAULTS]), TARGET_COVERAGE

@@ -24,7 +24,7 @@ class Outbox:
         self._batch = BATCH if bytes_per_s is None else 1
         self._free_at_s = -math.inf  # when all that was sent will have left at the budget's rate
         self._waiting: dict[tuple[int, int], bytes] = {}  # by payload type and track id, in order of turn
-        self._live: list[int] = []
+        self._live: set[int] = set()
         self._ended: list[int] = []
         self._named_at: dict[int, float] = {}
 
@@ -40,15 +40,14 @@ class Outbox:
             if track_id in tracks and prediction.t - self._named_at.get(track_id, -math.inf) >= NAME_INTERVAL_S:
                 self._named_at[track_id] = prediction.t
                 self._waiting[payload.NAME, track_id] = payload.pack_name(self._run_id, track_id, name)
-        if (live := list(tracks)) != self._live:
-            if ended := set(self._live).difference(live):
-                self._end(sorted(ended))
-            self._live = live
+        if ended := self._live.difference(tracks):
+            self._end(sorted(ended))
+        self._live = set(tracks)
 
     def take(self, now_s: float) -> list[Message]:
         """The next few payloads, if the budget allows any now. Under a budget they go singly, to stay fresh."""
         messages: list[Message] = []
-        if now_s >= self._free_at_s - BURST_S:
+        if now_s >= self.deadline_s:
             for turn in list(islice(self._waiting, self._batch)):
                 messages.append((turn[0], self._waiting.pop(turn)))
                 if turn[0] == payload.ENDED:

@@ -7,6 +7,7 @@ import numpy as np
 from noctule.edge.config import Settings
 from noctule.edge.gnss.filter import Estimate
 from noctule.edge.gnss.tracker import FixTracker
+from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
 from noctule.edge.tracks import TrackTable
@@ -16,7 +17,6 @@ DAY_S = 86400.0
 MAX_LATE_S = 2.0  # a receiver's clock that goes back further has been reset
 MAX_EARLY_S = 10.0  # and so has one that gains this much on the node's between two fixes
 LEAST_INTERVAL_S = 1e-3
-MAX_ALTITUDE_M = 1e6
 _NOWHERE = (math.nan, math.nan, math.nan)
 
 

@@ -45,8 +45,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
             return self._tracker.coast(t)
         if isinstance(frame, PointFrame):
             self._latest = correct_points(frame.points, self.settings.ranging) if self._corrects else frame.points
-            table = self._tracker.update(t, self._latest, pose)
-            return self._refiner.step(t, table, pose.position_m) if self._refiner.enabled else table
+            return self._refiner.step(t, self._tracker.update(t, self._latest, pose), pose.position_m)
         echoes = self._ranger.step(frame)
         self._latest = echoes.values[:, :1]
         if len(frame.up) == 1:

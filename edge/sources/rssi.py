@@ -3,6 +3,7 @@
 import math
 
 from noctule.edge.config import Settings
+from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose.placement import Placement
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.sources.base import Source
@@ -11,7 +12,6 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 
 GATHER_S = 0.03  # the anchors' reports of one transmission arrive within this
-MAX_ALTITUDE_M = 1e6
 LONGEST_GAP_S = 0.5  # between reports, while there are tracks
 SILENCE_SHARE = 1 / 60  # or this share of a long silence, so that reports grow only as its logarithm
 

@@ -9,18 +9,16 @@ from pathlib import Path
 import msgspec
 
 from noctule.edge.files import replacing
-from noctule.edge.predictions import Prediction
+from noctule.edge.predictions import Matrix, Prediction, Vector
 from noctule.firmware_bridge.errors import NoctuleError
 
 DECIMALS = 4
 MAX_LINE_CHARACTERS = 16 << 20
 
-Vector = tuple[float, float, float]
-
 
 class _Place(msgspec.Struct, gc=False):
     position: Vector
-    covariance: tuple[Vector, Vector, Vector] | None = None
+    covariance: Matrix | None = None
 
     @property
     def sigma_m(self) -> float:

@@ -1,6 +1,5 @@
 """Calibration, on simulated sites and on real ones."""
 
-import dataclasses
 import json
 import shutil
 
@@ -27,11 +26,6 @@ SURVEY = static_survey(HALL)
 
 def scores(fit, runs):
     return np.vstack([real.play(RssiTracker(fit.settings, radio_map=fit.map), run) for run in runs]).mean(axis=0)
-
-
-def calibrated(survey, anchors):
-    site = fit_site(survey, anchors)
-    return dataclasses.replace(site, settings=validate(survey, anchors, site, None).apply(site.settings))
 
 
 def write_inputs(folder, survey=SURVEY, rename=str, header="anchor,rssi,x,y,z"):
@@ -78,7 +72,7 @@ def test_error_that_lasts_from_packet_to_packet_counts_as_shadow():
 
 
 def test_a_walked_survey_gives_a_region_that_holds_on_other_walks():
-    site = calibrated(walked_survey(HALL), HALL.anchors)
+    site = real.calibrated(walked_survey(HALL), HALL.anchors)
     assert scores(site, [walk(HALL, 60, walk=number) for number in range(3)])[1] > 0.9
 
 
@@ -175,7 +169,7 @@ def test_a_missing_damaged_or_newer_map_is_refused(tmp_path):
 
 
 def test_real_ble_walks(recordings):
-    site = calibrated(*real.ble_site(recordings))
+    site = real.calibrated(*real.ble_site(recordings))
     error_m, covered = scores(site, real.ble_walks(recordings).values())
     assert error_m < 1.2
     assert 0.9 <= covered <= 0.98
@@ -183,7 +177,7 @@ def test_real_ble_walks(recordings):
 
 
 def test_real_robot(recordings):
-    error_m, covered = scores(calibrated(*real.robot_site(recordings)), real.robot_runs(recordings, 2).values())
+    error_m, covered = scores(real.calibrated(*real.robot_site(recordings)), real.robot_runs(recordings, 2).values())
     assert error_m < 0.5
     assert 0.9 <= covered <= 0.98
 

@@ -1,6 +1,7 @@
 """The public RSSI recordings, as packets with truth."""
 
 import csv
+import dataclasses
 import json
 import re
 from datetime import datetime
@@ -9,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from support.scores import is_inside
 
+from noctule.calibration.rssi.fit import fit_site
 from noctule.calibration.rssi.survey import Survey, read_survey
+from noctule.calibration.rssi.validation import validate
 from noctule.edge.geodesy import WorldFrame
 from noctule.edge.rssi.site import read_anchors
 
@@ -21,6 +24,12 @@ class Run(NamedTuple):
     packets: list  # (t, anchor, dBm)
     times: np.ndarray  # at which it is scored
     truth_m: np.ndarray
+
+
+def calibrated(survey, anchors):
+    """As `noctule calibrate rssi` does, which also picks the method and the region's scale by cross-validation."""
+    site = fit_site(survey, anchors)
+    return dataclasses.replace(site, settings=validate(survey, anchors, site, None).apply(site.settings))
 
 
 def ble_site(recordings):
