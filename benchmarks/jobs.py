@@ -60,7 +60,7 @@ ON_THE_HOST = {
 def record(path, inputs):
     """As a node does, with its predictions and the topics for viewers."""
     pipeline = Pipeline(Settings())
-    with closing(NodeRecorder(path, 10**10, Settings())) as recorder:
+    with closing(NodeRecorder(path, Settings())) as recorder:
         recorder.sensor_opened(0, 0.0, Settings().sensor, None)
         for t, frame in inputs:
             if isinstance(frame, PointFrame):

@@ -13,12 +13,13 @@ from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.inference.settings import InferenceSettings, RefinerSettings
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.pose.settings import MountSettings, PoseSettings
+from noctule.edge.recording.settings import RecordSettings
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.schema import convert
 from noctule.edge.status import NAME_BYTES
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.settings import RecordSettings, Section, SensorSettings
+from noctule.firmware_bridge.settings import Section, SensorSettings
 
 SETTINGS_VERSION = 1
 BUNDLE_SETTINGS = "settings.toml"  # what a folder stands for

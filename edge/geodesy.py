@@ -22,10 +22,7 @@ class WorldFrame:
     def __init__(self, origin: tuple[float, float, float]) -> None:
         self.origin = origin  # latitude, longitude, altitude
         self._centre_m = np.array(_earth_centred(*origin))
-        lat, lon = map(math.radians, origin[:2])
-        east, outward = np.array([-math.sin(lon), math.cos(lon), 0]), np.array([math.cos(lon), math.sin(lon), 0])
-        up = math.cos(lat) * outward + (0, 0, math.sin(lat))
-        self._axes = np.column_stack([east, np.cross(up, east), up])
+        self._axes = _local_axes(*origin[:2])
 
     def to_local(self, lat: float, lon: float, alt: float) -> Floats:
         """An unknown (NaN) altitude is taken as the origin's."""
@@ -38,9 +35,25 @@ class WorldFrame:
         earth_m = positions_m @ self._axes.T + self._centre_m
         return np.array([_geodetic(*each) for each in earth_m.tolist()]).reshape(-1, 3)
 
+    def axes_at(self, lat: float, lon: float) -> Floats:
+        """East, north and up at that place, as columns in this frame. `vector @ axes` is a vector's local form."""
+        return self._axes.T @ _local_axes(lat, lon)
+
     def placing_of(self, other: "WorldFrame") -> tuple[Floats, Floats]:
         """The rotation and offset that carry the other frame's positions into this one."""
         return self._axes.T @ other._axes, (other._centre_m - self._centre_m) @ self._axes
+
+
+def _local_axes(lat: float, lon: float) -> Floats:
+    lat, lon = math.radians(lat), math.radians(lon)
+    sin_lat, cos_lat, sin_lon, cos_lon = math.sin(lat), math.cos(lat), math.sin(lon), math.cos(lon)
+    return np.array(
+        [
+            [-sin_lon, -sin_lat * cos_lon, cos_lat * cos_lon],
+            [cos_lon, -sin_lat * sin_lon, cos_lat * sin_lon],
+            [0.0, cos_lat, sin_lat],
+        ]
+    )
 
 
 def _earth_centred(lat: float, lon: float, alt: float) -> tuple[float, float, float]:

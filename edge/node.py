@@ -102,7 +102,7 @@ class Node:
             return None
         from noctule.edge.recording.writing import NodeRecorder
 
-        recorder = NodeRecorder(settings.record.path, int(settings.record.max_mb * 1e6), settings, self.now_s())
+        recorder = NodeRecorder(settings.record.path, settings, self.now_s())
         return opening.enter_context(closing(recorder))
 
     def _open_sensors(self, settings: Settings, opening: ExitStack) -> list[SensorSlot]:
@@ -173,7 +173,7 @@ class Node:
             Trouble.OVERLOAD: overloads > self._overloads,
             Trouble.LINK_DOWN: any(link.down for link in self._links),
             Trouble.RECORDING_STOPPED: self._recorder is not None and self._recorder.stopped,
-        }
+        } | {trouble: True for link in self._links for trouble in link.troubles}
         status = msgspec.structs.replace(
             status,
             troubles=(*(trouble for trouble, present in troubles.items() if present), *status.troubles),

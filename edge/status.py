@@ -20,6 +20,7 @@ class Trouble(Enum):
     FORECASTER_YIELDED = "forecaster yielded to the filter"
     NETWORK_YIELDED = "network yielded to the filter"
     RECORDING_STOPPED = "recording stopped"
+    SEVERAL_AUTOPILOTS = "several autopilots; set link.system_id"
 
 
 class NodeStatus(msgspec.Struct, frozen=True):

@@ -50,11 +50,6 @@ class GatewaySettings(Section, frozen=True):
             raise ValueError("Give valid_dbm as [lowest, highest]")
 
 
-class RecordSettings(Section, frozen=True):
-    path: Path | None = None
-    max_mb: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = 2000.0  # for all files of that name together
-
-
 class SensorSettings(Section, frozen=True):
     port: str | None = None
     protocol: str | None = None  # recognised from the frames if unset

@@ -8,7 +8,7 @@ from noctule.edge.link.settings import LinkSettings
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
 from noctule.edge.predictions import Prediction
-from noctule.edge.status import NodeStatus
+from noctule.edge.status import NodeStatus, Trouble
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,7 @@ class Link:
     down = False
     sends_rssi = receives_rssi = False
     bad_frames = 0
+    troubles: tuple[Trouble, ...] = ()  # that the node should report, besides being `down`
 
     @property
     def deadline_s(self) -> float:

@@ -21,6 +21,7 @@ class TlsSettings(Section, frozen=True):
     ca_file: Path | None = None  # the system's authorities if unset
     certificate_file: Path | None = None
     key_file: Path | None = None
+    key_password_file: Path | None = None  # for a key that is protected by a passphrase, as TAK Server's are
 
 
 class MqttSettings(Section, frozen=True):

@@ -21,10 +21,10 @@ VIEW_INTERVAL_S = 0.09
 
 
 class NodeRecorder(Recorder):
-    def __init__(self, path: Path, max_bytes: int, settings: Settings, now_s: float = 0.0) -> None:
+    def __init__(self, path: Path, settings: Settings, now_s: float = 0.0) -> None:
         tables = msgspec.to_builtins(settings, enc_hook=lambda path: str(path.absolute()))
         kept = {name: table for name, table in tables.items() if name not in UNRECORDED_TABLES}
-        super().__init__(path, max_bytes, msgspec.json.encode(kept), now_s)
+        super().__init__(path, int(settings.record.max_mb * 1e6), msgspec.json.encode(kept), now_s)
         self._views: dict[str, Topic] = {}
         self._points_s = self._tracks_s = -math.inf
 

@@ -9,10 +9,10 @@ from noctule.edge.link.base import Link
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.node import Node
 from noctule.edge.predictions import Prediction
+from noctule.edge.recording.settings import RecordSettings
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.faults import inject
 from noctule.firmware_bridge.recordings import read_capture
-from noctule.firmware_bridge.settings import RecordSettings
 
 
 class _Collector(Link):

@@ -176,7 +176,7 @@ def flight(tmp_path_factory):
     flags = {"sensor": {"cfg": cfg}, "link": {"urls": ["mqtt://me:secret@127.0.0.1"]}, "pose": {"origin": [47, 8, 400]}}
     settings, profile = load_settings([], flags), read_profile(cfg)
     pipeline, stream = Pipeline(settings), Stream(settings.sensor, profile)
-    with closing(NodeRecorder(folder / "f.mcap", 256 * MB, settings)) as recorder:
+    with closing(NodeRecorder(folder / "f.mcap", settings)) as recorder:
         recorder.sensor_opened(0, 0.0, settings.sensor, profile)
         for moment in islice(walkers(count=2), 30):
             now_s, wire = round(moment.t + 0.01, 6), ti.encode(moment.frame)
@@ -218,7 +218,7 @@ def test_link_inputs_come_back_in_their_order(tmp_path):
     codec = common.MAVLink(None, srcSystem=1, srcComponent=1)
     attitude = codec.decode(bytearray(codec.attitude_encode(5, 0.5, 0, 0, 0, 0, 0).pack(codec)))
     reading = RssiReading("007", "tag", 12.5, (1.0, 2.0, 3.0))
-    with closing(NodeRecorder(tmp_path / "f.mcap", MB, load_settings())) as recorder:
+    with closing(NodeRecorder(tmp_path / "f.mcap", load_settings())) as recorder:
         recorder.link_input(2.5, AutopilotMessage(attitude))
         recorder.link_input(1 / 3, reading)
     (t, first), second = recorded_inputs(tmp_path / "f.mcap")

@@ -83,7 +83,7 @@ def captures(rng, folder):
 
 def recordings(rng, folder):
     """Messages are spoilt before they are recorded, or the file afterwards."""
-    with closing(NodeRecorder(folder / "run.mcap", 1 << 24, Settings())) as recorder:
+    with closing(NodeRecorder(folder / "run.mcap", Settings())) as recorder:
         write, rng.malice = recorder.write, 0.15
         recorder.write = lambda topic, t, data: write(topic, t, live.spoilt(rng, data))
         recorder.sensor_opened(0, 0.0, SensorSettings(), live.PROFILES[1])

@@ -73,5 +73,5 @@ def live_node(settings, folder):
         status = pipeline.status("node", 1, now_s)
         payload.pack_status(status), msgspec.json.encode(status)
 
-    with closing(NodeRecorder(folder / "live.mcap", 1 << 24, settings)) as recorder:
+    with closing(NodeRecorder(folder / "live.mcap", settings)) as recorder:
         yield turn

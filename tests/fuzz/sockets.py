@@ -12,8 +12,8 @@ from noctule.edge.link.base import Link
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.node import Node
+from noctule.edge.recording.settings import RecordSettings
 from noctule.firmware_bridge.protocols.rssi_text import encode_json
-from noctule.firmware_bridge.settings import RecordSettings
 
 HOST = "127.0.0.1"
 TURNS = 30

@@ -17,7 +17,7 @@ from noctule.firmware_bridge.protocols import ti
 def test_the_mount_is_found_from_a_recorded_flight_and_no_settings_are_overwritten(noctule, tmp_path):
     random, path, out = np.random.default_rng(4), tmp_path / "flight.mcap", tmp_path / "mount.toml"
     flight, settings = simulated_flight(random, 30), load_settings(flags={"mount": {"offset_m": [0, 0.2, 0]}})
-    with closing(NodeRecorder(path, 10**9, settings)) as recorder:
+    with closing(NodeRecorder(path, settings)) as recorder:
         recorder.sensor_opened(0, 0.0, settings.sensor, None)
         for t, frame in flight.inputs(ground_frames(flight, random, 30, (5, -40, 0), 0.06, (0, 0.2, 0))):
             if isinstance(frame, PointFrame):
@@ -33,7 +33,7 @@ def test_the_mount_is_found_from_a_recorded_flight_and_no_settings_are_overwritt
 
 def test_a_site_is_surveyed_from_a_recorded_walk(noctule, tmp_path):
     hall, path, truth = Hall(anchors=4, size_m=(10, 10), shadow_db=0.5), tmp_path / "walk.mcap", {}
-    with closing(NodeRecorder(path, 10**9, load_settings())) as recorder:
+    with closing(NodeRecorder(path, load_settings())) as recorder:
         for t, reading, places in hall.packets(150, tags=2):
             recorder.link_input(t, reading)
             if reading.tag == "tag2":
