@@ -86,6 +86,8 @@ class Fix:
     receiver: int = 0  # which of the node's sensors gave it
     speed_mps: float = nan  # over the ground, as the receiver last measured it: at this epoch or the one before
     course_deg: float = nan  # clockwise from north
+    accuracy_m: float = nan  # the receiver's own estimate of its horizontal error, as one sigma
+    unix_s: float = nan  # the epoch's date and time, once the receiver has told the date
 
 
 @dataclass(slots=True)
