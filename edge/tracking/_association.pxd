@@ -1,7 +1,7 @@
 from noctule.edge.dsp._cluster cimport Site
-from noctule.edge.tracking._assignment cimport Market
+from noctule.edge.tracking._assignment cimport CostMatrix
 from noctule.edge.tracking._group cimport Group
-from noctule.edge.tracking._roster cimport MAX_TARGETS, Roster
+from noctule.edge.tracking._track_list cimport MAX_TARGETS, TrackList
 from noctule.edge.tracking._sensor cimport MAX_POINTS, Sensor
 
 
@@ -14,13 +14,13 @@ cdef struct Association:
     # The result, for each target: its group or NULL, and the evidence for it.
     const Group* matches[MAX_TARGETS]
     double evidence[MAX_TARGETS]
-    # The clusters of the points that no track claimed, and for each the target that took it, in market.columns.
+    # The clusters of the points that no track claimed, and for each the target that took it, in matrix.columns.
     Group clusters[MAX_POINTS]
     int cluster_count
-    Market market
+    CostMatrix matrix
     Gate gates[MAX_TARGETS]
     Site sites[MAX_POINTS]
     int site_count
 
 
-cdef void associate(Association* association, Roster* roster, Sensor* sensor, double age_s) noexcept nogil
+cdef void associate(Association* association, TrackList* tracks, Sensor* sensor, double age_s) noexcept nogil

@@ -1,7 +1,8 @@
 """Decides which points came from which target.
 
-Tracks whose place is well known share the points by likelihood, so targets that touch stay apart. The points left
-over are clustered, and the clusters go one to one to the other targets, or start new ones.
+After gating, tracks whose place is well known share the points by probabilistic data association (PDA), so targets
+that touch stay apart. The points left over are clustered (DBSCAN with one sample). The clusters go to the other
+tracks by global nearest neighbour, or initiate tentative ones.
 """
 
 from libc.math cimport M_PI, fabs, isnan, sqrt
@@ -14,63 +15,63 @@ from noctule.edge.tracking._target cimport Target
 
 cdef double MIN_WEIGHT = 0.02, MIN_COUNT = 0.5
 # The log odds against a detection. A track that has gone unseen must not jump at a stray point.
-cdef double FOLLOWED_EVIDENCE = -4, CANDIDATE_EVIDENCE = -1, MISSED_EVIDENCE = 0, LOST_EVIDENCE = 4
-cdef double LOST_FRAMES = 3.5, LOST_S = 0.3  # after both, a track that is not sharp waits for a confirmed candidate
+cdef double FOLLOWED_EVIDENCE = -4, TENTATIVE_EVIDENCE = -1, MISSED_EVIDENCE = 0, LOST_EVIDENCE = 4
+cdef double LOST_FRAMES = 3.5, LOST_S = 0.3  # after both, a track that is not sharp must be found anew
 cdef double FRINGE_DISTANCE2 = 20
-cdef double TRACK_BONUS = 2  # over a candidate for the same cluster
+cdef double TRACK_BONUS = 2  # over a tentative track for the same cluster
 cdef double REACH_M = 0.4, REACH_SIGMAS = 1.5, DOPPLER_REACH_MPS = 1.2
 cdef double MAX_STILL_NEIGHBOURS = 0.15
 cdef double VEHICLE_DOPPLER_MPS = 3, VEHICLE_REACH_M = 1.5
 
 
-cdef void associate(Association* association, Roster* roster, Sensor* sensor, double age_s) noexcept nogil:
+cdef void associate(Association* association, TrackList* tracks, Sensor* sensor, double age_s) noexcept nogil:
     cdef int i
-    for i in range(roster.count):
-        _target.expect(roster.targets[i], sensor, age_s)
+    for i in range(tracks.count):
+        _target.expect(tracks.targets[i], sensor, age_s)
         association.matches[i] = NULL
     if not sensor.gives_echoes:
-        _share_points(association, roster, sensor, True)
-        _share_points(association, roster, sensor, False)
+        _share_points(association, tracks, sensor, True)
+        _share_points(association, tracks, sensor, False)
     _cluster_rest(association, sensor)
-    _assign_clusters(association, roster, sensor)
+    _assign_clusters(association, tracks, sensor)
     for i in range(sensor.count):
-        sensor.points[i].tracked = sensor.points[i].owner >= 0 and roster.targets[sensor.points[i].owner].id != 0
+        sensor.points[i].tracked = sensor.points[i].owner >= 0 and tracks.targets[sensor.points[i].owner].id != 0
 
 
-cdef inline bint _is_followed(const Roster* roster, const Target* target) noexcept nogil:
-    return target.id != 0 and roster.t - target.seen_s < max(LOST_FRAMES * roster.interval_s, LOST_S)
+cdef inline bint _is_followed(const TrackList* tracks, const Target* target) noexcept nogil:
+    return target.id != 0 and tracks.t - target.seen_s < max(LOST_FRAMES * tracks.interval_s, LOST_S)
 
 
-cdef inline bint _is_on_a_fringe(const Roster* roster, const Group* group) noexcept nogil:
+cdef inline bint _is_on_a_fringe(const TrackList* tracks, const Group* group) noexcept nogil:
     """A lost track must not come back to life on the outer points of one that passes by."""
     cdef const Target* other
     cdef int i
-    for i in range(roster.count):
-        other = roster.targets[i]
-        if other.expected.sharp and _is_followed(roster, other):
+    for i in range(tracks.count):
+        other = tracks.targets[i]
+        if other.expected.sharp and _is_followed(tracks, other):
             if _target.distance2(other, group.centre) < FRINGE_DISTANCE2:
                 return True
     return False
 
 
-cdef inline bint _is_acceptable(const Roster* roster, const Target* target, const Group* group,
+cdef inline bint _is_acceptable(const TrackList* tracks, const Target* target, const Group* group,
                                 double evidence) noexcept nogil:
     if target.id == 0:
-        return evidence > CANDIDATE_EVIDENCE
+        return evidence > TENTATIVE_EVIDENCE
     if evidence <= (FOLLOWED_EVIDENCE if target.seen else MISSED_EVIDENCE if target.expected.sharp else LOST_EVIDENCE):
         return False
-    return _is_followed(roster, target) or not _is_on_a_fringe(roster, group)
+    return _is_followed(tracks, target) or not _is_on_a_fringe(tracks, group)
 
 
-cdef void _share_points(Association* association, Roster* roster, Sensor* sensor, bint followed) noexcept nogil:
+cdef void _share_points(Association* association, TrackList* tracks, Sensor* sensor, bint followed) noexcept nogil:
     """Among the tracks that are being followed, or among the other targets, who get only what those left."""
     cdef Target* target
     cdef const double* centre
     cdef const double* reach_m
     cdef int i, index, gate_count = 0
-    for i in range(roster.count):
-        target = roster.targets[i]
-        if _is_followed(roster, target) == followed and target.hits > 1 and target.expected.sharp:
+    for i in range(tracks.count):
+        target = tracks.targets[i]
+        if _is_followed(tracks, target) == followed and target.hits > 1 and target.expected.sharp:
             centre, reach_m = target.expected.centre, target.expected.reach_m
             association.gates[gate_count] = Gate(centre[0] - reach_m[0], centre[0] + reach_m[0],
                                                  centre[1] - reach_m[1], centre[1] + reach_m[1], i)
@@ -81,21 +82,21 @@ cdef void _share_points(Association* association, Roster* roster, Sensor* sensor
         return
     for i in range(sensor.count):
         if sensor.points[i].owner < 0:
-            _share_point(association.gates, gate_count, roster, sensor, &sensor.points[i])
+            _share_point(association.gates, gate_count, tracks, sensor, &sensor.points[i])
     for i in range(gate_count):
         index = association.gates[i].target
-        target = roster.targets[index]
+        target = tracks.targets[index]
         if target.group.count >= MIN_COUNT:
             close_group(&target.group)
             association.evidence[index] = _target.evidence(target, sensor, &target.group)
-            if _is_acceptable(roster, target, &target.group, association.evidence[index]):
+            if _is_acceptable(tracks, target, &target.group, association.evidence[index]):
                 association.matches[index] = &target.group
     for i in range(sensor.count):
         if sensor.points[i].owner >= 0 and association.matches[sensor.points[i].owner] == NULL:
             sensor.points[i].owner = -1
 
 
-cdef inline void _share_point(const Gate* gates, int gate_count, Roster* roster, const Sensor* sensor,
+cdef inline void _share_point(const Gate* gates, int gate_count, TrackList* tracks, const Sensor* sensor,
                               Point* point) noexcept nogil:
     cdef double intensities[MAX_TARGETS]
     cdef int claimants[MAX_TARGETS]
@@ -105,13 +106,13 @@ cdef inline void _share_point(const Gate* gates, int gate_count, Roster* roster,
         claimants[count] = gates[i].target
         count += (x > gates[i].west) & (x < gates[i].east) & (y > gates[i].south) & (y < gates[i].north)
     for i in range(count):
-        intensities[i] = _target.intensity(roster.targets[claimants[i]], sensor, point)
+        intensities[i] = _target.intensity(tracks.targets[claimants[i]], sensor, point)
         total += intensities[i]
         if intensities[i] > strongest:
             strongest, point.owner = intensities[i], claimants[i]
     for i in range(count):
         if intensities[i] > MIN_WEIGHT * total:
-            add_point(&roster.targets[claimants[i]].group, sensor, point, intensities[i] / total)
+            add_point(&tracks.targets[claimants[i]].group, sensor, point, intensities[i] / total)
 
 
 cdef void _cluster_rest(Association* association, const Sensor* sensor) noexcept nogil:
@@ -153,17 +154,17 @@ cdef inline double _reach_m(const Point* point) noexcept nogil:
     return reach_m + (VEHICLE_REACH_M if fabs(point.doppler) > VEHICLE_DOPPLER_MPS else 0)
 
 
-cdef void _assign_clusters(Association* association, const Roster* roster, Sensor* sensor) noexcept nogil:
+cdef void _assign_clusters(Association* association, const TrackList* tracks, Sensor* sensor) noexcept nogil:
     cdef const Target* target
     cdef const Group* cluster
     cdef double evidence, bonus
     cdef int i, j
-    _assignment.clear(&association.market, roster.count, association.cluster_count)
-    for i in range(roster.count):
+    _assignment.clear(&association.matrix, tracks.count, association.cluster_count)
+    for i in range(tracks.count):
         if association.matches[i] != NULL:
             continue
-        target = roster.targets[i]
-        if target.id and not (_is_followed(roster, target) or target.expected.sharp):
+        target = tracks.targets[i]
+        if target.id and not (_is_followed(tracks, target) or target.expected.sharp):
             continue
         bonus = (TRACK_BONUS if target.id else 0) - FOLLOWED_EVIDENCE  # keeps every gain positive
         for j in range(association.cluster_count):
@@ -171,13 +172,13 @@ cdef void _assign_clusters(Association* association, const Roster* roster, Senso
             if ((fabs(cluster.centre[0] - target.expected.centre[0]) < target.expected.reach_m[0])
                     & (fabs(cluster.centre[1] - target.expected.centre[1]) < target.expected.reach_m[1])):
                 evidence = _target.evidence(target, sensor, cluster)
-                if _is_acceptable(roster, target, cluster, evidence):
-                    _assignment.offer(&association.market, i, j, evidence + bonus)
-        _assignment.assign(&association.market, i)
-    for i in range(roster.count):
-        j = association.market.rows[i].column
+                if _is_acceptable(tracks, target, cluster, evidence):
+                    _assignment.add_pair(&association.matrix, i, j, evidence + bonus)
+        _assignment.assign(&association.matrix, i)
+    for i in range(tracks.count):
+        j = association.matrix.rows[i].column
         if j >= 0:
             association.matches[i] = &association.clusters[j]
-            association.evidence[i] = _target.evidence(roster.targets[i], sensor, &association.clusters[j])
+            association.evidence[i] = _target.evidence(tracks.targets[i], sensor, &association.clusters[j])
     for i in range(association.site_count):
-        sensor.points[association.sites[i].index].owner = association.market.columns[association.sites[i].label].row
+        sensor.points[association.sites[i].index].owner = association.matrix.columns[association.sites[i].label].row

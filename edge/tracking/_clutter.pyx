@@ -65,7 +65,7 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
         point = &sensor.points[i]
         if point.tracked:
             continue
-        # A candidate that moves on the spot would bury itself, and so would still targets where they are wanted.
+        # A tentative track that moves on the spot would bury itself, and so would still targets where they are wanted.
         if point.still or (point.owner < 0 and point.still_mps > 0):
             _mark(clutter, _key(point.position[0], point.position[1], point.still))
         if not point.mapped:

@@ -1,6 +1,6 @@
-from noctule.edge.tracking._roster cimport Roster
+from noctule.edge.tracking._track_list cimport TrackList
 from noctule.edge.tracking._sensor cimport Sensor
 
 
-cdef void confirm(Roster* roster, const Sensor* sensor) noexcept nogil
-cdef void split_pairs(Roster* roster) noexcept nogil
+cdef void confirm(TrackList* tracks, const Sensor* sensor) noexcept nogil
+cdef void split_pairs(TrackList* tracks) noexcept nogil

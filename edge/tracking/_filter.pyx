@@ -10,13 +10,13 @@ from libc.string cimport memcpy, memset
 
 from noctule.edge._space cimport dot, subtract
 from noctule.edge.tracking cimport _ekf, _imm, _table
-from noctule.edge.tracking._adaptation cimport Levels, adapt, guess_noise
+from noctule.edge.tracking._adaptation cimport NoiseEstimates, adapt, guess_noise
 from noctule.edge.tracking._imm cimport Bank, Mixture, Step
 from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand
 from noctule.edge.tracking._motion cimport Estimate
 from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
 from noctule.edge.tracking._soundness cimport is_covariance
-from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive
+from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
 
 cdef double MAX_VALUE = 1e12
 cdef double FIRST_NOISE_M = 1, FIRST_SPEED_MPS = 10  # stand in until a second sample shows the scale
@@ -41,7 +41,7 @@ cdef class FilterKernel:
     cdef Bank* bank
     cdef Mixture mixture
     cdef Estimate motion
-    cdef Levels levels
+    cdef NoiseEstimates learned
     cdef Timeline timeline
     cdef Sample last  # used or not
     cdef Scan* scans  # a ring of lag + 1
@@ -80,17 +80,17 @@ cdef class FilterKernel:
         """Of the models, in the settings' order."""
         return [self.mixture.probabilities[i] for i in range(self.bank.count if self.samples else 0)]
 
-    def update_position(self, double t, position, covariance=None):
+    def update_position(self, t, position, covariance=None):
         """The track after a position of two or three coordinates. A height of NaN means that there is none."""
         self.add_position(t, position, covariance)
         return self.table()
 
-    def update_plot(self, double t, double range_m, double azimuth_rad, double doppler_mps=NAN):
+    def update_plot(self, t, double range_m, double azimuth_rad, double doppler_mps=NAN):
         """The track after a plot from a radar at the origin. Azimuth runs clockwise from north."""
         self.add_plot(t, range_m, azimuth_rad, doppler_mps)
         return self.table()
 
-    cpdef add_position(self, double t, position, covariance=None):
+    cpdef add_position(self, t, position, covariance=None):
         """`update_position` without building its table."""
         cdef Sample sample
         cdef int i, size
@@ -103,19 +103,19 @@ cdef class FilterKernel:
             raise NoctuleError(f"a position is a row of numbers, not {position!r}") from None
         if size != 2 and size != 3:
             raise NoctuleError(f"a position has two or three coordinates, not {size}")
-        sample.t, sample.axes = t, size
+        sample.t, sample.axes = seconds(t), size
         if isnan(sample.position[2]):
             sample.axes, sample.position[2] = 2, 0
         if covariance is not None:
             _read_covariance(&sample, covariance, size)
         self._add(&sample)
 
-    cpdef add_plot(self, double t, double range_m, double azimuth_rad, double doppler_mps=NAN):
+    cpdef add_plot(self, t, double range_m, double azimuth_rad, double doppler_mps=NAN):
         """`update_plot` without building its table."""
         cdef Sample sample
         if range_m < 0:
             raise NoctuleError(f"a plot's range cannot be negative: {range_m}")
-        sample.t, sample.axes, sample.is_plot, sample.has_covariance = t, 2, True, False
+        sample.t, sample.axes, sample.is_plot, sample.has_covariance = seconds(t), 2, True, False
         sample.plot = [range_m, azimuth_rad, doppler_mps if fabs(doppler_mps) < MAX_VALUE else NAN]
         sample.position = [range_m * sin(azimuth_rad), range_m * cos(azimuth_rad), 0]
         self._add(&sample)
@@ -133,7 +133,7 @@ cdef class FilterKernel:
         if self.samples == 0 or not t - self.used_s <= max(self.coast_s, MIN_COAST_INTERVALS * self.interval_s):
             return _no_track()
         if t > self.t:
-            _imm.predict(self.bank, &ahead, t - self.t, self.levels.agility, NULL)
+            _imm.predict(self.bank, &ahead, t - self.t, self.learned.noise_scale, NULL)
         _imm.combine(self.bank, &ahead, &motion)
         if not _is_sound(&motion, self.bank.axes):
             return _no_track()
@@ -196,21 +196,21 @@ cdef class FilterKernel:
         self.restarts += self.samples > 0
         self.bank = &self.banks[sample.axes - 2]
         self.t, self.samples, self.interval_s, self.doubted = sample.t, 1, 0, False
-        self.levels.agility = 1
-        guess_noise(&self.levels, 16 * FIRST_NOISE_M**2)
+        self.learned.noise_scale = 1
+        guess_noise(&self.learned, 16 * FIRST_NOISE_M**2)
         self._start(sample, FIRST_SPEED_MPS if isnan(self.speed_mps) else self.speed_mps)
         self._note(self._scan(back), sample, True)
 
     cdef void _start(self, const Sample* sample, double speed_mps) noexcept nogil:
         cdef double covariance[9]
         cdef int i, axes = self.bank.axes, n = 2 * axes
-        position_noise(sample, &self.noise, &self.levels, covariance)
+        position_noise(sample, &self.noise, &self.learned, covariance)
         memset(&self.motion, 0, sizeof(Estimate))
         for i in range(axes):
             self.motion.x[i] = sample.position[i]
             memcpy(&self.motion.P[i * n], &covariance[3 * i], axes * sizeof(double))
             self.motion.P[(axes + i) * (n + 1)] = speed_mps * speed_mps
-        _imm.start(self.bank, &self.mixture, &self.motion, self.levels.agility)
+        _imm.start(self.bank, &self.mixture, &self.motion, self.learned.noise_scale)
 
     cdef void _take_scale(self, const Sample* second, double dt) noexcept nogil:
         """Starts again at the first sample, now that the second shows how far the target moves in a step."""
@@ -218,11 +218,11 @@ cdef class FilterKernel:
         cdef double step[3]
         subtract(second.position, self.motion.x, step)
         cdef double step2 = step[0] ** 2 + step[1] ** 2 + (step[2] ** 2 if second.axes == 3 else 0)
-        guess_noise(&self.levels, step2)
-        position_noise(second, &self.noise, &self.levels, covariance)
+        guess_noise(&self.learned, step2)
+        position_noise(second, &self.noise, &self.learned, covariance)
         step2 += covariance[0] + covariance[4]
         if self.adapts:
-            self.levels.agility = (covariance[0] + covariance[4]) / dt**3
+            self.learned.noise_scale = (covariance[0] + covariance[4]) / dt**3
         self._start(&self.last, SPEED_PER_STEP * sqrt(step2) / dt if isnan(self.speed_mps) else self.speed_mps)
 
     cdef bint _follow(self, const Sample* sample) noexcept nogil:
@@ -237,9 +237,9 @@ cdef class FilterKernel:
         self.t = sample.t
         self.interval_s += (INTERVAL_GAIN if self.interval_s else 1) * (dt - self.interval_s)
         cdef Step* record = &self._scan(0).step if self.lag else NULL
-        _imm.predict(self.bank, &self.mixture, dt, self.levels.agility, record)
+        _imm.predict(self.bank, &self.mixture, dt, self.learned.noise_scale, record)
         _imm.combine(self.bank, &self.mixture, &self.motion)
-        measure(sample, &self.noise, &self.levels, self.bank.axes, self.motion.x, &measurement)
+        measure(sample, &self.noise, &self.learned, self.bank.axes, self.motion.x, &measurement)
         distance2 = self._innovations(&measurement, innovations)
         outlier = distance2 > GATE2 and self.samples > 2 and self._is_jump(sample, dt)
         if outlier and self.doubted:
@@ -260,8 +260,8 @@ cdef class FilterKernel:
         """Uses a sample that is no newer than the filter."""
         cdef double innovations[MAX_VALUES]
         cdef Measurement measurement
-        cdef double density = self.levels.agility * _imm.velocity_density(self.bank, &self.mixture)
-        measure(sample, &self.noise, &self.levels, self.bank.axes, self.motion.x, &measurement)
+        cdef double density = self.learned.noise_scale * _imm.velocity_density(self.bank, &self.mixture)
+        measure(sample, &self.noise, &self.learned, self.bank.axes, self.motion.x, &measurement)
         backdate(&measurement, self.bank.axes, max(self.t - sample.t, 0.0), density)
         if self._innovations(&measurement, innovations) > GATE2:
             self.outliers += 1
@@ -291,7 +291,7 @@ cdef class FilterKernel:
         cdef bint unknown = has_unknown_noise(sample, &self.noise)
         cdef double factor
         if self.adapts or unknown:
-            factor = adapt(&self.levels, sample.axes, innovations, self.adapts, unknown)
+            factor = adapt(&self.learned, sample.axes, innovations, self.adapts, unknown)
             _imm.inflate(self.bank, &self.mixture, factor, NULL)
 
     cdef inline double _innovations(self, const Measurement* measurement, double* innovations) noexcept nogil:
@@ -301,10 +301,10 @@ cdef class FilterKernel:
         cdef double total = 0, variance
         cdef int i, m = measurement.size, n = 2 * self.bank.axes
         expand(measurement, self.bank.axes, n, self.motion.x, innovations, H, R)
-        self.levels.noise_part = 0
+        self.learned.noise_part = 0
         for i in range(m):
             variance = R[i * (m + 1)] + _variance_of(n, &H[i * n], self.motion.P)
-            self.levels.noise_part += R[i * (m + 1)] / (variance * m)
+            self.learned.noise_part += R[i * (m + 1)] / (variance * m)
             innovations[i] /= sqrt(variance)
             total += innovations[i] ** 2
         return total

@@ -25,7 +25,7 @@ cdef struct Group:
     # Moments are taken about these, which keeps their precision and unwraps Doppler.
     double origin[3]
     double velocity[3]
-    double axis[2]  # level; zero unless the caller sets it
+    double axis[2]  # horizontal; zero unless the caller sets it
 
 
 cdef inline void open_group(Group* group, const double* origin, const double* velocity) noexcept nogil:

@@ -27,8 +27,8 @@ cdef struct Step:
 
 
 cdef int make_bank(Bank* bank, models, int axes, double dwell_s) except -1
-cdef void start(const Bank* bank, Mixture* mixture, const Estimate* motion, double agility) noexcept nogil
-cdef void predict(const Bank* bank, Mixture* mixture, double dt, double agility, Step* record) noexcept nogil
+cdef void start(const Bank* bank, Mixture* mixture, const Estimate* motion, double noise_scale) noexcept nogil
+cdef void predict(const Bank* bank, Mixture* mixture, double dt, double noise_scale, Step* record) noexcept nogil
 cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measurement) noexcept nogil
 cdef void inflate(const Bank* bank, Mixture* mixture, double factor, Step* record) noexcept nogil
 cdef double velocity_density(const Bank* bank, const Mixture* mixture) noexcept nogil

@@ -18,27 +18,27 @@ cdef int make_bank(Bank* bank, models, int axes, double dwell_s) except -1:
     return 0
 
 
-cdef void start(const Bank* bank, Mixture* mixture, const Estimate* motion, double agility) noexcept nogil:
+cdef void start(const Bank* bank, Mixture* mixture, const Estimate* motion, double noise_scale) noexcept nogil:
     cdef int j
     for j in range(bank.count):
         mixture.probabilities[j] = 1.0 / bank.count
-        _motion.extend(&bank.models[j], motion, agility, &mixture.estimates[j])
+        _motion.extend(&bank.models[j], motion, noise_scale, &mixture.estimates[j])
 
 
-cdef void predict(const Bank* bank, Mixture* mixture, double dt, double agility, Step* record) noexcept nogil:
+cdef void predict(const Bank* bank, Mixture* mixture, double dt, double noise_scale, Step* record) noexcept nogil:
     """Mixes the models and moves each. `record` may be NULL."""
     cdef Step unrecorded
     cdef Step* step = record if record != NULL else &unrecorded
     cdef int j
     if bank.count == 1 and record == NULL:
-        _motion.advance(bank.models, mixture.estimates, dt, agility, step.F[0])
+        _motion.advance(bank.models, mixture.estimates, dt, noise_scale, step.F[0])
         return
     _switch(bank, mixture.probabilities, dt, step.origins)
     for j in range(bank.count):
         _mix(bank, mixture.estimates, step.origins[j], j, bank.models[j].size, &step.before[j])
     for j in range(bank.count):
         _copy(bank.models[j].size, &step.before[j], &mixture.estimates[j])
-        _motion.advance(&bank.models[j], &mixture.estimates[j], dt, agility, step.F[j])
+        _motion.advance(&bank.models[j], &mixture.estimates[j], dt, noise_scale, step.F[j])
         if record != NULL:
             _copy(bank.models[j].size, &mixture.estimates[j], &record.after[j])
 

@@ -34,7 +34,7 @@ cdef struct Model:
 
 cdef Model make_model(settings, int axes) except *
 cdef int shared_size(const Model* first, const Model* second) noexcept nogil
-cdef void extend(const Model* model, const Estimate* motion, double agility, Estimate* estimate) noexcept nogil
-cdef void advance(const Model* model, Estimate* estimate, double dt, double agility, double* F) noexcept nogil
+cdef void extend(const Model* model, const Estimate* motion, double noise_scale, Estimate* estimate) noexcept nogil
+cdef void advance(const Model* model, Estimate* estimate, double dt, double noise_scale, double* F) noexcept nogil
 cdef void inflate(const Model* model, Estimate* estimate, double factor) noexcept nogil
 cdef void constrain(const Model* model, Estimate* estimate) noexcept nogil

@@ -3,9 +3,9 @@
     CV              nothing
     CA, SINGER, CS  the acceleration on each axis
     CT              the turn rate about the vertical
-    CTA             the turn rate, its rate of change, and a level acceleration that turns with the target
+    CTA             the turn rate, its rate of change, and a horizontal acceleration that turns with the target
 
-`agility` scales the variances of linear motion, and leaves those of turning alone.
+`noise_scale` scales the process noise of linear motion, and leaves those of turning alone.
 """
 
 from libc.math cimport INFINITY, M_PI, cos, fabs, sin, sqrt
@@ -48,7 +48,7 @@ cdef int shared_size(const Model* first, const Model* second) noexcept nogil:
     return min(first.size, second.size) if _turns(first) == _turns(second) else 2 * first.axes
 
 
-cdef void extend(const Model* model, const Estimate* motion, double agility, Estimate* estimate) noexcept nogil:
+cdef void extend(const Model* model, const Estimate* motion, double noise_scale, Estimate* estimate) noexcept nogil:
     """Starts a model's estimate from position and velocity alone."""
     cdef int i, n = model.size, known = 2 * model.axes
     memset(estimate, 0, sizeof(Estimate))
@@ -56,23 +56,23 @@ cdef void extend(const Model* model, const Estimate* motion, double agility, Est
         estimate.x[i] = motion.x[i]
         memcpy(&estimate.P[i * n], &motion.P[i * known], known * sizeof(double))
     for i in range(known, n):
-        estimate.P[i * n + i] = agility * model.acceleration_variance
+        estimate.P[i * n + i] = noise_scale * model.acceleration_variance
     if _turns(model):
         estimate.P[known * (n + 1)] = model.turn_variance
     if model.kind == CTA:
         estimate.P[(known + 1) * (n + 1)] = model.turn_acceleration_variance
 
 
-cdef void advance(const Model* model, Estimate* estimate, double dt, double agility, double* F) noexcept nogil:
+cdef void advance(const Model* model, Estimate* estimate, double dt, double noise_scale, double* F) noexcept nogil:
     """The prediction. Leaves its Jacobian in F, for the smoother."""
     cdef double Q[MAX_SIZE * MAX_SIZE]
     cdef int axis, n = model.size
     memset(F, 0, n * n * sizeof(double))
     memset(Q, 0, n * n * sizeof(double))
     for axis in range(model.axes):
-        _advance_axis(model, estimate.x, axis, dt, agility * (model.vertical_share if axis == 2 else 1), F, Q)
+        _advance_axis(model, estimate.x, axis, dt, noise_scale * (model.vertical_share if axis == 2 else 1), F, Q)
     if _turns(model):
-        _turn(model, estimate.x, dt, agility, F, Q)
+        _turn(model, estimate.x, dt, noise_scale, F, Q)
     if model.kind == CTA:
         _add_second_order(model, estimate.P, dt, Q)
     if n == 6:  # the commonest sizes as constants, so that the compiler unrolls their loops
@@ -113,7 +113,7 @@ cdef void constrain(const Model* model, Estimate* estimate) noexcept nogil:
     cdef double H[MAX_SIZE]
     cdef double residual = x[v + 1] * x[a] - x[v] * x[a + 1]
     # The variance of the product of the errors, which the linearisation leaves out.
-    cdef double noise = CONSTRAINT_REPEATS * _level_variance(P, n, v) * _level_variance(P, n, a)
+    cdef double noise = CONSTRAINT_REPEATS * _horizontal_variance(P, n, v) * _horizontal_variance(P, n, a)
     memset(H, 0, sizeof(H))
     H[v], H[v + 1], H[a], H[a + 1] = x[a + 1], -x[a], -x[v + 1], x[v]
     _ekf.update(n, 1, x, P, &residual, H, &noise, INFINITY)
@@ -167,8 +167,8 @@ cdef inline void _spread(const Model* model, int axis, int order, const double* 
             Q[place] += q[i * order + j]
 
 
-cdef void _turn(const Model* model, double* x, double dt, double agility, double* F, double* Q) noexcept nogil:
-    """Level motion along the heading of the step's middle: CT on its exact chord, CTA by the midpoint rule."""
+cdef void _turn(const Model* model, double* x, double dt, double noise_scale, double* F, double* Q) noexcept nogil:
+    """Horizontal motion along the heading of the step's middle: CT on its exact chord, CTA by the midpoint rule."""
     cdef int n = model.size, v = model.axes, w = 2 * model.axes, a = w + 2
     cdef bint speeds_up = model.kind == CTA
     cdef double change = x[w + 1] if speeds_up else 0
@@ -200,10 +200,10 @@ cdef void _turn(const Model* model, double* x, double dt, double agility, double
         _put_column(F, n, a, w + 1, push, 0, dt * dt / 2)
         F[w * n + w + 1], F[(w + 1) * (n + 1)] = dt, 1
         x[w], x[a], x[a + 1] = x[w] + change * dt, push.x, push.y
-        _add_walk(F, Q, n, w + 1, model.turn_acceleration_density * dt)
-        _add_walk(F, Q, n, a, agility * model.acceleration_density * dt)
-        _add_walk(F, Q, n, a + 1, agility * model.acceleration_density * dt)
-    _add_walk(F, Q, n, w, model.turn_density * dt)
+        _add_process_noise(F, Q, n, w + 1, model.turn_acceleration_density * dt)
+        _add_process_noise(F, Q, n, a, noise_scale * model.acceleration_density * dt)
+        _add_process_noise(F, Q, n, a + 1, noise_scale * model.acceleration_density * dt)
+    _add_process_noise(F, Q, n, w, model.turn_density * dt)
 
 
 cdef inline void _add_second_order(const Model* model, const double* P, double dt, double* Q) noexcept nogil:
@@ -214,11 +214,11 @@ cdef inline void _add_second_order(const Model* model, const double* P, double d
     cdef int axis, n = model.size, v = model.axes, a = n - 2
     cdef double doubt = min(P[2 * v * (n + 1)] * dt * dt, MAX_TURN_DOUBT)
     for axis in range(2):
-        Q[(v + axis) * (n + 1)] += doubt * _level_variance(P, n, v)
-        Q[(a + axis) * (n + 1)] += 2 * doubt * _level_variance(P, n, a)
+        Q[(v + axis) * (n + 1)] += doubt * _horizontal_variance(P, n, v)
+        Q[(a + axis) * (n + 1)] += 2 * doubt * _horizontal_variance(P, n, a)
 
 
-cdef inline double _level_variance(const double* P, int n, int first) noexcept nogil:
+cdef inline double _horizontal_variance(const double* P, int n, int first) noexcept nogil:
     return P[first * (n + 1)] + P[(first + 1) * (n + 1)]
 
 
@@ -238,7 +238,7 @@ cdef inline void _put_column(double* F, int n, int row, int column, Vector vecto
     F[(row + 1) * n + column] = stretch * vector.y + turn * vector.x
 
 
-cdef inline void _add_walk(const double* F, double* Q, int n, int entry, double variance) noexcept nogil:
+cdef inline void _add_process_noise(const double* F, double* Q, int n, int entry, double variance) noexcept nogil:
     """A random walk of one entry, by the trapezoid rule: half before the step and half after."""
     cdef int i, j
     if variance > 0:

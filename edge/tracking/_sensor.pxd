@@ -2,7 +2,7 @@ from libc.math cimport fabs, remainder
 
 cdef enum:
     MAX_POINTS = 4096
-    MAX_CORNERS = 1024  # of all zones together
+    MAX_CORNERS = 768  # of all zones together
     MAX_SLOTS = 16  # a sensor that reports more points has no slots that could go stale
 
 
@@ -40,20 +40,30 @@ cdef struct Slot:
     int repeats
 
 
+cdef struct DopplerSample:
+    # The Doppler values of a stretch of frames
+    double least_mps  # above zero; infinite if there was none
+    bint has_zero
+    double since_s
+    long long count
+
+
 cdef struct Sensor:
     # Settings
     Noise noise
     double doppler_variance
     double max_doppler_mps  # infinite if unknown
+    double stated_step_mps  # NaN if unknown
+    int stated_elevation  # -1 if unknown
     double beam_variance
     double min_range_m, max_range_m
     bint still_targets
-    Corner corners[MAX_CORNERS]
+    Corner corners[2 * MAX_CORNERS]  # each zone repeats one
     int corner_count
-    # Learned from the frames
-    double doppler_step_mps  # the least Doppler above zero; infinite while there has been none
-    double doppler_bin_mps  # the same, if it can be a bin's width; otherwise zero
-    bint gives_zeros, has_azimuth, has_elevation
+    # As recent frames suggest, unless stated
+    DopplerSample recent, earlier
+    double doppler_bin_mps  # zero if there are no bins
+    bint gives_doppler, gives_zeros, has_azimuth, has_elevation
     double farthest_m, widest, highest, lowest  # the edges of the view; the last three in direction cosines
     Slot slots[MAX_SLOTS]
     # The present frame

@@ -1,5 +1,6 @@
-"""Takes a frame from the sensor's axes to the world's, and learns what kind of sensor it is."""
+"""Takes a frame from the sensor's axes to the world's, and infers the traits that nobody has stated."""
 
+from noctule.edge.tracking.settings import DEFAULT_AZIMUTH_NOISE_RAD, DEFAULT_DOPPLER_NOISE_MPS, DEFAULT_RANGE_NOISE_M
 from noctule.firmware_bridge.errors import NoctuleError
 
 from libc.math cimport INFINITY, NAN, cos, isnan, sin, sqrt
@@ -18,24 +19,28 @@ cdef double STILL_SIGMAS = 2.5
 # Outside these the least Doppler is a target's, not a bin's. The last holds until a zero has shown that there are bins.
 cdef double MIN_BIN_MPS = 0.03, MAX_BIN_MPS = 1.3, MAX_UNPROVEN_BIN_MPS = 0.2
 cdef double EDGE_OUTWARD_GAIN = 0.2, EDGE_INWARD_GAIN = 1e-4
-cdef double EXTENDED_DOPPLER = 1.2
+cdef double SAMPLE_S = 10, SAMPLE_POINTS = 50  # a sample of Doppler values is complete after both
 cdef double STALE_S = 0.3
 cdef int STALE_REPEATS = 3
 
 
 cdef int configure(Sensor* sensor, settings) except -1:
-    sensor.noise = Noise(settings.range_noise_m**2, settings.azimuth_noise_rad**2, settings.elevation_noise_rad**2)
-    sensor.doppler_variance = settings.doppler_noise_mps**2
+    sensor.noise = Noise((settings.range_noise_m or DEFAULT_RANGE_NOISE_M) ** 2,
+                         (settings.azimuth_noise_rad or DEFAULT_AZIMUTH_NOISE_RAD) ** 2,
+                         settings.elevation_noise_rad**2)
+    sensor.doppler_variance = (settings.doppler_noise_mps or DEFAULT_DOPPLER_NOISE_MPS) ** 2
+    sensor.stated_step_mps = NAN if settings.doppler_step_mps is None else settings.doppler_step_mps
+    sensor.stated_elevation = -1 if settings.measures_elevation is None else settings.measures_elevation
     sensor.max_doppler_mps = settings.max_doppler_mps or INFINITY
     sensor.beam_variance = settings.beam_rad**2 / 12
     sensor.min_range_m, sensor.max_range_m = settings.min_range_m, settings.max_range_m or INFINITY
     sensor.still_targets = settings.still_targets
-    sensor.doppler_step_mps = INFINITY
+    sensor.recent = sensor.earlier = DopplerSample(INFINITY, False, -INFINITY, 0)
+    if sum([len(zone.corners_m) for zone in settings.ignore]) > MAX_CORNERS:
+        raise NoctuleError(f"the zones to ignore may have {<int> MAX_CORNERS} corners in all")
     for zone in settings.ignore:
         first = sensor.corner_count
         for x, y in (*zone.corners_m, zone.corners_m[0]):
-            if sensor.corner_count == MAX_CORNERS:
-                raise NoctuleError(f"the zones to ignore may have {MAX_CORNERS * 3 // 4} corners in all")
             sensor.corners[sensor.corner_count] = Corner(x, y, zone.low_m, zone.high_m, first)
             sensor.corner_count += 1
     return place(sensor, None)
@@ -87,17 +92,9 @@ cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t c
     """Rows of x, y, z, Doppler and SNR. Beyond MAX_POINTS they are thinned evenly."""
     cdef Py_ssize_t i, kept = min(count, MAX_POINTS)
     cdef const double* row
-    cdef bint binned
     sensor.count, sensor.gives_echoes, sensor.has_azimuth = 0, False, True
     sensor.excess_points += count - kept
-    for i in range(count):
-        if MAX_VALUE > fabs(rows[5 * i + 3]) > EXTENDED_DOPPLER * sensor.max_doppler_mps:  # the firmware unwraps it
-            sensor.max_doppler_mps = INFINITY
-        sensor.gives_zeros |= rows[5 * i + 3] == 0
-        if 0 < fabs(rows[5 * i + 3]) < sensor.doppler_step_mps:
-            sensor.doppler_step_mps = fabs(rows[5 * i + 3])
-    binned = MIN_BIN_MPS < sensor.doppler_step_mps < (MAX_BIN_MPS if sensor.gives_zeros else MAX_UNPROVEN_BIN_MPS)
-    sensor.doppler_bin_mps = sensor.doppler_step_mps if binned else 0
+    _infer_traits(sensor, t, rows, count)
     cdef double variance = max(sensor.doppler_variance, sensor.doppler_bin_mps**2 / 12)
     for i in range(kept):
         row = rows + 5 * (i if kept == count else i * count // kept)
@@ -105,6 +102,32 @@ cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t c
             sensor.stale_points += 1
         else:
             _add_point(sensor, row, row[3], row[4], sensor.noise, variance)
+
+
+cdef inline void _infer_traits(Sensor* sensor, double t, const double* rows, Py_ssize_t count) noexcept nogil:
+    """From the last one or two samples only, so that an odd point is forgotten."""
+    cdef DopplerSample* recent = &sensor.recent
+    cdef bint has_height = False, binned
+    cdef double speed_mps
+    cdef Py_ssize_t i
+    if recent.count >= SAMPLE_POINTS and fabs(t - recent.since_s) >= SAMPLE_S:
+        sensor.earlier, recent[0] = recent[0], DopplerSample(INFINITY, False, t, 0)
+    if recent.count == 0:
+        recent.since_s = t
+    recent.count += count
+    for i in range(count):
+        speed_mps = fabs(rows[5 * i + 3])
+        has_height |= fabs(rows[5 * i + 2]) > 0
+        recent.has_zero |= speed_mps == 0
+        if 0 < speed_mps < recent.least_mps:
+            recent.least_mps = speed_mps
+    if count:
+        sensor.has_elevation = has_height if sensor.stated_elevation < 0 else sensor.stated_elevation
+    speed_mps = min(recent.least_mps, sensor.earlier.least_mps)
+    sensor.gives_zeros = recent.has_zero or sensor.earlier.has_zero
+    sensor.gives_doppler = speed_mps < INFINITY or sensor.stated_step_mps > 0
+    binned = MIN_BIN_MPS < speed_mps < (MAX_BIN_MPS if sensor.gives_zeros else MAX_UNPROVEN_BIN_MPS)
+    sensor.doppler_bin_mps = (speed_mps if binned else 0) if isnan(sensor.stated_step_mps) else sensor.stated_step_mps
 
 
 cdef void read_echoes(Sensor* sensor, const double* values, const double* variances, const double* snr_db,
@@ -156,7 +179,6 @@ cdef inline void _add_point(Sensor* sensor, const double* local, double doppler,
         point.position[i], point.direction[i] = sensor.position[i] + offset, offset * inverse
     if not sensor.min_range_m <= range_m <= sensor.max_range_m or _is_ignored(sensor, point.position):
         return
-    sensor.has_elevation |= local[2] != 0
     _stretch(&sensor.farthest_m, range_m)
     _stretch(&sensor.widest, 1 - local[1] * inverse)
     _stretch(&sensor.highest, local[2] * inverse)
@@ -190,7 +212,7 @@ cdef inline void _set_doppler(const Sensor* sensor, Point* point, const double* 
         point.still_mps = max(STILL_MPS, STILL_SIGMAS * sqrt(own_variance + variance))
     point.doppler, point.doppler_variance = unwrap(sensor, doppler), variance + own_variance
     point.still = not fabs(point.doppler) > point.still_mps
-    if sensor.doppler_step_mps == INFINITY and not sensor.gives_echoes:  # some firmware writes zero for "unknown"
+    if not (sensor.gives_doppler or sensor.gives_echoes):  # some firmware writes zero for "unknown"
         point.still, point.doppler = True, NAN
     if sensor.still_targets or sensor.gives_echoes:
         point.still, point.still_mps = False, 0

@@ -18,7 +18,7 @@ cdef struct Shape:
     double snr_db
     Noise noise
     double scatter[9]
-    double axis[2]  # the level direction in which the scatter most exceeds a single target's
+    double axis[2]  # the horizontal direction in which the scatter most exceeds a single target's
     double excess  # by this variance
     double second, fourth, moment_weight  # weighted sums of the moments along that axis
     double inner  # the part of the second that lies within frames, and is no jitter between them
@@ -39,7 +39,7 @@ cdef struct Expectation:
     double shake[9]  # the pose's error, which all points share
     double root[9]  # the Cholesky factor of the spread about the expected centre
     double peak  # points per m²
-    double level_density  # of the spread alone, at its centre
+    double horizontal_density  # of the spread alone, at its centre
     double doppler_variance  # about the true velocity
     double doppler_precision, doppler_root  # about the expected one
     bint sharp  # whether the centre is known to within the spread
@@ -48,12 +48,12 @@ cdef struct Expectation:
 cdef struct Target:
     Expectation expected
     Shape shape
-    int64_t id  # 0 while it is a candidate
+    int64_t id  # 0 while it is a tentative track
     int64_t hits
     bint seen  # in the present frame
     bint standing  # when it was last seen
     bint held  # in place, as it faded while standing
-    double score  # a candidate's log-likelihood ratio
+    double score  # a tentative track's log-likelihood ratio
     double credit_s  # a track's earned time to coast
     double born_s, seen_s, plainly_seen_s, moved_s
     int moving_hits
@@ -101,14 +101,14 @@ cdef inline bint could_move_at(const Target* target, double east_mps, double nor
 
 
 cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil
-cdef double agility(const Target* target) noexcept nogil
-cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
+cdef double noise_scale(const Target* target) noexcept nogil
+cdef void start(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
 cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil
 cdef bint is_pair(const Target* target) noexcept nogil
 cdef void take_side(Target* target, int side) noexcept nogil
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil
 cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil
-cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
+cdef void update(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
                  double age_s) noexcept nogil
 cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil

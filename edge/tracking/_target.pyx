@@ -18,7 +18,7 @@ cdef double LIMBS_MPS = 0.3
 
 cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
 cdef double BULKY_VEHICLE_MPS = 2, BULKY_M = 0.3, RIGID_MPS = 0.2  # and so is what is large, rigid and above a walk
-cdef double VEHICLE_AGILITY = 3
+cdef double VEHICLE_NOISE_SCALE = 3
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
 cdef double SHARING_POWER = 8  # shared points say little about the shape of either target
 cdef double MAX_GROWTH = 1.5  # of the learned spread over the prior, in variance; more means two targets
@@ -38,11 +38,11 @@ cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil:
     return min(CROSSING_MPS + CROSSING_PER_S * range_m, MAX_CROSSING_MPS) + fabs(doppler)
 
 
-cdef double agility(const Target* target) noexcept nogil:
-    return VEHICLE_AGILITY if target.shape.vehicle else 1
+cdef double noise_scale(const Target* target) noexcept nogil:
+    return VEHICLE_NOISE_SCALE if target.shape.vehicle else 1
 
 
-cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil:
+cdef void start(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil:
     """Starts the filter and the shape from a first group."""
     cdef double ray[3]
     cdef double covariance[9]
@@ -63,7 +63,7 @@ cdef void begin(Target* target, const Bank* bank, const Sensor* sensor, const Gr
     for i in range(3):
         memcpy(&motion.P[6 * i], &covariance[3 * i], 3 * sizeof(double))
         motion.P[(3 + i) * 7] = speed_mps**2 * (CLIMBING_SHARE if i == 2 else 1)
-    _imm.start(bank, &target.mixture, motion, agility(target))
+    _imm.start(bank, &target.mixture, motion, noise_scale(target))
     memset(&measurement, 0, sizeof(Measurement))
     if _add_doppler(&measurement, target, sensor, group):
         _imm.update(bank, &target.mixture, &measurement)
@@ -95,7 +95,7 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
                       and P[0] + P[7] < SHARP_RATIO * (expected.spread[0] + expected.spread[4]))
     expected.peak = shape.count * expected.root[0] * expected.root[4] / (2 * M_PI)
     expected.reach_m[0], expected.reach_m[1] = GATE_SIGMAS * sqrt(total[0]), GATE_SIGMAS * sqrt(total[4])
-    expected.level_density = 1 / (2 * M_PI * sqrt(expected.spread[0] * expected.spread[4] - expected.spread[1] ** 2))
+    expected.horizontal_density = 0.5 / M_PI / sqrt(expected.spread[0] * expected.spread[4] - expected.spread[1] ** 2)
 
     subtract(expected.centre, sensor.position, ray)
     expected.doppler_variance = (LIMBS_MPS**2 * (1 - trust) + shape.doppler_scatter * trust + sensor.doppler_variance
@@ -106,7 +106,7 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
 
 
 cdef inline void _find_axis(Shape* shape, const double* prior) noexcept nogil:
-    """The larger eigenvalue, and its vector, of the level scatter less the prior."""
+    """The larger eigenvalue, and its vector, of the horizontal scatter less the prior."""
     cdef double xx = shape.scatter[0] - prior[0], xy = shape.scatter[1] - prior[1], yy = shape.scatter[4] - prior[4]
     cdef double radius = sqrt((xx - yy) ** 2 / 4 + xy * xy) + 1e-300
     cdef double cosine2 = min(max(0.5 + (xx - yy) / (4 * radius), 0.0), 1.0)
@@ -148,7 +148,7 @@ cdef bint includes(const Target* whole, const Target* part, double max_distance2
     if not (whole.expected.sharp and distance2(whole, part.motion.x) < max_distance2):
         return False
     subtract(&part.motion.x[3], &whole.motion.x[3], apart)
-    return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * agility(whole) + 2 * (P[0] + P[7])
+    return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * noise_scale(whole) + 2 * (P[0] + P[7])
 
 
 cdef inline bint _is_wider(const Shape* shape, double excess_m) noexcept nogil:
@@ -179,7 +179,7 @@ cdef void take_side(Target* target, int side) noexcept nogil:
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil:
     """The log-likelihood ratio, target to clutter, of so many points lying together, wherever that is."""
     cdef double n = max(group.count, 1.0), mean = max(target.shape.count, MIN_COUNT)
-    cdef double density = target.expected.level_density * exp(-1.5)  # at a typical point
+    cdef double density = target.expected.horizontal_density * exp(-1.5)  # at a typical point
     cdef double variance = LIMBS_MPS**2 + group.doppler_variance
     if n == 1:
         return -log(mean)
@@ -206,7 +206,7 @@ cdef inline double _doppler_residual(const Target* target, const Sensor* sensor,
     return unwrap(sensor, group.doppler - dot(group.direction, &target.motion.x[3]))
 
 
-cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
+cdef void update(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
                  double age_s) noexcept nogil:
     """Updates the filter with the group's mean position and Doppler."""
     cdef double covariance[9]
@@ -215,7 +215,7 @@ cdef void absorb(Target* target, const Bank* bank, const Sensor* sensor, const G
     of_position(&measurement, 3, group.centre, covariance)
     _add_doppler(&measurement, target, sensor, group)
     if age_s > 0:
-        backdate(&measurement, 3, age_s, agility(target) * _imm.velocity_density(bank, &target.mixture))
+        backdate(&measurement, 3, age_s, noise_scale(target) * _imm.velocity_density(bank, &target.mixture))
     _imm.update(bank, &target.mixture, &measurement)
     _imm.combine(bank, &target.mixture, &target.motion)
 
@@ -240,7 +240,7 @@ cdef bint _add_doppler(Measurement* measurement, const Target* target, const Sen
 
 
 cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil:
-    """Updates the shape after `absorb`. `gap_s` is the time since `target.measured`."""
+    """Updates the shape after `update`. `gap_s` is the time since `target.measured`."""
     cdef Shape* shape = &target.shape
     cdef const double* P = target.motion.P
     cdef double offset[3]

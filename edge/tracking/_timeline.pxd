@@ -1,4 +1,7 @@
-"""What becomes of a measurement that is older than the filter."""
+"""A measurement's time, and what becomes of one that is out of sequence: older than the filter."""
+
+from libc.math cimport isfinite
+
 
 cdef enum Arrival:
     ON_TIME
@@ -14,6 +17,18 @@ cdef struct Timeline:
     double max_late_s
     int drops_in_a_row
     long long late, dropped
+
+
+cdef inline double seconds(t) except? -1:
+    cdef double time_s
+    try:
+        time_s = t
+        if isfinite(time_s):
+            return time_s
+    except (TypeError, OverflowError):
+        pass
+    from noctule.firmware_bridge.errors import NoctuleError
+    raise NoctuleError(f"a time must be a finite number of seconds, not {t!r:.60}")
 
 
 cdef inline Arrival arrive(Timeline* timeline, double age_s) noexcept nogil:

@@ -9,9 +9,13 @@ import msgspec
 from noctule.edge.schema import SectionT, convert
 from noctule.firmware_bridge.settings import Finite, NonNegative, Positive, Section
 
+DEFAULT_RANGE_NOISE_M = 0.05
+DEFAULT_AZIMUTH_NOISE_RAD = math.radians(2)
+DEFAULT_DOPPLER_NOISE_MPS = 0.05
+
 
 class ModelSettings(Section, frozen=True):
-    """One motion model. A walk is how far its quantity strays at random in one second."""
+    """One motion model. A walk is process noise: how far its quantity strays at random in one second."""
 
     kind: Literal["cv", "ca", "singer", "cs", "ct", "cta"] = "cv"
     velocity_walk_mps: NonNegative = 0.0
@@ -22,7 +26,7 @@ class ModelSettings(Section, frozen=True):
     turn_walk_radps: NonNegative = 0.0
     turn_acceleration_radps2: Positive = 0.01  # at the start; cta
     turn_acceleration_walk_radps2: NonNegative = 0.0
-    vertical_ratio: NonNegative = 1.0  # of vertical to level manoeuvres
+    vertical_ratio: NonNegative = 1.0  # of vertical to horizontal manoeuvres
 
 
 Models = Annotated[tuple[ModelSettings, ...], msgspec.Meta(min_length=1, max_length=6)]
@@ -37,11 +41,15 @@ class Zone(Section, frozen=True):
 
 
 class TrackerSettings(Section, frozen=True):
-    range_noise_m: Positive = 0.05
-    azimuth_noise_rad: Positive = math.radians(2)
+    """What is unset follows from the radar's profile, if there is one."""
+
+    range_noise_m: Positive | None = None  # 0.05 without a profile
+    azimuth_noise_rad: Positive | None = None  # 2 degrees without a profile
     elevation_noise_rad: Positive = math.radians(3)
-    doppler_noise_mps: Positive = 0.05
+    doppler_noise_mps: Positive | None = None  # 0.05 without a profile
     max_doppler_mps: Positive | None = None  # beyond it, Doppler wraps around
+    doppler_step_mps: NonNegative | None = None  # a Doppler bin's width, or 0; if unset, as recent points suggest
+    measures_elevation: bool | None = None  # if unset, whether the latest points have a height
     beam_rad: Positive = math.radians(30)  # the beam's width in an angle that the sensor does not measure
     min_range_m: NonNegative = 0.0
     max_range_m: Positive | None = None

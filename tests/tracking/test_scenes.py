@@ -83,6 +83,6 @@ def test_real_still_scenery_gives_no_track(recordings, folder, rate_hz, ids):
 
 def test_a_profile_sets_what_the_user_has_not(recordings):
     profile = read_profile(recordings / "radar/awr1843-sdk36-moving/dynmer1.cfg")
-    settings = settings_for_profile(TrackerSettings(max_range_m=3.0), profile)
-    assert settings.max_range_m == 3
+    settings = settings_for_profile(TrackerSettings(max_range_m=3.0, range_noise_m=0.05), profile)
+    assert (settings.max_range_m, settings.range_noise_m) == (3, 0.05)
     assert settings.max_doppler_mps == pytest.approx(0.974, rel=0.05)  # the largest Doppler in its capture

@@ -1,5 +1,7 @@
 """Short stories on a simulated clock."""
 
+from datetime import datetime
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -255,6 +257,39 @@ def test_excess_points_and_tracks_are_counted(cloud):
     assert len(table.ids) == 256
     assert tracker.counts["excess_points"] == 12 * (4800 - 4096)
     assert tracker.counts["refused_tracks"] >= 400 - 256
+
+
+@pytest.mark.parametrize("odd", [(1, 4, 0.5, 0.5, 20), (1, 4, 0, 5, 20), (1, 4, 0, 0.001, 20), (1, 4, 0, 0, 20)])
+def test_one_odd_point_changes_nothing_for_good(cloud, odd):
+    clean, spoiled = Tracker(max_doppler_mps=1), Tracker(max_doppler_mps=1)
+    clean.step(0, NOTHING), spoiled.step(0, [odd])
+    for t in times(10, 50):
+        angle = 0.5 * t
+        points = cloud((3 * np.cos(angle), 6 + 3 * np.sin(angle)), (-1.5 * np.sin(angle), 1.5 * np.cos(angle)))
+        points[:, 3] = ((points[:, 3] + 1) % 2 - 1) // 0.125 * 0.125
+        expected, found = clean.update(t, points), spoiled.update(t, points)
+    np.testing.assert_allclose(found.states, expected.states, atol=1e-3)
+    np.testing.assert_allclose(found.covariances, expected.covariances, rtol=0.01, atol=1e-4)
+
+
+@pytest.mark.parametrize("stated", [None, False, True])
+def test_a_stated_trait_holds_whatever_the_points(cloud, stated):
+    (track,) = walk(Tracker(measures_elevation=stated), cloud)
+    assert (track.covariance[2, 2] > 0.5**2) == (not stated)
+
+
+@pytest.mark.parametrize(("zones", "corners"), [(1, 768), (256, 3)])
+def test_zones_hold_as_many_corners_as_documented(zones, corners):
+    Tracker(ignore=[{"corners_m": [[0, 0]] * corners}] * zones)
+    with pytest.raises(NoctuleError, match="768 corners"):
+        Tracker(ignore=[{"corners_m": [[0, 0]] * (corners + 1)}] * zones)
+
+
+@pytest.mark.parametrize("t", [datetime(2020, 1, 1), "1.5", None, np.inf, 10**400])
+def test_a_time_must_be_seconds(t):
+    for call in (lambda: Tracker().step(t, NOTHING), lambda: Tracker().coast(t)):
+        with pytest.raises(NoctuleError, match="seconds"):
+            call()
 
 
 def test_mistakes_get_a_message():

@@ -1,4 +1,4 @@
-"""Lone points of the last frames. Most are false alarms, and a filter for each would be most of the work."""
+"""Two-point initiation. Most lone points are false alarms, and a filter for each would be most of the work."""
 
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
@@ -19,7 +19,8 @@ cdef struct Seeds:
     int64_t count
 
 
-cdef inline bint sprouts(Seeds* seeds, const Group* lone, double range_m, double t, double interval_s) noexcept nogil:
+cdef inline bint has_predecessor(Seeds* seeds, const Group* lone, double range_m, double t,
+                                 double interval_s) noexcept nogil:
     """Whether a lone point may follow a seed. If not, it becomes one."""
     cdef double frames_kept = 2.5, size_m = 0.3, sigmas = 2, limbs_mps = 0.5, acceleration_mps2 = 3
     cdef double reach_m = size_m + sigmas * sqrt(lone.noise.range + lone.noise.azimuth * range_m**2)

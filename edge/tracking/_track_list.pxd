@@ -1,0 +1,40 @@
+"""The targets of one tracker: confirmed tracks, and the tentative tracks that may become tracks."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memmove
+
+from noctule.edge.tracking._assignment cimport MAX_ROWS
+from noctule.edge.tracking._imm cimport Bank
+from noctule.edge.tracking._initiation cimport Seeds
+from noctule.edge.tracking._target cimport Target
+
+cdef enum:
+    MAX_TRACKS = 256
+    MAX_TARGETS = MAX_ROWS
+    MOVING_HITS = 3  # frames with motion that make a tentative track a moving thing
+
+
+cdef struct TrackList:
+    # Settings
+    Bank tentative_bank, track_bank
+    double confirm_score, coast_s, hold_s, still_s
+    # State
+    double t, interval_s
+    bint timed  # whether the interval has been measured
+    Target* targets[MAX_TARGETS]  # the first `count` are in use, oldest first; the rest are free
+    int count
+    int64_t last_id
+    long long refused_tracks
+    Seeds seeds
+    Target storage[MAX_TARGETS]
+
+
+cdef inline const Bank* bank_of(const TrackList* tracks, const Target* target) noexcept nogil:
+    return &tracks.track_bank if target.id else &tracks.tentative_bank
+
+
+cdef inline void remove(TrackList* tracks, int index) noexcept nogil:
+    cdef Target* freed = tracks.targets[index]
+    tracks.count -= 1
+    memmove(&tracks.targets[index], &tracks.targets[index] + 1, (tracks.count - index) * sizeof(Target*))
+    tracks.targets[tracks.count] = freed
