@@ -2,15 +2,25 @@
 
 import logging
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
-from mcap.records import Channel, DataEnd, Message
+from mcap.records import Channel, DataEnd, Message, Metadata
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import AutopilotBytes, Frame
-from noctule.firmware_bridge.mcap_series import Label, numbered_files, read_label, read_records
-from noctule.firmware_bridge.protocols.rssi_text import JsonDecoder, decode_json
+from noctule.firmware_bridge.mcap_series import (
+    CONTINUES_RECORD,
+    completeness,
+    known_label,
+    numbered_files,
+    read_label,
+    read_records,
+    run_files,
+)
+from noctule.firmware_bridge.protocols.decoder import MAX_LINE_BYTES
+from noctule.firmware_bridge.protocols.rssi_text import CsvDecoder, JsonDecoder, PatternDecoder, decode_json
 from noctule.firmware_bridge.radar_profile import RadarProfile, parse_profile
 from noctule.firmware_bridge.recorder import AUTOPILOT, FORWARDED, SENSOR_PREFIX, SESSIONS, Session
 from noctule.firmware_bridge.stream import Stream
@@ -18,21 +28,25 @@ from noctule.firmware_bridge.stream import Stream
 log = logging.getLogger(__name__)
 
 FIRST_SENSOR = f"{SENSOR_PREFIX}0"
+GAP = ""  # the topic that `messages` gives where some are lost
 
 
 class Recording:
-    """Iterates as `(t, frame)` over one file and the later files of its run. It decodes by the recorded settings."""
+    """Iterates as `(t, frame)` over all parts of a file's run that lie beside it, decoded by the recorded settings."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, quiet: bool = False) -> None:
         label = read_label(path)
         if label is None:
             raise NoctuleError(f"{path}: an MCAP file, but not one that Noctule recorded, or cut off at its very start")
         self.path = path
         self.settings_json = label.settings
+        self.version = label.version
         self._label = label
+        self._sessions: dict[str, Session] = {}
         self._streams: dict[str, Stream] = {}
         self._earlier_good_frames = self._earlier_bad_frames = 0
-        self._warned = False
+        self._quiet = quiet
+        self._said: set[str] = set()
 
     @property
     def good_frames(self) -> int:
@@ -45,15 +59,15 @@ class Recording:
     @property
     def protocol(self) -> str:
         """That of the first sensor or, if it never gave a frame, that of forwarded readings."""
-        reader = Recording(self.path)
-        reader._warned = True
+        reader = Recording(self.path, quiet=True)
         streams = (reader._streams.get(FIRST_SENSOR) for _ in reader)
         return next((stream.decoder.name for stream in streams if stream and stream.decoder), JsonDecoder.name)
 
     @property
     def profile(self) -> RadarProfile | None:
         """That of the first sensor."""
-        sessions = (self._session(data) for topic, _, data in self.messages() if topic == SESSIONS.name)
+        reader = Recording(self.path, quiet=True)
+        sessions = (reader._session(data) for topic, _, data in reader.messages() if topic == SESSIONS.name)
         return next((_profile(session) for session in sessions if session and session.index == 0), None)
 
     def __iter__(self) -> Iterator[tuple[float, Frame]]:
@@ -73,6 +87,8 @@ class Recording:
                 yield t if time_s is None else time_s, reading
             elif topic == SESSIONS.name and (session := self._session(data)):
                 self._open(session)
+            elif topic == GAP:
+                self._resynchronize(t)
 
     def chunks(self) -> Iterator[tuple[float, bytes]]:
         """The first sensor's bytes as they arrived. Those of a polled sensor come as whole replies."""
@@ -92,57 +108,91 @@ class Recording:
 
     def messages(self) -> Iterator[tuple[str, float, bytes]]:
         """Every message's topic, time on the node's clock, and content."""
-        for path in self._parts():
+        t, next_part, before, continues = 0.0, 0, None, False
+        for part, path in self._parts:
+            if part > next_part:
+                self._say_missing(next_part, part, f"between {before} and {path}" if before else f"before {path}")
+                yield GAP, t, b""
+            next_part, before, continues = part + 1, path, False
             topics: dict[int, str] = {}
-            for record in self._records(path):
-                if isinstance(record, Channel):
+            for record in read_records(path):
+                if isinstance(record, Message):
+                    if record.channel_id in topics:
+                        t = (record.log_time - self._label.epoch_ns) / 1e9
+                        yield topics[record.channel_id], t, record.data
+                elif isinstance(record, Channel):
                     topics[record.id] = record.topic
-                elif record.channel_id in topics:
-                    yield topics[record.channel_id], (record.log_time - self._label.epoch_ns) / 1e9, record.data
+                elif isinstance(record, Metadata):
+                    continues = record.name == CONTINUES_RECORD
+                elif isinstance(record, DataEnd):
+                    break
+                elif record is None:
+                    self._say(f"{path} is damaged; what could not be read is left out")
+                    yield GAP, t, b""
+            else:
+                self._say(f"{path} is unfinished; it was read as far as it goes")
+                if path != self._parts[-1][1]:
+                    yield GAP, t, b""
+        if continues:
+            self._say(f"the end of the run is missing, from part {next_part + 1} on, after {before}")
 
     def latest_run(self) -> Path | None:
         """The first file of the latest run under the same name, unless that run is this one."""
-        series = self._series()
-        later = list(series.items())[list(series).index(self.path) :] if self.path in series else []
-        return next((path for path, label in reversed(later) if label.run != self._label.run and not label.part), None)
+        base = self.path.with_name(Path(self._label.series).name or self.path.name)
+        series = [path for _, path in numbered_files(base)]
+        own = [path for _, path in self._parts if path in series]
+        for path in reversed(series[series.index(own[0]) :] if own else []):
+            if (label := known_label(path)) and label.run != self._label.run and not label.part:
+                return path
+        return None
 
-    def _series(self) -> dict[Path, Label]:
-        paths = numbered_files(self.path.with_name(Path(self._label.series).name or self.path.name)).values()
-        return {path: label for path in paths if (label := read_label(path))}
+    @cached_property
+    def _parts(self) -> list[tuple[int, Path]]:
+        """Of each part, its most complete copy; but the file that was named stands for its own."""
+        best = {part: copies[0] for part, copies in run_files(self.path, self._label.run).items()}
+        if completeness(rival := best.get(self._label.part, self.path)) > completeness(self.path):
+            self._say(f"{rival} is a more complete copy of {self.path}")
+        return sorted((best | {self._label.part: self.path}).items())
 
-    def _parts(self) -> Iterator[Path]:
-        yield self.path
-        part = self._label.part + 1
-        for path, label in self._series().items():
-            if (label.run, label.part) == (self._label.run, part):
-                yield path
-                part += 1
+    def _say_missing(self, first: int, stop: int, where: str) -> None:
+        """Users count parts from 1."""
+        which = f"part {stop} of the run is" if stop == first + 1 else f"parts {first + 1} to {stop} of the run are"
+        self._say(f"{which} missing, {where}")
 
-    def _records(self, path: Path) -> Iterator[Channel | Message]:
-        for record in read_records(path):
-            if isinstance(record, DataEnd):
-                return
-            if isinstance(record, Channel | Message):
-                yield record
-        if not self._warned:
-            log.warning("%s is unfinished; it was read as far as it goes", path)
-        self._warned = True
+    def _say(self, warning: str) -> None:
+        if not self._quiet and warning not in self._said:
+            log.warning("%s", warning)
+        self._said.add(warning)
 
     def _session(self, data: bytes) -> Session | None:
         try:
             return msgspec.json.decode(data, type=Session, dec_hook=lambda _, path: Path(path))
         except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
-            log.warning("%s: the record of a sensor's settings is damaged: %s", self.path, error)
+            self._say(f"{self.path}: the record of a sensor's settings is damaged: {error}")
             return None
 
     def _open(self, session: Session) -> None:
         topic = f"{SENSOR_PREFIX}{session.index}"
+        # One that is repeated but differs was opened in a part that is missing.
+        if session != self._sessions.get(topic):
+            self._sessions[topic] = msgspec.structs.replace(session, continued=True)
+            self._restart(topic)
+
+    def _restart(self, topic: str) -> None:
         if earlier := self._streams.get(topic):
-            if session.continued:
-                return
             self._earlier_good_frames += earlier.good_frames
             self._earlier_bad_frames += earlier.bad_frames
+        session = self._sessions[topic]
         self._streams[topic] = Stream(session.settings, _profile(session), session.index)
+
+    def _resynchronize(self, t: float) -> None:
+        """Keeps the bytes from both sides of a gap from forming one frame."""
+        for topic, stream in self._streams.items():
+            if isinstance(stream.decoder, CsvDecoder | PatternDecoder):
+                # The header must be remembered, and the end of a line could pass for a whole one: make it too long.
+                stream.feed(t, bytes(MAX_LINE_BYTES + 1))
+            else:
+                self._restart(topic)
 
 
 def _profile(session: Session) -> RadarProfile | None:

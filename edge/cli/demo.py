@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, metavar="S", help="how long to run (default 30, or 10 if headless)")
     parser.add_argument("--headless", action="store_true", help="serve no page and open no browser")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives another scene of the same kind")
-    parser.add_argument("--record", type=Path, metavar="F.mcap", help="record the run; existing files are kept")
+    parser.add_argument("--record", type=Path, metavar="F.mcap", help="record the run; no file is replaced or deleted")
 
 
 def run(args: argparse.Namespace) -> None:

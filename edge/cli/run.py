@@ -17,8 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--command-port", metavar="PORT", help="where a two-port TI radar takes its profile")
     parser.add_argument("--baud", type=int, help="the sensor's baud rate, if it should not be searched for")
     add_link_flag(parser, "where predictions go: udpout:HOST:PORT, a serial port, mqtt://HOST, - and more")
-    parser.add_argument("--record", metavar="F.mcap", help="record the run; existing files are kept")
-    parser.add_argument("--wait", action="store_true", default=None, help="wait for ports that are not there yet")
+    parser.add_argument("--record", metavar="F.mcap", help="record; nothing is deleted unless record.ring is set")
+    parser.add_argument(
+        "--wait",
+        action="store_true",
+        default=None,
+        help="as a service: wait for ports that are not there yet, and track even if recording is impossible",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

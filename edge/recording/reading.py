@@ -29,7 +29,7 @@ def recorded_inputs(path: Path) -> Iterator[tuple[float, Input]]:
 
 def recorded_settings(path: Path) -> dict[str, Any]:
     """The tables to lay beneath any others. The radar's profile is the recorded one, wherever its file is now."""
-    recording = Recording(path)
+    recording = Recording(path, quiet=True)  # what is missing is said when the inputs are read
     if latest := recording.latest_run():
         log.warning("%s is not the latest run recorded under its name; %s is", path, latest)
     try:
@@ -46,9 +46,9 @@ def recorded_settings(path: Path) -> dict[str, Any]:
 
 @cache
 def _mavlink() -> tuple[Any, type[Exception]]:
-    from pymavlink.dialects.v20 import common  # slow to load, and only a flight needs it
+    from pymavlink.dialects.v20 import ardupilotmega as dialect  # slow to load, and only a flight needs it
 
-    return common.MAVLink(None), common.MAVError
+    return dialect.MAVLink(None), dialect.MAVError
 
 
 def _autopilot_message(data: bytes) -> AutopilotMessage | None:

@@ -10,4 +10,7 @@ from noctule.firmware_bridge.settings import Section
 
 class RecordSettings(Section, frozen=True):
     path: Path | None = None
-    max_mb: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = 2000.0  # for all files of that name together
+    # For all files of that name together. Unset, only the disk is the limit.
+    max_mb: Annotated[float, msgspec.Meta(ge=1, le=1e9)] | None = None
+    ring: bool = False  # at the limit, delete the ring's oldest file instead of stopping
+    inputs_only: bool = False  # leave out the predictions and views; `noctule track` needs neither

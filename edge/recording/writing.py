@@ -1,6 +1,7 @@
 """What a node records beside its sensors' bytes."""
 
 import math
+import socket
 from pathlib import Path
 
 import msgspec
@@ -11,20 +12,26 @@ from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.predictions import Prediction, to_json
 from noctule.edge.recording import foxglove
 from noctule.firmware_bridge.frames import PointFrame, RssiReading
-from noctule.firmware_bridge.recorder import Recorder, Topic
+from noctule.firmware_bridge.mcap_writer import Topic
+from noctule.firmware_bridge.recorder import Recorder
 
 PREDICTIONS = Topic("/predictions", schema_name="noctule.Prediction")
 COASTED = Topic("/coasted", schema_name="noctule.Prediction")
 # Links may hold passwords and keys, and have no bearing on the predictions.
 UNRECORDED_TABLES = ("link", "node", "record")
 VIEW_INTERVAL_S = 0.09
+VIEWED_TRACKS_PER_S = 50  # a track's view is larger than its prediction, so a crowd is drawn less often
 
 
 class NodeRecorder(Recorder):
     def __init__(self, path: Path, settings: Settings, now_s: float = 0.0) -> None:
         tables = msgspec.to_builtins(settings, enc_hook=lambda path: str(path.absolute()))
         kept = {name: table for name, table in tables.items() if name not in UNRECORDED_TABLES}
-        super().__init__(path, int(settings.record.max_mb * 1e6), msgspec.json.encode(kept), now_s)
+        record, node = settings.record, settings.node
+        ring = (node.name or socket.gethostname()) if record.ring else ""
+        max_bytes = (record.max_mb or math.inf) * 1e6
+        super().__init__(path, max_bytes, msgspec.json.encode(kept), now_s, ring=ring, optional=node.wait)
+        self._inputs_only = record.inputs_only
         self._views: dict[str, Topic] = {}
         self._points_s = self._tracks_s = -math.inf
 
@@ -36,6 +43,8 @@ class NodeRecorder(Recorder):
 
     def sensor_frame(self, t: float, frame: Input, pose: SensorPose) -> None:
         """Only for viewing; a replay decodes the bytes."""
+        if self._inputs_only or self.stopped:
+            return
         if isinstance(frame, PointFrame) and t >= self._points_s + VIEW_INTERVAL_S:
             self._points_s = t
             self._view("/pose", "FrameTransform", t, foxglove.frame_transform(self.log_time_ns(t), pose))
@@ -43,13 +52,16 @@ class NodeRecorder(Recorder):
 
     def prediction(self, prediction: Prediction, *, coasted: bool = False) -> None:
         """A `coasted` one fills a silence of the live node's, and a replay has no such line."""
-        t = prediction.t
+        if self._inputs_only or self.stopped:
+            return
+        t, tracks = prediction.t, len(prediction.tracks.ids)
         self.write(COASTED if coasted else PREDICTIONS, t, to_json(prediction))
+        interval_s = max(VIEW_INTERVAL_S, tracks / VIEWED_TRACKS_PER_S)
         # A topic's schema is that of its first message, so that must show a track.
-        if t >= self._tracks_s + VIEW_INTERVAL_S and (len(prediction.tracks.ids) or "/tracks" in self._views):
+        if t >= self._tracks_s + interval_s and (tracks or "/tracks" in self._views):
             self._tracks_s = t
             self._view("/tracks", "SceneUpdate", t, foxglove.scene_update(self.log_time_ns(t), prediction))
-            if prediction.world and len(prediction.tracks.ids):
+            if prediction.world and tracks:
                 self._view("/map", "LocationFixes", t, foxglove.location_fixes(self.log_time_ns(t), prediction))
 
     def _view(self, name: str, schema_name: str, t: float, message: foxglove.Message) -> None:

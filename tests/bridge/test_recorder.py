@@ -1,7 +1,5 @@
 import base64
-import errno
 import json
-import os
 import subprocess
 import sys
 import time
@@ -13,8 +11,9 @@ import pytest
 from mcap.reader import make_reader
 from pymavlink.dialects.v20 import common
 from scipy.spatial.transform import Rotation
-from support.predictions import eventually
-from support.wire import PROFILE, SAMPLES, cloud, listen, plain, sweep
+from support.predictions import eventually, prediction
+from support.recording import MB, dated, record
+from support.wire import PROFILE, SAMPLES, listen, sweep
 
 from noctule.edge.config import load_settings
 from noctule.edge.measurements import SensorPose
@@ -25,6 +24,7 @@ from noctule.edge.recording import foxglove
 from noctule.edge.recording.reading import recorded_inputs, recorded_settings
 from noctule.edge.recording.writing import NodeRecorder
 from noctule.edge.sim.points import walkers
+from noctule.firmware_bridge import mcap_writer
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.faults import inject
@@ -32,31 +32,10 @@ from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols import ti, urad
 from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.recorder import Recorder
-from noctule.firmware_bridge.recordings import read_capture
+from noctule.firmware_bridge.recordings import is_mcap, read_capture
 from noctule.firmware_bridge.sensor import SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings
 from noctule.firmware_bridge.stream import Stream
-
-MB = 1 << 20
-
-
-def dated(frames):
-    frames = list(frames)
-    return [t for t, _ in frames], plain(frame for _, frame in frames)
-
-
-def record(path, frames, max_bytes=MB, points=3):
-    """Returns what a live node would have had. Each frame comes in two reads, so that some span two files."""
-    settings, live = SensorSettings(), []
-    stream = Stream(settings)
-    with closing(Recorder(path, max_bytes)) as recorder:
-        recorder.sensor_opened(0, 0.0, settings, None)
-        for n in range(frames):
-            wire = ti.encode(cloud(n, points))
-            for now_ns, data in ((n * 50_000_000 + n * n % 977, wire[:50]), (n * 50_000_000 + 9_000_001, wire[50:])):
-                recorder.sensor_bytes(0, now_ns / 1e9, data)
-                live += stream.feed(now_ns / 1e9, data)
-    return live
 
 
 @pytest.mark.parametrize("protocol", ["ti", "urad", "nmea", "csv"])
@@ -78,15 +57,16 @@ def test_a_recording_gives_the_live_frames_and_times_and_can_be_replayed(tmp_pat
     assert sum(len(data) for _, data in recording.chunks()) == sum(len(encode(n)) for n in range(60))
 
 
-def test_field_fault_21_a_file_cut_anywhere_gives_all_before_the_cut(tmp_path):
+def test_field_fault_21_a_file_cut_anywhere_gives_all_before_the_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(mcap_writer, "MAX_CHUNK_BYTES", 100)
     times, frames = dated(record(tmp_path / "f.mcap", 6))
     whole, counts = (tmp_path / "f.mcap").read_bytes(), []
-    for size in range(whole.index(b"/sensors"), len(whole), 5):
+    for size in range(whole.index(b"zstd"), len(whole), 11):
         for tail in (b"", bytes(100)) if size % 4 == 0 else (b"",):  # a file system may leave zeros
             (tmp_path / "cut.mcap").write_bytes(whole[:size] + tail)
             cut = dated(read_capture(tmp_path / "cut.mcap"))
-            count = max(0, len(cut[0]) - bool(tail))
-            assert (cut[0][:count], cut[1][:count]) == (times[:count], frames[:count])
+            count = len(cut[0])
+            assert cut == (times[:count], frames[:count])
         counts.append(count)
     assert set(counts) == set(range(7))
 
@@ -104,52 +84,16 @@ time.sleep(600)
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as node:
         try:
             node.stdout.readline()
-            eventually(lambda: b"+RCV" in (tmp_path / "f.mcap").read_bytes())
+            eventually(lambda: is_mcap(tmp_path / "f.mcap") and list(read_capture(tmp_path / "f.mcap")))
         finally:
             node.kill()
     assert list(read_capture(tmp_path / "f.mcap")) == [(pytest.approx(0.1), RssiReading("1", "gateway", -50))]
 
 
-def test_rotation_changes_no_frame_or_time(tmp_path):
-    live = record(tmp_path / "f.mcap", 100, points=100)
-    assert len(list(tmp_path.iterdir())) >= 3
-    assert dated(read_capture(tmp_path / "f.mcap")) == dated(live)
-
-
-def test_the_cap_holds_and_only_the_oldest_own_files_go(tmp_path, caplog):
-    record(tmp_path / "other.mcap", 1)
-    (tmp_path / "other.mcap").rename(tmp_path / "f.0002.mcap")
-    (tmp_path / "f.mcap").write_bytes(b"precious")
-    foreign = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    record(tmp_path / "f.mcap", 2)
-    live = record(tmp_path / "f.mcap", 700, points=100)
-    own = sorted(set(tmp_path.iterdir()) - set(foreign))
-    assert all(path.read_bytes() == content for path, content in foreign.items())
-    assert 0.8 * MB < sum(path.stat().st_size for path in own) <= MB
-    assert f"deleted {tmp_path / 'f.0003.mcap'}" in caplog.text
-    _, frames = dated(read_capture(own[0]))
-    assert len(frames) > 350
-    assert frames == dated(live)[1][-len(frames) :]
-
-
-def test_a_full_disk_stops_only_the_recording(tmp_path, monkeypatch, caplog):
-    def full(_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    with closing(Recorder(tmp_path / "f.mcap", MB)) as recorder:
-        monkeypatch.setattr(os, "fsync", full)
-        eventually(lambda: recorder.stopped)
-        recorder.autopilot_bytes(1.0, b"more")
-    with closing(Recorder(tmp_path / "g.mcap", MB)) as recorder:
-        assert recorder.stopped
-    assert caplog.text.count("recording has stopped, tracking goes on") == 2
-
-
-def test_a_failed_start_leaves_no_file_and_a_later_run_is_pointed_out(tmp_path, caplog):
-    Recorder(tmp_path / "f.mcap", MB).close()
+def test_a_later_run_is_pointed_out(tmp_path, caplog):
     record(tmp_path / "f.mcap", 2)
     record(tmp_path / "f.mcap", 100, points=100)
-    recorded_settings(tmp_path / "f.0001.mcap")
+    recorded_settings(tmp_path / "f.0002.mcap")
     assert "latest" not in caplog.text
     recorded_settings(tmp_path / "f.mcap")
     assert f"{tmp_path / 'f.0001.mcap'} is" in caplog.text
@@ -160,7 +104,7 @@ def test_foreign_and_later_files_are_refused(tmp_path):
     record(tmp_path / "f.mcap", 1)
     content = (tmp_path / "f.mcap").read_bytes()
     for old, new, message in (
-        (b"version\x01\0\0\x001", b"version\x01\0\0\x002", "version 2 needs a later"),
+        (b"version\x01\0\0\x002", b"version\x01\0\0\x003", "version 3 needs a later"),
         (b"noctule", b"another", "not one that Noctule recorded"),
     ):
         (tmp_path / "g.mcap").write_bytes(content.replace(old, new))
@@ -183,8 +127,8 @@ def flight(tmp_path_factory):
             recorder.sensor_bytes(0, now_s, wire)
             for t, frame in stream.feed(now_s, wire):
                 recorder.sensor_frame(t, frame, pipeline.placement.latest)
-                for prediction in pipeline.step(t, frame):
-                    recorder.prediction(prediction)
+                for each in pipeline.step(t, frame):
+                    recorder.prediction(each)
     cfg.unlink()
     return folder / "f.mcap"
 
@@ -194,7 +138,25 @@ def test_a_replay_gives_the_live_predictions_and_no_password_is_kept(flight):
     replayed = [to_json(prediction) for prediction in pipeline.run(recorded_inputs(flight))]
     assert replayed == [line for topic, _, line in read_capture(flight).messages() if topic == "/predictions"]
     assert json.loads(replayed[-1])["tracks"]
-    assert b"secret" not in flight.read_bytes()
+    assert b"secret" not in b"".join([flight.read_bytes(), *(data for _, _, data in read_capture(flight).messages())])
+
+
+def test_a_recording_is_compressed(flight):
+    assert flight.stat().st_size < 0.6 * sum(len(data) for _, _, data in read_capture(flight).messages())
+
+
+@pytest.mark.parametrize(
+    ("tracks", "inputs_only", "counts"), [(2, False, (40, 40)), (50, False, (40, 5)), (2, True, (0, 0))]
+)
+def test_a_crowd_is_drawn_less_often_and_every_prediction_is_kept(tmp_path, tracks, inputs_only, counts):
+    with closing(
+        NodeRecorder(tmp_path / "f.mcap", load_settings(flags={"record": {"inputs_only": inputs_only}}))
+    ) as recorder:
+        recorder.autopilot_bytes(0.0, b"")
+        for n in range(40):
+            recorder.prediction(prediction(n / 8, np.ones((tracks, 3))))
+    topics = [topic for topic, _, _ in read_capture(tmp_path / "f.mcap").messages()]
+    assert (topics.count("/predictions"), topics.count("/tracks")) == counts
 
 
 def test_the_stock_reader_finds_foxgloves_messages(flight):
