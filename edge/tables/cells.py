@@ -7,11 +7,16 @@ from datetime import datetime, timezone
 
 import msgspec
 
+HEMISPHERES = {name: side[0] for side in ("north", "south", "east", "west") for name in (side, side[0])}
+
 _MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "none", "null"))
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _FRACTION = re.compile(r"[+-]?[\d.,]*?([.,])\d+(?:[eE][+-]?\d+)?")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}(?!\d))")
 _CLOCK = re.compile(r"\d:\d\d:\d\d|\d[-/.]\d{4}\s+\d+:\d\d|\d{4}[-/.]\d+[-/.]\d+[ T]\d+:\d\d")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d")
+_COMPACT_TIME = re.compile(r"([01]?\d|2[0-3])?([0-5]\d)([0-5]\d(?:[.,]\d+)?)")
+_DEGREES = re.compile(r"([nsew]?)(.*?)([nsew]?)", re.DOTALL)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
@@ -75,3 +80,36 @@ def _parse_spelt_time(text: str) -> datetime:
     if len(readings) > 1:
         raise ValueError(f"{text!r} may start with the day or the month; {advice}")
     return readings.pop()
+
+
+def parse_degrees(cell: str, mark: str | None, hemispheres: str) -> float:
+    """A latitude ("ns") or a longitude ("ew"), which may have its hemisphere before or after it."""
+    before, number, after = _DEGREES.fullmatch(cell.strip().lower()).groups()  # type: ignore[union-attr]
+    if not any(map(str.isdigit, number)):
+        return parse_number(cell, mark)
+    return in_hemisphere(parse_number(number.replace("°", ""), mark), before + after, hemispheres)
+
+
+def in_hemisphere(degrees: float, cell: str, hemispheres: str) -> float:
+    """The angle with the sign of the hemisphere that the cell names. A blank cell leaves it as it is."""
+    side = cell.strip().lower()
+    side = HEMISPHERES.get(side, side)
+    if side == hemispheres[1]:
+        return -abs(degrees)
+    if side == hemispheres[0] and degrees < 0:
+        raise ValueError(f"{degrees:g} contradicts its hemisphere, {side.upper()}")
+    if side != hemispheres[0] and side not in _MISSING:
+        raise ValueError(f"hemisphere {cell.strip().upper()!r} is neither {' nor '.join(hemispheres.upper())}")
+    return degrees
+
+
+def is_time_of_day(cell: str) -> bool:
+    return _TIME_OF_DAY.match(cell.strip()) is not None
+
+
+def compact_time_s(cell: str) -> float | None:
+    """The time of day in a cell written as hhmmss, from which a spreadsheet may have dropped leading zeros."""
+    if not (match := _COMPACT_TIME.fullmatch(cell.strip())):
+        return None
+    hours, minutes, seconds = match.groups()
+    return 3600 * int(hours or 0) + 60 * int(minutes) + float(seconds.replace(",", "."))

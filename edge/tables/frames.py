@@ -1,0 +1,208 @@
+"""A table's rows as the frames of a sensor."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, pairwise
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from noctule.edge.measurements import Input, Plot, Position
+from noctule.edge.rssi.names import radio_key
+from noctule.edge.tables import qualifiers, times
+from noctule.edge.tables.headings import squeezed
+from noctule.edge.tables.reader import Table
+from noctule.edge.tables.scatter import Place, ScatterTest
+from noctule.firmware_bridge.clocks import ASSUMED_PERIOD_S, counted_times
+from noctule.firmware_bridge.frames import Fix, PointFrame, RssiReading
+from noctule.firmware_bridge.radar_profile import read_profile
+from noctule.firmware_bridge.settings import SensorSettings
+from noctule.firmware_bridge.stream import stated_period_s
+
+log = logging.getLogger(__name__)
+
+MAX_DISORDER_S = 2.0  # loggers that merge several receivers write a few rows late
+MAX_FRAME_ROWS = 100_000
+MAX_SNR_DB = 150.0
+SCATTERED_SHARE = 0.25  # of the times, in a table of points that has only x and y to show it
+EARTH_RADIUS_M = 6.371e6
+UNNAMED_TAG = "tag"
+
+Frames = Iterator[tuple[float, Input]]
+
+
+class Coordinates(NamedTuple):
+    columns: tuple[str, str]
+    place_m: Callable[[float, float], Place]  # good for distances only
+    resolution_m: float  # rows that lie closer are not told apart
+
+
+def _on_sphere(lat: float, lon: float) -> Place:
+    lat, lon = math.radians(lat), math.radians(lon)
+    radius_m = EARTH_RADIUS_M * math.cos(lat)
+    return radius_m * math.cos(lon), radius_m * math.sin(lon), EARTH_RADIUS_M * math.sin(lat)
+
+
+def _on_plane(range_m: float, azimuth_deg: float) -> Place:
+    return range_m * math.sin(math.radians(azimuth_deg)), range_m * math.cos(math.radians(azimuth_deg))
+
+
+CARTESIAN = Coordinates(("x", "y"), lambda x, y: (x, y), 0.25)
+POLAR = Coordinates(("range_m", "azimuth_deg"), _on_plane, 0.25)
+GEODETIC = Coordinates(("lat", "lon"), _on_sphere, 10.0)
+
+
+def table_frames(table: Table, sensor: SensorSettings) -> Frames:
+    """Reads the first frame at once, so that a table of no known kind is refused here."""
+    if table.has("rssi") or table.has("anchor"):
+        frames = _readings(table)
+    elif table.has("range_m") and not table.has("x", "y"):
+        frames = _plots(table)
+    elif table.has("lat") and not table.has("x", "y"):
+        frames = _fixes(table)
+    else:
+        frames = _points(table, sensor) if _holds_points(table) else _positions(table)
+    first = list(islice(frames, 1))
+    unread = [table.quoted(i) for i, name in enumerate(table.header) if i not in table.used and name.strip()]
+    if unread:
+        log.info("%s: columns not read: %s", table.path, ", ".join(unread))
+    return _in_order(table, chain(first, frames))
+
+
+def _readings(table: Table) -> Frames:
+    if table.has("t"):
+        times.check_uptime(table, table.mark, lambda: 0.0)
+    rows = table.rows("t", "anchor", "rssi", optional=("target", "x", "y", "z", "lat", "lon", "alt"))
+    for t, anchor, dbm, tag, x, y, z, lat, lon, alt in rows:
+        position = None if math.isnan(x + y) else (x, y, z)
+        geodetic = None if math.isnan(lat + lon) or lat == lon == 0 else (lat, lon, alt)
+        yield t, RssiReading(anchor, tag or UNNAMED_TAG, dbm, position, geodetic)
+
+
+def _plots(table: Table) -> Frames:
+    for t, range_m, azimuth_deg in _of_one_target(table, POLAR):
+        yield t, Plot(range_m, math.radians(azimuth_deg))
+
+
+def _fixes(table: Table) -> Frames:
+    optional = ("alt", "hdop", "speed_mps", "course_deg", "accuracy_m", "satellites")
+    for t, lat, lon, alt, hdop, speed_mps, course_deg, accuracy_m, count in _of_one_target(table, GEODETIC, optional):
+        fix = Fix(lat, lon, alt, hdop=hdop, speed_mps=speed_mps, course_deg=course_deg, unix_s=times.unix_s(t))
+        fix.accuracy_m = accuracy_m or math.nan  # phones write 0 for unknown
+        fix.satellites = int(count) if count > 0 else None
+        yield t, fix
+
+
+def _positions(table: Table) -> Frames:
+    for t, x, y, z in _of_one_target(table, CARTESIAN, ("z",)):
+        yield t, Position(np.array([x, y] if math.isnan(z) else [x, y, z]))
+
+
+def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[str] = ()) -> Iterator[list[float]]:
+    _check_uptime(table, coordinates)
+    naming = qualifiers.target_columns(table)
+    table.used.update(naming)
+    names, scatter = dict.fromkeys(naming, ""), ScatterTest(coordinates.resolution_m)
+    line = 0
+
+    def check(apart_m: float) -> None:
+        if apart_m:
+            advice = "give one target at a time; radar points need a 'doppler' column, which may be blank"
+            raise table.error(f"rows of one time lie {apart_m:.3g} m apart, so are not one target; {advice}", line)
+
+    for values in table.rows("t", *coordinates.columns, optional=optional):
+        for index, first in names.items():
+            name = table.latest[index].strip()
+            names[index] = first or name
+            if first and name and radio_key(name) != radio_key(first):
+                problem = f"{first!r} and {name!r} under {table.quoted(index)} are different targets"
+                raise table.error(f"{problem}; give one, or drop the column")
+        check(scatter.add(values[0], coordinates.place_m(values[1], values[2])))
+        line = table.line
+        yield values
+    check(scatter.finish())
+
+
+def _check_uptime(table: Table, coordinates: Coordinates) -> None:
+    def usual_speed() -> float:
+        places = {t: coordinates.place_m(*pair) for t, *pair in table.sampled_rows("t", *coordinates.columns)}
+        return median([math.dist(places[a], places[b]) / (b - a) for a, b in pairwise(sorted(places))] or [0.0])
+
+    if table.has("t"):
+        times.check_uptime(table, table.mark, usual_speed)
+
+
+def _holds_points(table: Table) -> bool:
+    doppler, snr = table.heading("doppler"), table.heading("snr_db")
+    if (doppler and doppler.rank <= 1) or (snr and snr.rank == 0) or (table.has("frame") and not table.has("t")):
+        return True
+    if not table.has("t", "x", "y"):
+        return False
+    if any(len(set(table.sampled(index))) > 1 for index in qualifiers.target_columns(table)):
+        return False
+    scatter = ScatterTest(CARTESIAN.resolution_m)
+    scattered = sum(scatter.add(t, place) > 0 for t, *place in table.sampled_rows("t", "x", "y"))
+    if scattered + (scatter.finish() > 0) <= SCATTERED_SHARE * scatter.times:
+        return False
+    log.warning("%s: rows of one time lie apart, so they are read as a radar's points", table.path)
+    return True
+
+
+def _points(table: Table, sensor: SensorSettings) -> Frames:
+    if not table.has("x", "y"):
+        raise table.missing(column for column in ("x", "y") if not table.has(column))
+    if table.has("sensor") and len(set(table.sampled(index := table.columns["sensor"]))) > 1:
+        raise table.error(f"{table.quoted(index)} names several radars; give one's points", table.header_line)
+    if table.columns.get("z") == table.columns.get("alt", -1):
+        del table.columns["z"]  # a radar's elevation is an angle
+    if table.has("t"):
+        times.check_uptime(table, table.mark, lambda: 0.0)
+        numbers = dict(table.sampled_rows("frame", "t")) if table.has("frame") else {}
+        if len(numbers) > 2 * len(set(numbers.values())):
+            advice = "drop the column and give --rate"
+            raise table.error(f"the times are too coarse to tell the frames apart; {advice}", table.header_line)
+        yield from _grouped(table, "t")
+        return
+    period_s = stated_period_s(sensor, read_profile(sensor.cfg) if sensor.cfg else None)
+    if period_s is None:
+        log.warning("%s holds no time; assuming %g frames a second (see --rate)", table.path, 1 / ASSUMED_PERIOD_S)
+    frames = ((frame, None, 0) for _, frame in _grouped(table, "frame" if table.has("frame") else "t"))
+    yield from ((t, frame) for t, frame, _ in counted_times(frames, period_s or ASSUMED_PERIOD_S))
+
+
+def _grouped(table: Table, clock: str) -> Iterator[tuple[float, PointFrame]]:
+    """A frame for each run of rows with one frame number, or else with one time."""
+    # TI's own converter, known by this column, writes tenths of a decibel.
+    snr_unit_db = 0.1 if "detobj" in map(squeezed, table.header) else 1.0
+
+    def frame(rows: list[list[float]]) -> tuple[float, PointFrame]:
+        t, number = rows[0][:2]
+        points = np.array(rows)[:, 2:]
+        points = points[~np.isnan(points[:, 0] + points[:, 1])]
+        points[np.isnan(points[:, 2]), 2] = 0.0
+        points[:, 4] *= snr_unit_db
+        if (points[:, 4] > MAX_SNR_DB).any():
+            raise table.error(f"an SNR of {np.nanmax(points[:, 4]):g} is not in dB; convert the column, or drop it")
+        return t, PointFrame(None if math.isnan(number) else int(number), points)
+
+    rows: list[list[float]] = []
+    key = 1 if table.has("frame") and table.sampled(table.columns["frame"]) else 0
+    for row in table.rows(clock, optional=("frame", "x", "y", "z", "doppler", "snr_db")):
+        if rows and row[key] != rows[0][key]:
+            yield frame(rows)
+            rows = []
+        elif len(rows) == MAX_FRAME_ROWS:
+            raise table.error(f"over {MAX_FRAME_ROWS} points in one frame")
+        rows.append(row)
+    yield frame(rows)
+
+
+def _in_order(table: Table, frames: Frames) -> Frames:
+    latest_t = -math.inf
+    for t, frame in frames:
+        if t < latest_t - MAX_DISORDER_S:
+            raise table.error(f"time goes back by {latest_t - t:.3g} s; sort the rows by time, oldest first")
+        latest_t = max(latest_t, t)
+        yield t, frame

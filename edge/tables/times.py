@@ -1,0 +1,99 @@
+"""A table's times, and the signs that they are not in seconds."""
+
+import math
+import re
+from collections.abc import Callable
+from itertools import pairwise
+from statistics import median
+
+from noctule.edge.measurements import MAX_TIME_S
+from noctule.edge.tables.cells import compact_time_s, is_time_of_day, parse_number, parse_time
+from noctule.edge.tables.sheet import Sheet
+from noctule.firmware_bridge.errors import NoctuleError
+
+UNIX_2000_S = 946_684_800  # a later time is a date
+SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
+SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
+MINUTE_JUMP = 40  # hhmmss goes from 59 to 100
+# Steps from which a board's milliseconds are as likely as seconds. The heading "t" is itself a sign of seconds.
+DOUBTFUL_STEP, DOUBTFUL_STEP_UNDER_T, DOUBTFUL_UNIX_STEP = 10, 100, 10_000
+SUPERSONIC_IN_MS = 0.35  # metres in a unit of time
+_WHOLE_YEAR = re.compile(r"(?<!\d)\d{4}(?:\d{4})?(?!\d)")
+
+
+def check_unit(sheet: Sheet, mark: str | None) -> None:
+    """Days, milliseconds or hhmmss read as seconds would give wrong speeds, and no other sign."""
+    times = [t for t in _sampled_numbers(sheet, mark) if t]
+    if len(times) < 2 or _is_compact_clock(sheet):
+        return
+    if times[0] > MAX_TIME_S:
+        raise NoctuleError(f"{sheet.path}: times such as {times[0]:.0f} are ms or finer; convert them to seconds")
+    in_days = SPREADSHEET_DAYS[0] < times[0] < SPREADSHEET_DAYS[1]
+    if in_days and times[-1] - times[0] < SHORTEST_MEAN_STEP_S * (len(times) - 1):
+        raise NoctuleError(f"{sheet.path}: times such as {times[0]} are a spreadsheet's days; format them as dates")
+    if not _states_unit(sheet) and all(compact_time_s(cell) is not None for cell in sheet.sampled(sheet.columns["t"])):
+        steps = [(later - earlier, later // 100 != earlier // 100) for earlier, later in pairwise(times)]
+        usual = median(step for step, _ in steps)
+        crossings = [step - MINUTE_JUMP for step, crosses in steps if crosses]
+        if usual < MINUTE_JUMP / 2 and crossings and median(crossings) <= 2 * usual:
+            advice = "write them with colons, or head the column 't (s)' if they are seconds"
+            raise NoctuleError(f"{sheet.path}: times such as {times[0]:.0f} look like hhmmss; {advice}")
+
+
+def check_uptime(sheet: Sheet, mark: str | None, usual_speed: Callable[[], float]) -> None:
+    """A sensor's log whose times are far apart may count milliseconds. `usual_speed` is in metres a unit of time."""
+    times = _sampled_numbers(sheet, mark)
+    if len(times) < 2 or _states_unit(sheet) or _is_compact_clock(sheet):
+        return
+    index, step = sheet.columns["t"], median(later - earlier for earlier, later in pairwise(times))
+    doubtful = DOUBTFUL_STEP_UNDER_T if sheet.header[index].strip().lower() == "t" else DOUBTFUL_STEP
+    if step >= (DOUBTFUL_UNIX_STEP if times[0] > UNIX_2000_S else doubtful) and not usual_speed() > SUPERSONIC_IN_MS:
+        advice = "state the unit by heading it 't (s)', after converting it if it is in ms"
+        problem = f"{sheet.quoted(index)} rises by {step:g} a row, so it may be in seconds or milliseconds; {advice}"
+        raise sheet.error(problem, sheet.header_line)
+
+
+def dated_clock(sheet: Sheet, mark: str | None) -> Callable[[list[str]], float] | None:
+    """For a time of day beside a column of dates: reads a row's seconds since the first date began."""
+    t, date, compact = sheet.columns["t"], sheet.columns.get("date"), _is_compact_clock(sheet)
+    if date is None or not (compact or any(map(is_time_of_day, sheet.sampled(t)))):
+        return None
+    first = latest = "".join(sheet.sampled(date)[:1])
+    days_s = 0.0
+
+    def read(row: list[str]) -> float:
+        nonlocal latest, days_s
+        if (day := row[date].strip()) and day != latest:  # a date that never changes may be as ambiguous as it likes
+            if not _WHOLE_YEAR.search(day):
+                raise ValueError(f"the date {day!r} may start with the day or the year; write it like 2027-01-31")
+            latest, days_s = day, parse_time(f"{day} 00:00:00", mark) - parse_time(f"{first} 00:00:00", mark)
+        if not compact or not row[t].strip():
+            return days_s + parse_time(row[t], mark)
+        if (time_s := compact_time_s(row[t].strip().zfill(6))) is None:
+            raise ValueError(f"{row[t]!r} is not a time as hhmmss")
+        return days_s + time_s
+
+    return read
+
+
+def unix_s(t: float) -> float:
+    return t if t > UNIX_2000_S else math.nan
+
+
+def _is_compact_clock(sheet: Sheet) -> bool:
+    cells = sheet.sampled(sheet.columns["t"])
+    return sheet.has("date") and not _states_unit(sheet) and all(compact_time_s(cell) is not None for cell in cells)
+
+
+def _states_unit(sheet: Sheet) -> bool:
+    heading = sheet.heading("t")
+    return heading is not None and heading.unit.startswith("s")
+
+
+def _sampled_numbers(sheet: Sheet, mark: str | None) -> list[float]:
+    """The first distinct times, in order; none if they are not plain numbers."""
+    try:
+        numbers = {parse_number(cell, mark) for cell in sheet.sampled(sheet.columns["t"])}
+    except ValueError:
+        return []
+    return sorted(filter(math.isfinite, numbers))
