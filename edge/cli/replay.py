@@ -6,14 +6,11 @@ are answered. The port goes away at the end.
 
 import argparse
 import logging
-from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
-from noctule.edge.config import Settings
-from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
-from noctule.firmware_bridge.faults import FAULTS, Chunk, inject
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.faults import FAULTS, inject
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from noctule.edge.testing.playback import read_playback
     from noctule.firmware_bridge.fake_device import FakeDevice
     from noctule.firmware_bridge.protocols import named
-    from noctule.firmware_bridge.recordings import read_capture
 
     settings = settings_from(args)
-    try:
-        capture = read_capture(args.file, settings.sensor)
-        protocol, profile, chunks = capture.protocol, capture.profile, capture.chunks()
-    except UnknownCaptureError:
-        (protocol, chunks), profile = _table_as_sensor(args.file, settings), None
+    protocol, chunks, profile = read_playback(args.file, settings)
     baud = args.baud or (profile.data_baud if profile else named(protocol).bauds[0])
     faulty = inject(chunks, dict(map(_fault, args.fault)), args.seed)
     with FakeDevice(faulty, protocol, args.speed, device=args.port, baud=baud) as device:
@@ -58,22 +51,6 @@ def run(args: argparse.Namespace) -> None:
             polled = f" --protocol {protocol}" if device.firmware.polled else ""
             log.info("waiting for a reader, such as: noctule run --sensor %s%s", device.port, polled)
         device.wait()
-
-
-def _table_as_sensor(path: Path, settings: Settings) -> tuple[str, Iterator[Chunk]]:
-    """Readings as a gateway's JSON lines, and latitudes and longitudes as NMEA."""
-    from noctule.edge.inputs import read_inputs
-    from noctule.firmware_bridge.frames import Fix, RssiReading
-    from noctule.firmware_bridge.protocols import nmea, rssi_text
-
-    rows = iter(read_inputs(path, settings))
-    head = list(islice(rows, 1))
-    rows = chain(head, rows)
-    if head and isinstance(head[0][1], Fix):
-        return "nmea", ((t, nmea.encode(fix, t)) for t, fix in rows if isinstance(fix, Fix))
-    if head and isinstance(head[0][1], RssiReading):
-        return "json", ((t, rssi_text.encode_json(each, t)) for t, each in rows if isinstance(each, RssiReading))
-    raise NoctuleError(f"{path}: no serial sensor sends this; `noctule track` reads it")
 
 
 def _fault(option: str) -> tuple[str, float]:

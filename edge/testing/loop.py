@@ -1,4 +1,4 @@
-"""Plays a recording through a pseudo-terminal into a real node."""
+"""Plays a recording or a table through a pseudo-terminal into a real node."""
 
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from noctule.edge.link.settings import LinkSettings
 from noctule.edge.node import Node
 from noctule.edge.predictions import Prediction
 from noctule.edge.recording.settings import RecordSettings
+from noctule.edge.testing.playback import read_playback
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.faults import inject
-from noctule.firmware_bridge.recordings import read_capture
 
 
 class _Collector(Link):
@@ -27,9 +27,9 @@ def run_in_the_loop(
     recording: Path, settings: Settings, faults: dict[str, float] | None = None, seed: int = 0
 ) -> list[Prediction]:
     """At true timing. The settings' ports, links and recorder are left alone, so a test can steer nothing."""
-    capture, collector = read_capture(recording, settings.sensor), _Collector()
-    with FakeDevice(inject(capture.chunks(), faults or {}, seed), capture.protocol) as device:
-        sensor = replace(settings.sensor, port=device.port, command_port=device.command_port, protocol=capture.protocol)
+    (protocol, chunks, _), collector = read_playback(recording, settings), _Collector()
+    with FakeDevice(inject(chunks, faults or {}, seed), protocol) as device:
+        sensor = replace(settings.sensor, port=device.port, command_port=device.command_port, protocol=protocol)
         isolated = replace(settings, sensor=sensor, more_sensors=(), link=LinkSettings(), record=RecordSettings())
         with Node(isolated, observers=[collector]) as node:
             while not device.wait(0):

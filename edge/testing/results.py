@@ -1,18 +1,26 @@
 """Stored results, and how far a run has moved from them. Both are streamed, so memory stays flat."""
 
+import logging
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from noctule.edge.files import replacing
+from noctule.edge.geodesy import world_at
+from noctule.edge.pose.settings import Latitude, Longitude, Metres
 from noctule.edge.predictions import Matrix, Prediction, Vector
+from noctule.edge.rssi.names import radio_key
 from noctule.firmware_bridge.errors import NoctuleError
 
+log = logging.getLogger(__name__)
+
 DECIMALS = 4
+RESTART_S = 1.0  # a step back in time beyond this begins another run
 MAX_LINE_CHARACTERS = 16 << 20
 
 
@@ -28,13 +36,15 @@ class _Place(msgspec.Struct, gc=False):
 
 class _Track(_Place):
     forecast: list[_Place] = []
+    tag: str | UnsetType | None = UNSET
 
 
 class _Line(msgspec.Struct, gc=False):
-    """The keys of `noctule track`'s lines that are compared. A results file needs no others."""
+    """The keys of `noctule track`'s lines that are compared. What a results file leaves unset is not compared."""
 
     t: float
     tracks: list[_Track]
+    origin: tuple[Latitude, Longitude, Metres] | UnsetType | None = UNSET
 
 
 @dataclass(frozen=True)
@@ -59,10 +69,12 @@ class Results:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.count, self.start_s, self.span_s = 0, 0.0, 0.0
-        for line in self:
-            self.start_s = self.start_s if self.count else line.t
-            self.count, self.span_s = self.count + 1, line.t - self.start_s
+        self.count, self.runs, self.span_s, before_s = 0, 0, 0.0, 0.0
+        self.has_origins = False
+        for run, elapsed_s, line in _timed(self):
+            self.span_s += elapsed_s - before_s if run == self.runs else 0.0
+            self.count, self.runs, before_s = self.count + 1, run, elapsed_s
+            self.has_origins = line.origin is not UNSET
         if not self.count:
             raise NoctuleError(f"{path}: holds no results")
 
@@ -88,10 +100,14 @@ def write_results(path: Path, predictions: Iterable[Prediction]) -> Results:
 
 
 def compare(predictions: Iterable[Prediction], expected: Results, tolerance: Tolerance) -> Verdict:
-    """Tracks pair up by place, as ids may differ."""
+    """Tracks pair up by name and place, as ids may differ."""
+    if not expected.has_origins:
+        log.warning("%s holds no names or coordinates, so these are not compared; --store adds them", expected.path)
     differing, first = 0, ""
     with tempfile.TemporaryDirectory() as folder:
         found = write_results(Path(folder, "found.jsonl"), predictions)
+        if found.runs != expected.runs:
+            return Verdict(False, f"{found.runs} runs, not {expected.runs}")
         for now, before in zip(
             found if found.count == expected.count else _nearest(found, expected), expected, strict=True
         ):
@@ -113,32 +129,65 @@ def _line_of(prediction: Prediction) -> _Line:
         forecasts.covariances[:, -1:],
     )
     rows = zip(*(column.round(DECIMALS).tolist() for column in columns), strict=True)
-    return _Line(prediction.t, [_Track(at, spread, [*map(_Place, *horizon)]) for at, spread, *horizon in rows])
+    tags = map(prediction.names.get, tracks.ids.tolist())
+    listed = [
+        _Track(at, spread, [*map(_Place, *horizon)], tag)
+        for (at, spread, *horizon), tag in zip(rows, tags, strict=True)
+    ]
+    return _Line(prediction.t, listed, prediction.world.origin if prediction.world else None)
+
+
+def _timed(lines: Iterable[_Line]) -> Iterator[tuple[int, float, _Line]]:
+    """Each line with its run, counted from 1, and the time since that run's first line."""
+    run, start_s, latest_s = 0, 0.0, math.inf
+    for line in lines:
+        if line.t < latest_s - RESTART_S:
+            run, start_s = run + 1, line.t
+        latest_s = line.t
+        yield run, line.t - start_s, line
 
 
 def _nearest(found: Results, expected: Results) -> Iterator[_Line | None]:
-    """For each expected line, the one found nearest in time from the start, if that is within about one interval."""
+    """For each expected line, the one found nearest in time from its run's start, if within about one interval."""
     reach_s = max(expected.span_s / expected.count, 1e-9)
-    lines = iter(found)
+    lines = _timed(found)
     before = after = next(lines)
-    for line in expected:
-        t = line.t - expected.start_s + found.start_s
-        while after.t < t and (later := next(lines, None)):
+    for run, t, _ in _timed(expected):
+        while after[:2] < (run, t) and (later := next(lines, None)):
             before, after = after, later
-        nearest = before if abs(before.t - t) <= abs(after.t - t) else after
-        yield nearest if abs(nearest.t - t) < reach_s else None
+        gaps = [(abs(each_t - t), line) for each_run, each_t, line in (before, after) if each_run == run]
+        gap_s, nearest = min(gaps, key=lambda gap: gap[0], default=(math.inf, None))
+        yield nearest if gap_s < reach_s else None
 
 
 def _difference(found: _Line, expected: _Line, tolerance: Tolerance) -> str | None:
     if len(found.tracks) != len(expected.tracks):
         return f"{len(found.tracks)} tracks, not {len(expected.tracks)}"
+    if expected.tracks and expected.origin and not found.origin:
+        return "the tracks have lost their latitude and longitude"
+    in_expected_frame = _placing(found, expected)
     unpaired = list(found.tracks)
     for track in expected.tracks:
-        nearest = min(unpaired, key=lambda each: math.dist(each.position, track.position))
+        namesakes = [each for each in unpaired if track.tag is UNSET or _key(each) == _key(track)]
+        if not namesakes:
+            return f"no track is named {track.tag!r}" if track.tag else "a track has gained a name"
+        nearest = min(namesakes, key=lambda each: math.dist(in_expected_frame(each.position), track.position))
         unpaired.remove(nearest)
-        ends = zip(["forecast"], nearest.forecast[-1:], track.forecast[-1:], strict=False)
-        for what, now, before in (("track", nearest, track), *ends):
-            moved_m = math.dist(now.position, before.position)
+        ends = zip(["a forecast"], nearest.forecast[-1:], track.forecast[-1:], strict=False)
+        for what, now, before in ((f"track {track.tag!r}" if track.tag else "a track", nearest, track), *ends):
+            moved_m = math.dist(in_expected_frame(now.position), before.position)
             if moved_m > tolerance.distance_m and moved_m > tolerance.sigmas * before.sigma_m:
-                return f"a {what} has moved by {moved_m:.3g} m"
+                return f"{what} has moved by {moved_m:.3g} m"
     return None
+
+
+def _key(track: _Track) -> str | None:
+    return radio_key(track.tag) if track.tag else None
+
+
+def _placing(found: _Line, expected: _Line) -> Callable[[Vector], Sequence[float]]:
+    """Where both lines have coordinates, places on the Earth are compared, whatever the origins."""
+    if not (found.origin and expected.origin) or found.origin == expected.origin:
+        return lambda position: position
+    rotation, offset_m = world_at(expected.origin).placing_of(world_at(found.origin))
+    return lambda position: (rotation @ position + offset_m).tolist()
