@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from noctule.edge.pose.placement import Placement
+from noctule.edge.rssi.names import radio_key
 from noctule.edge.tables import Table
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
@@ -17,19 +18,25 @@ SAME_TIME_S = 1e-3
 class TruthTable:
     """Called with a time, gives the (K, 3) world positions of the targets known then. An absent height is NaN."""
 
-    def __init__(self, path: Path, placement: Placement) -> None:
+    def __init__(self, path: Path, placement: Placement, tag: str | None = None) -> None:
+        """If the table names `tag`, its other targets are left out."""
         table = Table(path)
         geodetic = table.has("lat") and not table.has("x", "y")
         if geodetic and placement.world is None:
             raise NoctuleError(f"{path}: truth in lat and lon needs the sensor's own, as the setting 'pose.origin'")
         first, second, height = ("lat", "lon", "alt") if geodetic else ("x", "y", "z")
         targets: defaultdict[str, dict[float, list[float]]] = defaultdict(dict)
-        for t, *place, target in table.rows("t", first, second, optional=(height, "id")):
+        for t, *place, target in table.rows("t", first, second, optional=(height, "target")):
             if geodetic:
                 place = (placement.to_local(*place) + np.array([0, 0, 0 * place[2]])).tolist()
-            if targets[target].setdefault(t, place)[:2] != place[:2]:
+            if targets[radio_key(target)].setdefault(t, place)[:2] != place[:2]:
                 raise table.error(f"two positions at t = {t:g}; several targets need an 'id' column")
-        self._targets = [_Target(rows) for rows in targets.values()]
+        chosen = [targets[radio_key(tag)]] if tag and radio_key(tag) in targets else targets.values()
+        self._targets = [_Target(rows) for rows in chosen]
+
+    @property
+    def target_count(self) -> int:
+        return len(self._targets)
 
     def __call__(self, t: float) -> Floats:
         return np.reshape([place for target in self._targets if (place := target.at(t)) is not None], (-1, 3))

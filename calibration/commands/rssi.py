@@ -1,7 +1,8 @@
 """Fit each anchor's path loss and a radio map to an RSSI survey.
 
-The survey has a row for each packet (anchor, rssi, x, y[, z][, t]), from static points or a walk. Beside SITE.toml go
-SITE.map.npz, which the node needs too, and a report, SITE.html. Without a survey, the file holds just the anchors.
+The survey has a row for each packet (anchor, rssi, x, y[, z][, t][, tag]), from static points or a walk. Beside
+SITE.toml go SITE.map.npz, which the node needs too, and a report, SITE.html. Without a survey, the file holds just the
+anchors.
 """
 
 import argparse
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("surveys", type=Path, nargs="*", metavar="SURVEY.csv", help="packets at known positions")
     parser.add_argument("--anchors", type=Path, required=True, metavar="A.csv", help="a table of anchor, x, y[, z]")
     parser.add_argument("--truth", type=Path, action="append", metavar="F", help="a recording's t, x, y[, z]; one each")
-    parser.add_argument("--tag", help="the surveying tag, where the recordings hold several")
+    parser.add_argument("--tag", help="the surveying tag, where the surveys hold several")
     add_output_flags(parser, "SITE.toml")
     parser.add_argument("--model", type=Path, metavar="BUNDLE", help="a Conv-BiLSTM to try in place of the shipped one")
 
@@ -47,7 +48,10 @@ def run(args: argparse.Namespace) -> None:
         write_settings(args.out, {"rssi": {"anchors": bare_anchors(positions_m)}})
         print(f"Wrote {args.out} with {len(positions_m)} anchors. A survey would narrow the errors.")
         return
-    survey = read_recorded_survey(args.surveys, args.truth, args.tag) if args.truth else read_survey(args.surveys)
+    heard = (
+        read_recorded_survey(args.surveys, args.truth, args.tag) if args.truth else read_survey(args.surveys, args.tag)
+    )
+    survey = heard.spelt_as(positions_m)
     if not set(survey.names) & positions_m.keys():
         raise NoctuleError(f"{args.anchors} lists {_some(list(positions_m))}, but the survey has {_some(survey.names)}")
     if unlisted := [name for name in survey.names if name not in positions_m]:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.inputs import read_inputs
 from noctule.edge.pose.placement import Placement
+from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM
 from noctule.edge.tables import Table
 from noctule.firmware_bridge.errors import NoctuleError
@@ -42,35 +44,59 @@ class Survey:
     def where(self, chosen: NDArray[np.bool_] | Indices) -> "Survey":
         return Survey(self.names, self.anchor[chosen], self.dbm[chosen], self.position_m[chosen], self.t[chosen])
 
+    def spelt_as(self, listed: Iterable[str]) -> "Survey":
+        """With each anchor's name as that list spells it."""
+        spelling = {radio_key(name): name for name in listed}
+        return replace(self, names=tuple(spelling.get(radio_key(name), name) for name in self.names))
 
-def read_survey(paths: list[Path]) -> Survey:
+
+def read_survey(paths: list[Path], tag: str | None = None) -> Survey:
     tables = [_read_table(path) for path in paths]
-    return _survey({name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
+    return _survey(_of_tag({name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, tag))
 
 
 def _read_table(path: Path) -> dict[str, NDArray[Any]]:
     if is_mcap(path) or ((table := Table(path)).has("t", "rssi") and not table.has("x", "y")):
         raise NoctuleError(f"{path} does not say where the tag was; give its t, x, y with --truth")
-    return table.read("anchor", "rssi", "x", "y", optional=("z", "t"))
+    return table.read("anchor", "rssi", "x", "y", optional=("z", "t", "target"))
 
 
 def read_recorded_survey(paths: list[Path], truths: list[Path], tag: str | None = None) -> Survey:
     """One tag's packets in recordings or logs, each placed by a table of that tag's positions on the same clock."""
     if len(paths) != len(truths):
         raise NoctuleError(f"give one --truth for each recording, not {len(truths)} for {len(paths)}")
-    settings, rows, tags = Settings(), [], set()
+    settings, rows = Settings(), []
     for path, truth_path in zip(paths, truths, strict=True):
-        truth = TruthTable(truth_path, Placement(settings.pose, settings.mount))
+        truth = TruthTable(truth_path, Placement(settings.pose, settings.mount), tag)
+        if truth.target_count > 1:
+            raise NoctuleError(f"{truth_path} holds {truth.target_count} targets; --tag must name one of them")
         for t, frame in read_inputs(path, settings):
-            if isinstance(frame, RssiReading) and tag in (None, frame.tag) and len(places_m := truth(t)) == 1:
-                tags.add(frame.tag)
-                rows.append((frame.anchor, frame.dbm, *places_m[0], t))
-    if len(tags) > 1:
-        raise NoctuleError(f"the recordings hold {len(tags)} tags, such as {min(tags)!r}; choose one with --tag")
+            if isinstance(frame, RssiReading) and len(places_m := truth(t)):
+                rows.append((frame.anchor, frame.dbm, *places_m[0], t, frame.tag))
     if not rows:
         raise NoctuleError("no packet of the tag came while the truth gives one position; compare their clocks")
     columns = map(np.array, zip(*rows, strict=True))
-    return _survey(dict(zip(("anchor", "rssi", "x", "y", "z", "t"), columns, strict=True)))
+    return _survey(_of_tag(dict(zip(("anchor", "rssi", "x", "y", "z", "t", "target"), columns, strict=True)), tag))
+
+
+def _of_tag(columns: dict[str, NDArray[Any]], tag: str | None) -> dict[str, NDArray[Any]]:
+    """The packets of the surveying tag. Those that name no tag are taken to be its own."""
+    names = _one_spelling(columns["target"])
+    heard = sorted(set(names.tolist()) - {""})
+    chosen = [name for name in heard if tag is None or radio_key(name) == radio_key(tag)]
+    if len(chosen) > 1:
+        raise NoctuleError(f"the survey holds {len(heard)} tags, such as {heard[0]!r}; choose one with --tag")
+    if heard and not chosen:
+        raise NoctuleError(f"no packet of the tag {tag!r} is in the survey; it holds tags such as {heard[0]!r}")
+    kept = np.isin(names, [*chosen, ""])
+    return {name: values[kept] for name, values in columns.items()}
+
+
+def _one_spelling(names: NDArray[Any]) -> NDArray[Any]:
+    distinct, indices = np.unique(names, return_inverse=True)
+    spelling = {radio_key(name): name for name in distinct.tolist()}
+    spelt: NDArray[Any] = np.array([spelling[radio_key(name)] for name in distinct.tolist()])[indices]
+    return spelt
 
 
 def _survey(columns: dict[str, NDArray[Any]]) -> Survey:
@@ -85,7 +111,7 @@ def _survey(columns: dict[str, NDArray[Any]]) -> Survey:
     if not sane.all():
         log.warning("leaving out %d packets whose level is impossible", np.count_nonzero(~sane))
     columns = {name: values[sane] for name, values in columns.items()}
-    names, anchor = np.unique(columns["anchor"], return_inverse=True)
+    names, anchor = np.unique(_one_spelling(columns["anchor"]), return_inverse=True)
     position_m = np.column_stack([columns[axis] for axis in "xyz"])
     return Survey(tuple(names.tolist()), anchor, columns["rssi"], position_m, columns["t"])
 
