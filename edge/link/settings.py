@@ -5,16 +5,31 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from noctule.firmware_bridge.settings import Finite, Section
+from noctule.edge.pose.settings import Latitude, Longitude
+from noctule.firmware_bridge.settings import Finite, Positive, Section
 
 SystemId = Annotated[int, Meta(ge=1, le=255)]
 
 
 class FollowSettings(Section, frozen=True):
-    """Sends FOLLOW_TARGET, which steers a vehicle in follow mode."""
+    """Sends FOLLOW_TARGET, which steers a vehicle in follow mode. Name the target by `tag` or by `within_m`."""
 
-    track_id: Annotated[int, Meta(ge=1)]
     system_id: SystemId  # the target's own, as in ArduPilot's FOLL_SYSID
+    tag: Annotated[str, Meta(min_length=1)] | None = None
+    within_m: Positive | None = None  # on entering follow mode, lock on to the nearest track within this radius
+    near: tuple[Latitude, Longitude] | None = None  # the centre of that radius; the aircraft if unset
+    min_age_s: Annotated[float, Meta(ge=1, le=600)] = 2.0  # for so long a track must have kept the limits below
+    max_speed_mps: Positive = 25.0
+    max_climb_mps: Positive = 2.0  # up or down
+    max_sigma_m: Positive = 10.0  # of the position, on any axis
+    track_id: Annotated[int, Meta(ge=1)] | None = None  # names no target, as ids begin again at each start
+
+    def __post_init__(self) -> None:
+        named = (self.tag is not None) + (self.within_m is not None)
+        if named > 1 or not (named or self.track_id):
+            raise ValueError("Name the target either by `tag` or by `within_m`")
+        if self.near is not None and self.within_m is None:
+            raise ValueError("`near` needs `within_m`")
 
 
 class TlsSettings(Section, frozen=True):
@@ -38,8 +53,10 @@ class CotSettings(Section, frozen=True):
 
 class LinkSettings(Section, frozen=True):
     urls: tuple[str, ...] = ()
-    system_id: SystemId | None = None  # the autopilot's if unset, or 1 without one
-    bytes_per_s: Annotated[float, Meta(ge=300, le=1e9)] | None = None  # 1,000 on serial links if unset
+    system_id: SystemId | None = None  # chooses among autopilots; if unset, the only one's, or 1 without one
+    bytes_per_s: Annotated[float, Meta(ge=300, le=1e9)] | None = (
+        None  # if unset, 1,000 on serial links and to autopilots
+    )
     signing_key_file: Path | None = None
     follow: FollowSettings | None = None
     tls: TlsSettings = TlsSettings()

@@ -28,6 +28,7 @@ class PoseLost(msgspec.Struct):
     """Earlier samples no longer tell where the vehicle is."""
 
     reason: str
+    other_vehicle: bool = False  # they may have been another vehicle's, so nothing placed by them holds
 
 
 PoseSample: TypeAlias = Attitude | GlobalPosition | PoseLost
