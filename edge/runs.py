@@ -1,7 +1,8 @@
-"""A finished run's predictions, from the lines that a node printed or by tracking a recording again."""
+"""Finished runs' predictions, from the lines that a node printed or by tracking a recording again."""
 
 import codecs
 import logging
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,26 +18,42 @@ from noctule.firmware_bridge.recordings import file_start
 log = logging.getLogger(__name__)
 
 _PREDICTION_KEYS = re.compile(rb'"(?:origin|coasting_s)":')  # which stored results lack
+MAX_LATENESS_S = 2.0  # by which a frame's time may precede a line that the node coasted to before it came
 
 
 def read_run(path: Path, settings: Settings) -> Iterator[tuple[Prediction, Callable[[], NodeStatus]]]:
-    """Each prediction, and a call for the node's status that holds until the next is taken."""
+    """Each prediction, and a call for the node's status that holds until the next is taken.
+
+    A log may hold several runs, each with its own times and track ids. The status's `run_id` counts them from 0.
+    """
     start = file_start(path)
     if b"\0" not in start and b'"tracks":' in start and _PREDICTION_KEYS.search(start):
-        for prediction in _printed(path):
+        for run, prediction in _numbered(_printed(path)):
             origin = prediction.world.origin if prediction.world else None
-            yield prediction, partial(NodeStatus, path.stem, 0, prediction.t, origin=origin)
+            name = f"run {run + 1} of {path.stem}" if run else path.stem
+            yield prediction, partial(NodeStatus, name, run, prediction.t, origin=origin)
         return
     pipeline = Pipeline(settings)
     for prediction in pipeline.run(read_inputs(path, settings)):
         yield prediction, partial(pipeline.status, path.stem, 0, prediction.t)
 
 
-def _printed(path: Path) -> Iterator[Prediction]:
+def _numbered(lines: Iterator[tuple[Prediction, int]]) -> Iterator[tuple[int, Prediction]]:
+    """Runs are told apart by the lines' run ids or, without those, by time starting again."""
+    runs: dict[tuple[int, int], int] = {}
+    restarts, earliest_next_t = 0, -math.inf
+    for prediction, run_id in lines:
+        if not run_id:
+            restarts += prediction.t < earliest_next_t
+            earliest_next_t = prediction.t - prediction.tracks.coasting_s.min(initial=MAX_LATENESS_S)
+        yield runs.setdefault((run_id, 0 if run_id else restarts), len(runs)), prediction
+
+
+def _printed(path: Path) -> Iterator[tuple[Prediction, int]]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
                 if not line.isspace():
-                    yield from_json(line.removeprefix(codecs.BOM_UTF8))[0]
+                    yield from_json(line.removeprefix(codecs.BOM_UTF8))
             except ValueError as error:
                 log.warning("%s, line %d is left out: %s", path, number, error)

@@ -18,7 +18,9 @@ REDRAW_S = 0.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a recording, or output of `noctule track`")
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="a recording, or JSON Lines of one run or more"
+    )
     add_link_flag(parser, f"where nodes are heard (default {DEFAULT_LINK})")
     parser.add_argument("--host", default="127.0.0.1", help="the page's address; 0.0.0.0 lets any device open it")
     parser.add_argument("--port", type=int, help="the page's port (default 8750, or any free one)")
