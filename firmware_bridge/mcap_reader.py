@@ -40,7 +40,7 @@ class Recording:
             raise NoctuleError(f"{path}: an MCAP file, but not one that Noctule recorded, or cut off at its very start")
         self.path = path
         self.settings_json = label.settings
-        self.version = label.version
+        self.version, self.run = label.version, label.run
         self._label = label
         self._sessions: dict[str, Session] = {}
         self._streams: dict[str, Stream] = {}
@@ -110,6 +110,8 @@ class Recording:
         """Every message's topic, time on the node's clock, and content."""
         t, next_part, before, continues = 0.0, 0, None, False
         for part, path in self._parts:
+            if not path.exists():  # a live ring has moved on
+                continue
             if part > next_part:
                 self._say_missing(next_part, part, f"between {before} and {path}" if before else f"before {path}")
                 yield GAP, t, b""

@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 import msgspec
 import zstandard
 from mcap.exceptions import McapError
-from mcap.records import Chunk, McapRecord, Metadata
+from mcap.records import Channel, Chunk, McapRecord, Metadata
 from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 
@@ -52,11 +52,17 @@ class _WholeReads:
 
 def read_records(path: Path) -> Iterator[McapRecord | None]:
     """The whole records as far as the file can be followed. None stands for those of a damaged chunk."""
+    damaged = False
     for record in _outer_records(path):
-        if isinstance(record, Chunk):
-            yield from _unpacked(record) or [None]
-        else:
+        if not isinstance(record, Chunk):
             yield record
+        elif (records := _unpacked(record)) is not None:
+            yield from records
+        else:
+            yield None
+            if not damaged:  # the chunk may have defined channels, which a finished file repeats at its end
+                yield from (each for each in _outer_records(path) if isinstance(each, Channel))
+            damaged = True
 
 
 def read_label(path: Path) -> Label | None:

@@ -64,7 +64,8 @@ class Storage:
                 oldest.append((path, file_bytes))
                 freed_bytes += file_bytes
         if freed_bytes < over_disk_bytes:
-            raise NoctuleError("the disk is nearly full, and the rest is left for the system")
+            hint = " (a ring deletes only files that it recorded)" if self._ring else ""
+            raise NoctuleError(f"the disk is nearly full, and the rest is left for the system{hint}")
         if freed_bytes < over_cap_bytes:
             raise NoctuleError("the files of this name have reached record.max_mb; raise it, or move some away")
         return oldest

@@ -95,6 +95,15 @@ def test_lost_parts_are_named_once_and_no_frame_is_spliced(run, caplog, capfd, l
     assert times == sorted(times)
 
 
+def test_a_part_that_goes_while_the_run_is_read_is_named(run, caplog):
+    parts, _ = run
+    frames = iter(read_capture(parts[0]))
+    next(frames)
+    parts[1].unlink()
+    assert [frame.number for _, frame in frames] == [*range(3, 12)]
+    assert "part 2 of the run is missing" in caplog.text
+
+
 def test_a_gap_keeps_a_tables_header_and_makes_no_reading_of_two_half_lines(tmp_path, small_parts):
     reads = [b"rssi,tag,anchor\n", b"-50,a,1\n-51,a,2\n", b"-52,a,3\n-53,a,", *[b""] * 3, b"4,a,7\n-55,b,8\n"]
     with closing(Recorder(tmp_path / "f.mcap")) as recorder:
@@ -119,10 +128,10 @@ def test_a_sensor_that_was_changed_in_a_lost_part_is_read_by_its_new_settings(tm
 def test_damage_costs_only_its_chunk_and_is_named(run, caplog):
     parts, _ = run
     content = bytearray(parts[2].read_bytes())
-    content[content.rindex(b"zstd") + 40] ^= 1
+    content[content.index(b"zstd") + 40] ^= 1  # in the chunk that defines the channels
     parts[2].write_bytes(content)
     os.truncate(parts[5], parts[5].read_bytes().rindex(b"zstd"))
-    assert numbers(parts[0]) == [0, 1, 2, 3, 5, 6, 7, 9, 10, 11]
+    assert numbers(parts[0]) == [0, 1, 2, 4, 5, 6, 7, 9, 10, 11]
     assert f"{parts[2]} is damaged" in caplog.text
     assert f"{parts[5]} is unfinished" in caplog.text
 
