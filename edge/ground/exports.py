@@ -2,18 +2,21 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import msgspec
 import numpy as np
 
-from noctule.edge.geodesy import world_at
+from noctule.edge.geodesy import WorldFrame, world_at
 from noctule.edge.ground.picture import Sighting
 from noctule.edge.link.payload import ReceivedTracks, unpack_tracks
+from noctule.firmware_bridge.frames import Floats
 
 _FORMULA_STARTS = tuple("=+-@")
+CLEAR_SIGMAS = 3
 
 
 @dataclass(slots=True)
@@ -22,6 +25,7 @@ class _Path:
     track_id: int
     tag: str | None
     rows: ReceivedTracks
+    world: WorldFrame | None
     lon_lat_alt: list[list[float]] | None
 
 
@@ -31,22 +35,33 @@ def _paths(history: Sequence[Sighting]) -> Iterator[_Path]:
         by_track.setdefault((sighting.status.run_id, sighting.status.origin, sighting.track_id), []).append(sighting)
     for sightings in by_track.values():
         last, rows = sightings[-1], unpack_tracks([sighting.payload for sighting in sightings])
-        origin = last.status.origin
-        places = world_at(origin).to_geodetic(rows.positions_m)[:, [1, 0, 2]].round(8).tolist() if origin else None
-        yield _Path(last.status.name, last.track_id, last.name, rows, places)
+        world = world_at(last.status.origin) if last.status.origin else None
+        places = world.to_geodetic(rows.positions_m)[:, [1, 0, 2]].round(8).tolist() if world else None
+        yield _Path(last.status.name, last.track_id, last.name, rows, world, places)
 
 
 def to_csv(history: Sequence[Sighting]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow("node id tag t x y z vx vy vz sigma_m lon lat alt".split())  # noqa: SIM905
+    writer.writerow("node id tag t x y z vx vy vz sigma_m lon lat alt speed_mps course_deg".split())  # noqa: SIM905
     for path in _paths(history):
         rows = path.rows
         numbers = np.column_stack([rows.t, rows.positions_m, rows.velocities_mps, rows.spreads[:, 0]]).round(3).tolist()
         labels = [_as_text(path.node), path.track_id, _as_text(path.tag or "")]
-        places: Sequence[Sequence[object]] = path.lon_lat_alt or [["", "", ""]] * len(numbers)
+        places: Iterable[Sequence[object]] = _fixes(path) or [[""] * 5] * len(numbers)
         writer.writerows([*labels, *row, *place] for row, place in zip(numbers, places, strict=True))
     return text.getvalue().encode("utf-8-sig")  # the mark makes spreadsheets read UTF-8
+
+
+def _fixes(path: _Path) -> list[list[float]]:
+    """Each place with its speed over the ground and true course, in the axes there and not the origin's."""
+    fixes = []
+    if path.world and path.lon_lat_alt:
+        for (lon, lat, alt), velocity_mps in zip(path.lon_lat_alt, path.rows.velocities_mps, strict=True):
+            east_mps, north_mps, _ = (velocity_mps @ path.world.axes_at(lat, lon)).tolist()
+            course_deg = round(math.degrees(math.atan2(east_mps, north_mps)) % 360, 1) % 360
+            fixes.append([lon, lat, alt, round(math.hypot(east_mps, north_mps), 3), course_deg])
+    return fixes
 
 
 def _as_text(name: str) -> str:
@@ -77,13 +92,24 @@ def to_kml(history: Sequence[Sighting]) -> bytes:
     root = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
     document = ElementTree.SubElement(root, "Document")
     for path in _paths(history):
-        if places := path.lon_lat_alt:
+        if path.world and (places := path.lon_lat_alt):
             placemark = ElementTree.SubElement(document, "Placemark")
             ElementTree.SubElement(placemark, "name").text = f"{path.node} {path.tag or path.track_id}"
             shape = ElementTree.SubElement(placemark, "LineString" if places[1:] else "Point")
+            mode = _altitude_mode(path.world.origin[2], np.array(places)[:, 2], path.rows.spreads[:, 3])
+            if mode == "clampToGround" and places[1:]:
+                ElementTree.SubElement(shape, "tessellate").text = "1"  # or the line cuts through hills
+            ElementTree.SubElement(shape, "altitudeMode").text = mode
             ElementTree.SubElement(shape, "coordinates").text = " ".join("{},{},{}".format(*each) for each in places)
     document_bytes: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return document_bytes
+
+
+def _altitude_mode(origin_alt_m: float, alts_m: Floats, sigmas_m: Floats) -> str:
+    """A height that nothing measures stays at the origin's, and at that height a viewer's terrain could bury it."""
+    if (abs(alts_m - origin_alt_m) <= CLEAR_SIGMAS * sigmas_m).all():
+        return "clampToGround"
+    return "absolute" if origin_alt_m else "relativeToGround"  # 0 is what one writes for an unknown altitude
 
 
 EXPORTS: dict[str, tuple[str, Callable[[Sequence[Sighting]], bytes]]] = {

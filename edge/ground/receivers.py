@@ -16,7 +16,7 @@ from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.errors import NoctuleError
 
 GROUND_SYSTEM_ID = 254  # not 255, whose heartbeat would mask an autopilot's failsafe for a lost ground station
-HELLO_INTERVAL_S = 1.0
+HEARTBEAT_INTERVAL_S = 1.0
 MAX_SENDERS = 1000
 
 
@@ -44,23 +44,25 @@ def open_receiver(text: str, settings: LinkSettings) -> Receiver:
 class MavlinkReceiver:
     def __init__(self, url: LinkUrl, settings: LinkSettings) -> None:
         self.url = url
-        self._mavlink = Mavlink(GROUND_SYSTEM_ID, settings.signing_key_file)
-        self._channel = Channel(url, settings.tls)
-        self._hello_s = -math.inf
+        self._mavlink = Mavlink(GROUND_SYSTEM_ID, settings.signing_key_file, knows_date=True)
+        self._channel = Channel(url, settings.tls, max_clients=MAX_SENDERS)
+        self._heartbeat_s = -math.inf
 
     def fileno(self) -> int | None:
         return self._channel.fileno()
 
     def receive(self, now_s: float) -> list[tuple[int, bytes]]:
-        if self.url.transport == "udpout" and now_s - self._hello_s >= HELLO_INTERVAL_S:
-            self._hello_s = now_s
-            self._channel.write(self._mavlink.pack(vehicle.heartbeat()))  # tells the other end where to send
-        return [
-            (message.payload_type, bytes(message.payload[: message.payload_length]))
-            for data in self._channel.service(now_s)
-            for message in self._mavlink.parse(data, datagram=self._channel.datagrams)
-            if message.get_type() == "TUNNEL"
-        ]
+        payloads = []
+        for data in self._channel.service(now_s):
+            if messages := self._mavlink.parse(data, datagram=self._channel.datagrams):
+                self._channel.answer_sender()
+            tunnels = (message for message in messages if message.get_type() == "TUNNEL")
+            payloads += [(tunnel.payload_type, bytes(tunnel.payload[: tunnel.payload_length])) for tunnel in tunnels]
+        # Autopilots forward only to links on which they have heard someone.
+        if self._channel.ready and now_s - self._heartbeat_s >= HEARTBEAT_INTERVAL_S:
+            self._heartbeat_s = now_s
+            self._channel.write(self._mavlink.pack(vehicle.heartbeat()))
+        return payloads
 
     def health(self) -> tuple[bool, int]:
         return self._channel.down, self._mavlink.bad_frames
@@ -98,7 +100,7 @@ class MqttReceiver:
 
     def _read(self, kind: str, body: bytes) -> list[tuple[int, bytes]]:
         if kind == "status":
-            return [(payload.STATUS, payload.pack_status(msgspec.json.decode(body, type=NodeStatus)))]
+            return payload.status_messages(msgspec.json.decode(body, type=NodeStatus))
         prediction, run_id = from_json(body)
         # Put back last, so that the sender silent for longest is the one forgotten.
         outbox = self._outboxes[run_id] = self._outboxes.pop(run_id, Outbox(run_id))

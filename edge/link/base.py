@@ -1,7 +1,8 @@
 """What the node asks of every link."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from noctule.edge.link.channel import Channel
 from noctule.edge.link.settings import LinkSettings
@@ -18,6 +19,7 @@ class LinkContext:
     run_id: int
     wants_pose: bool = False
     wait: bool = False  # for a port that is not there yet
+    shared: dict[type, Any] = field(default_factory=dict, compare=False)  # among a node's links, by its class
 
 
 class Link:
@@ -74,6 +76,8 @@ class ChannelLink(Link):
         return inputs
 
     def receive(self, data: bytes, now_s: float) -> list[tuple[float, Input]]:
+        """A format that has no input takes any datagram as a request for its output."""
+        self.channel.answer_sender()
         return []
 
     def close(self) -> None:

@@ -2,16 +2,19 @@
 
 import contextlib
 import logging
+import os
 import socket
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 
-from noctule.edge.link.channel import tls_context
+from noctule.edge.link import tcp
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.link.urls import LinkUrl
 from noctule.firmware_bridge.errors import NoctuleError
@@ -24,6 +27,7 @@ MAX_RETRY_S = 4
 CLOSE_TIMEOUT_S = 2.0
 MAX_UNREAD = 10_000
 MAX_UNSENT = 200
+MAX_BEHIND_S = 0.5
 MAX_MESSAGE_BYTES = 4 << 20
 
 
@@ -38,22 +42,26 @@ class Broker:
         self._prefix, self._kinds = url.topic.strip("/") or DEFAULT_PREFIX, kinds
         self._node = node and node.translate({ord(special): f"%{ord(special):02X}" for special in "%/+#"})
         self._unread: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
-        self._unsent: deque[MQTTMessageInfo] = deque(maxlen=MAX_UNSENT)
+        self._unsent: deque[tuple[float, MQTTMessageInfo]] = deque()
+        self._causes: set[str] = set()  # logged since the link went down
+        self._closing = False
+        self._presence = threading.Lock()  # so that nothing says `online` after `close` has denied it
         self._bell, self._ringer = socket.socketpair()
         self._bell.setblocking(False)
         self._ringer.setblocking(False)
 
-        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        # Under the same id, a new connection ends the old one at once, and with it the old last will.
+        client = self._client = Client(CallbackAPIVersion.VERSION2, client_id=f"noctule{os.urandom(8).hex()}")
         if settings.mqtt.username is not None:
             secret = settings.mqtt.password_file
-            password = None if secret is None else secret.read_text("utf-8-sig", "replace").rstrip("\r\n")
-            client.username_pw_set(settings.mqtt.username, password)
+            client.username_pw_set(settings.mqtt.username, secret and tcp.read_password(secret))
         if url.transport == "mqtts":
-            client.tls_set_context(tls_context(settings.tls))
+            client.tls_set_context(tcp.tls_context(settings.tls))
         if node is not None:
             client.will_set(self._topic("online"), b"false", qos=1, retain=True)
         client.on_connect, client.on_message = self._connected, self._received
-        client.on_connect_fail = lambda *_: self._lost("no connection")
+        client.on_socket_open = lambda _client, _data, connection: tcp.tune(cast(socket.socket, connection))
+        client.on_connect_fail = lambda *_: self._lost(str(sys.exc_info()[1]))  # paho calls it in its handler
         client.on_disconnect = lambda *_: self._lost("disconnected")
         client.reconnect_delay_set(max_delay=MAX_RETRY_S)
         client.connect_async(url.host, url.port, KEEPALIVE_S)
@@ -68,15 +76,21 @@ class Broker:
             self._bell.recv(MAX_UNREAD)
         return [self._unread.popleft() for _ in range(len(self._unread))]
 
-    def publish(self, kind: str, body: bytes) -> None:
-        """Drops the message if the broker is away or behind; paho would queue without end."""
+    def publish(self, kind: str, body: bytes, *, perishable: bool = False) -> None:
+        """Drops the message if the broker is away or behind, sooner if `perishable`. paho would queue without end."""
+        unsent, now_s = self._unsent, time.monotonic()
         if not self._client.is_connected():
-            self._unsent.clear()
-        elif len(self._unsent) < MAX_UNSENT or self._unsent[0].rc or self._unsent[0].is_published():
-            self._unsent.append(self._client.publish(self._topic(kind), body))
+            unsent.clear()
+            return
+        while unsent and (unsent[0][1].rc or unsent[0][1].is_published()):
+            unsent.popleft()
+        if len(unsent) < MAX_UNSENT and not (perishable and unsent and now_s - unsent[0][0] > MAX_BEHIND_S):
+            unsent.append((now_s, self._client.publish(self._topic(kind), body)))
 
     def close(self) -> None:
         self._client.on_disconnect = self._client.on_message = None
+        with self._presence:
+            self._closing = True
         if self._node is not None:
             self._client.publish(self._topic("online"), b"false", retain=True)
         self._client.disconnect()
@@ -96,19 +110,30 @@ class Broker:
             return
         log.info("link %s is up", self.url.text)
         self.down = False
+        self._causes.clear()
         for kind in self._kinds:
             client.subscribe(f"{self._prefix}/+/{kind}")
         if self._node is not None:
-            client.publish(self._topic("online"), b"true", qos=1, retain=True)
+            self._say_online()
+            client.subscribe(self._topic("online"))
+
+    def _say_online(self) -> None:
+        with self._presence:
+            if not self._closing:
+                self._client.publish(self._topic("online"), b"true", qos=1, retain=True)
 
     def _lost(self, reason: str) -> None:
-        if not self.down:
+        if reason not in self._causes:
+            self._causes.add(reason)
             log.warning("link %s is down (%s); retrying", self.url.text, reason)
         self.down = True
 
     def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        _, node, kind = message.topic.rsplit("/", 2)
-        if node != self._node and len(message.payload) <= MAX_MESSAGE_BYTES:
+        kind = message.topic.rpartition("/")[2]
+        if kind == "online":
+            if message.payload == b"false":  # the will of an earlier run, or of another node with this name
+                self._say_online()
+        elif len(message.payload) <= MAX_MESSAGE_BYTES:
             self._unread.append((kind, bytes(message.payload)))
             with contextlib.suppress(BlockingIOError):
                 self._ringer.send(b"!")

@@ -6,14 +6,14 @@ import math
 import os
 import socket
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
+from noctule.edge.link import tcp
 from noctule.edge.link.settings import TlsSettings
+from noctule.edge.link.udp import UdpClient, UdpServer
 from noctule.edge.link.urls import LinkUrl
 from noctule.firmware_bridge.errors import NoctuleError
-
-if TYPE_CHECKING:
-    import ssl
 
 log = logging.getLogger(__name__)
 
@@ -22,26 +22,27 @@ POLL_S = 0.02  # only while a write is unfinished
 CONNECT_TIMEOUT_S = 5.0
 READ_BYTES = 1 << 16
 MAX_READS = 256  # in one turn, so that a flood cannot starve the sensor
-RECEIVE_BUFFER_BYTES = 4 << 20
-SEND_BUFFER_BYTES = 16 << 10  # small, so that a slow peer gets fresh tracks and not a backlog
+MAX_CLIENTS = 8  # of `udpin`, each of which is sent everything
 
 
 class Channel:
-    def __init__(self, url: LinkUrl, tls: TlsSettings, *, wait: bool = False) -> None:
+    def __init__(self, url: LinkUrl, tls: TlsSettings, *, wait: bool = False, max_clients: int = MAX_CLIENTS) -> None:
         """A missing serial port or a busy address is an error unless `wait`. Absent peers are always awaited."""
         self.url = url
         self.deadline_s = math.inf
         self.down = False
         self.ready = False  # whether `write` would take a message now
         self.datagrams = url.transport in ("udpin", "udpout")
-        self._tls = tls_context(tls) if url.transport == "tls" else None
+        self._tls = tcp.tls_context(tls) if url.transport == "tls" else None
         self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
         if self._tls is not None:
             import ssl
 
             self._would_block += (ssl.SSLWantReadError, ssl.SSLWantWriteError)
         self._stream: Any = None
-        self._peer: Any = None  # of a datagram socket
+        self._max_clients = max_clients
+        self._serviced_s = 0.0
+        self._causes: set[str] = set()  # logged since the link went down
         self._unsent = b""
         self._opener: threading.Thread | None = None
         self._opened: Any = None
@@ -55,22 +56,20 @@ class Channel:
     def fileno(self) -> int | None:
         return None if self._stream is None else int(self._stream.fileno())
 
-    def service(self, now_s: float) -> list[bytes]:
-        """Keeps the channel open, and returns what has arrived."""
+    def service(self, now_s: float) -> Iterator[bytes]:
+        """Keeps the channel open, and reads what has arrived as the result is iterated."""
+        self._serviced_s = now_s
         if self._stream is None and now_s >= self.deadline_s:
             self._reopen(now_s)
         if self._unsent:
             self._send(self._unsent)
             self.deadline_s = now_s + POLL_S if self._unsent else self.deadline_s
-        received: list[bytes] = []
-        try:
-            while self._stream is not None and len(received) < MAX_READS:
-                received.append(self._receive())
-        except self._would_block:
-            pass
-        except OSError as error:
-            self._fail(error)
-        return received
+        return self._arrivals()
+
+    def answer_sender(self) -> None:
+        """On `udpin`, makes a receiver of whoever sent what was last read."""
+        if isinstance(self._stream, UdpServer):
+            self._stream.accept_sender(self._serviced_s)
 
     def write(self, message: bytes) -> None:
         """Sends a whole message, or drops it if the channel is not ready."""
@@ -84,9 +83,7 @@ class Channel:
 
     def _send(self, data: bytes) -> None:
         try:
-            if self.datagrams:
-                data = data[self._stream.sendto(data, self._peer) :] if self._peer else b""
-            elif self.url.transport == "serial":
+            if self.url.transport == "serial":
                 data = data[os.write(self._stream.fileno(), data) :]  # pyserial's write waits for room
             else:
                 data = data[self._stream.send(data) :]
@@ -97,21 +94,24 @@ class Channel:
             return
         self._unsent, self.ready, self.deadline_s = data, not data, 0.0 if data else math.inf
 
-    def _receive(self) -> bytes:
-        data: bytes
-        if self.datagrams:
-            data, sender = self._stream.recvfrom(READ_BYTES)
-            if self.url.transport == "udpin":
-                self._peer = sender
-            return bytes(data)
+    def _arrivals(self) -> Iterator[bytes]:
         serial = self.url.transport == "serial"
-        data = os.read(self._stream.fileno(), READ_BYTES) if serial else self._stream.recv(READ_BYTES)
-        if not data:
-            raise ConnectionError("closed by the other end")
-        return data
+        try:
+            for _ in range(MAX_READS):
+                if self._stream is None:
+                    return
+                if data := os.read(self._stream.fileno(), READ_BYTES) if serial else self._stream.recv(READ_BYTES):
+                    yield data
+                elif not self.datagrams:
+                    raise ConnectionError("closed by the other end")
+        except self._would_block:
+            pass
+        except OSError as error:
+            self._fail(error)
 
     def _fail(self, error: Exception) -> None:
-        if not self.down:
+        if str(error) not in self._causes:
+            self._causes.add(str(error))
             log.warning("link %s is down (%s); retrying", self.url.text, error)
         self.close()
         self.down, self.deadline_s = True, 0.0
@@ -130,6 +130,7 @@ class Channel:
                 log.info("link %s is up", self.url.text)
             self._stream, self._opener, self.down, self.deadline_s = self._opened, None, False, math.inf
             self.ready = True
+            self._causes.clear()
 
     def _start_opening(self) -> None:
         def attempt() -> None:
@@ -149,22 +150,12 @@ class Channel:
 
             # With a minimum of one byte, an empty read means a hang-up and nothing else.
             return serial.Serial(url.host, url.port, timeout=0, inter_byte_timeout=0, exclusive=True)
-        if url.transport in ("tcp", "tls"):
-            stream = socket.create_connection((url.host, url.port), CONNECT_TIMEOUT_S)
-            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
-            if self._tls is not None:
-                stream = self._tls.wrap_socket(stream, server_hostname=url.host)
-        else:
-            # IPv4 sorts first: ground stations listen there, and a datagram gets no refusal to fall back on.
-            family, kind, _, _, address = min(socket.getaddrinfo(url.host, url.port, type=socket.SOCK_DGRAM))
-            stream = socket.socket(family, kind)
-            stream.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-            stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
-            if url.transport == "udpin":
-                stream.bind(address)
-            else:
-                self._peer = address
+        if self.datagrams:
+            return UdpServer(url, self._max_clients) if url.transport == "udpin" else UdpClient(url)
+        stream = socket.create_connection((url.host, url.port), CONNECT_TIMEOUT_S)
+        tcp.tune(stream)
+        if self._tls is not None:
+            stream = self._tls.wrap_socket(stream, server_hostname=url.host)
         stream.setblocking(False)
         return stream
 
@@ -174,15 +165,3 @@ def _cause(error: Exception) -> str:
     if number == errno.EWOULDBLOCK:  # from the lock on a serial port
         return "it is in use by another program"
     return os.strerror(number) if number and number > 0 else str(error)
-
-
-def tls_context(settings: TlsSettings) -> "ssl.SSLContext":
-    import ssl
-
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-        if settings.certificate_file is not None:
-            context.load_cert_chain(settings.certificate_file, settings.key_file)
-    except OSError as error:
-        raise NoctuleError(f"cannot load the files of [link.tls]: {error}") from None
-    return context

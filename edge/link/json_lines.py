@@ -1,54 +1,58 @@
-"""Predictions as JSON Lines, to standard output or over a channel."""
+"""Predictions as JSON Lines over a channel."""
 
-import sys
-import threading
 from collections import deque
 
-from noctule.edge.link.base import ChannelLink, Link, LinkContext
-from noctule.edge.link.urls import LinkUrl
-from noctule.edge.predictions import Prediction, to_json
+import msgspec
 
-MAX_WAITING_LINES = 1000
-CLOSE_TIMEOUT_S = 2.0
+from noctule.edge.link.base import ChannelLink, LinkContext
+from noctule.edge.link.udp import MAX_DATAGRAM_BYTES
+from noctule.edge.link.urls import LinkUrl
+from noctule.edge.measurements import Input
+from noctule.edge.predictions import Prediction, to_json
 
 
 class JsonLink(ChannelLink):
-    def publish(self, prediction: Prediction, now_s: float) -> None:
-        if self.channel.ready:
-            self.channel.write(to_json(prediction))
-
-
-class StdoutLink(Link):
-    """A thread writes, so a reader that stalls loses the oldest lines and never holds up tracking."""
+    """A frame that was begun is finished. Of those that come meanwhile, the newest goes next."""
 
     def __init__(self, url: LinkUrl, context: LinkContext) -> None:
-        self._lines: deque[bytes] = deque(maxlen=MAX_WAITING_LINES)
-        self._wake = threading.Event()
-        self._closing = False
-        self._error: OSError | None = None
-        self._writer = threading.Thread(target=self._write, daemon=True)
-        self._writer.start()
+        super().__init__(url, context)
+        self._lines: deque[bytes] = deque()
+        self._next: Prediction | None = None
+
+    def service(self, now_s: float) -> list[tuple[float, Input]]:
+        inputs = super().service(now_s)
+        self._send()
+        return inputs
 
     def publish(self, prediction: Prediction, now_s: float) -> None:
-        if self._error is not None:
-            raise self._error  # as in any pipe, the end of the reader ends the writer
-        self.down = len(self._lines) == MAX_WAITING_LINES
-        self._lines.append(to_json(prediction))
-        self._wake.set()
+        self._next = prediction
+        self._send()
 
-    def close(self) -> None:
-        self._closing = True
-        self._wake.set()
-        self._writer.join(CLOSE_TIMEOUT_S)
+    def _send(self) -> None:
+        while self.channel.ready:
+            if self._lines:
+                self.channel.write(self._lines.popleft())
+            elif self._next is not None:
+                line, self._next = to_json(self._next), None
+                self._lines.extend(split_line(line, MAX_DATAGRAM_BYTES) if self.channel.datagrams else [line])
+            else:
+                break
+        if self.channel.down:
+            self._lines.clear()
+            self._next = None
 
-    def _write(self) -> None:
-        try:
-            with open(sys.stdout.fileno(), "wb", closefd=False) as output:
-                while not self._closing or self._lines:
-                    self._wake.wait()
-                    self._wake.clear()
-                    while self._lines:
-                        output.write(self._lines.popleft())
-                    output.flush()
-        except OSError as error:
-            self._error = error
+
+def split_line(line: bytes, max_bytes: int) -> list[bytes]:
+    """Whole lines that share the tracks among them. Each of several says which `part` it is, of how many `parts`."""
+    if len(line) <= max_bytes:
+        return [line]
+    fields = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+    tracks = msgspec.json.decode(fields["tracks"], type=list[msgspec.Raw])
+
+    def encode(share: list[msgspec.Raw], part: int, parts: int) -> bytes:
+        return msgspec.json.encode({**fields, "tracks": share, "part": part, "parts": parts}) + b"\n"
+
+    room_bytes = max_bytes - len(encode([], len(tracks), len(tracks)))
+    count = max(1, room_bytes // (max(map(len, tracks)) + len(",")))
+    shares = [tracks[start : start + count] for start in range(0, len(tracks), count)]
+    return [encode(share, part, len(shares)) for part, share in enumerate(shares, 1)]

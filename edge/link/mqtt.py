@@ -1,5 +1,7 @@
 """The node's MQTT link: predictions and status as JSON, and RSSI readings between nodes."""
 
+import os
+
 import msgspec
 
 from noctule.edge.link.base import Link, LinkContext
@@ -17,17 +19,19 @@ class MqttLink(Link):
         self._run_id = context.run_id
         self.sends_rssi, self.receives_rssi = context.settings.mqtt.send_rssi, context.settings.mqtt.receive_rssi
         self._broker = Broker(url, context.settings, ["rssi"] if self.receives_rssi else [], context.name)
+        # The broker echoes a node's own readings, and their topic cannot tell them from those of a namesake.
+        self._own_ending = f',"link":"{os.urandom(4).hex()}"}}'.encode()
 
     def fileno(self) -> int:
         return self._broker.fileno()
 
     def service(self, now_s: float) -> list[tuple[float, Input]]:
-        sent = [decode_json(body) for _, body in self._broker.receive()]
+        sent = [decode_json(body) for _, body in self._broker.receive() if not body.endswith(self._own_ending)]
         self.bad_frames += sent.count(None)
         return [(now_s, reading) for reading, _ in filter(None, sent)]
 
     def publish(self, prediction: Prediction, now_s: float) -> None:
-        self._broker.publish("tracks", to_json(prediction, self._run_id))
+        self._broker.publish("tracks", to_json(prediction, self._run_id), perishable=True)
 
     def announce(self, status: NodeStatus, now_s: float) -> None:
         self.down = self._broker.down
@@ -35,7 +39,8 @@ class MqttLink(Link):
 
     def forward(self, t: float, frame: Input) -> None:
         if self.sends_rssi and isinstance(frame, RssiReading):
-            self._broker.publish("rssi", encode_json(frame))
+            body = encode_json(frame)
+            self._broker.publish("rssi", body.rstrip()[:-1] + self._own_ending if self.receives_rssi else body)
 
     def close(self) -> None:
         self._broker.close()

@@ -22,6 +22,8 @@ class RssiLink(ChannelLink):
             self.channel.write(encode_json(frame))
 
     def receive(self, data: bytes, now_s: float) -> list[tuple[float, Input]]:
+        if not self.receives_rssi:
+            return []
         sent = decode_json(data)
         self.bad_frames += sent is None
         return [(now_s, sent[0])] if sent else []

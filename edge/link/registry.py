@@ -8,7 +8,7 @@ from noctule.edge.link.urls import parse_url
 _LINKS = {
     "mavlink": ("telemetry", "MavlinkLink"),
     "json": ("json_lines", "JsonLink"),
-    "stdout": ("json_lines", "StdoutLink"),
+    "stdout": ("stdout", "StdoutLink"),
     "cot": ("cot", "CotLink"),
     "rssi": ("readings", "RssiLink"),
     "mqtt": ("mqtt", "MqttLink"),

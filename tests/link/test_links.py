@@ -1,10 +1,10 @@
 import io
+import itertools
 import json
 import os
 import socket
 import time
 import tty
-from contextlib import closing
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,108 +12,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pymavlink.dialects.v20 import ardupilotmega as stock
+from support.links import datagrams, far_northbound, link_to, udp_socket, url_of
 from support.predictions import ZURICH, eventually, free_port, prediction
 
 from noctule.edge.link import payload
-from noctule.edge.link.base import LinkContext
+from noctule.edge.link.json_lines import split_line
 from noctule.edge.link.mavlink import Mavlink
-from noctule.edge.link.registry import open_link
-from noctule.edge.link.settings import CotSettings, FollowSettings, LinkSettings
+from noctule.edge.link.settings import CotSettings
 from noctule.edge.link.urls import parse_url
-from noctule.edge.status import NodeStatus
+from noctule.edge.predictions import from_json, to_json
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
-
-STATUS = NodeStatus("mast", 1, 0.0)
-
-
-def link_to(url, name="mast", **settings):
-    return closing(open_link(url, LinkContext(LinkSettings(**settings), name, run_id=1, wants_pose=True)))
 
 
 @pytest.fixture
 def peer():
-    with socket.socket(type=socket.SOCK_DGRAM) as listener:
-        listener.bind(("127.0.0.1", 0))
-        listener.setblocking(False)
+    with udp_socket() as listener:
         yield listener
-
-
-def url_of(peer, prefix=""):
-    return f"{prefix}udpout:127.0.0.1:{peer.getsockname()[1]}"
-
-
-def datagrams(peer):
-    received = []
-    try:
-        while True:
-            received.append(peer.recvfrom(65536))
-    except BlockingIOError:
-        return received
-
-
-def fly(link, peer, version_1=False, seconds=12):
-    """An autopilot that sends only heartbeats. Returns all that the node says to it."""
-    autopilot, said = stock.MAVLink(None, 7, 1), []
-    link.announce(STATUS, 0.0)
-    node_address = datagrams(peer)[0][1]
-    for tick in range(seconds * 10):
-        now_s = tick / 10
-        peer.sendto(autopilot.heartbeat_encode(2, 3, 0, 0, 4).pack(autopilot, force_mavlink1=version_1), node_address)
-        link.service(now_s)
-        link.publish(prediction(now_s, [30, 40, 0], origin=ZURICH, names={1: "cart"}), now_s)
-        if tick % 10 == 0:
-            link.announce(STATUS, now_s)
-        said += [message for data, _ in datagrams(peer) for message in autopilot.parse_buffer(data)]
-    return said
-
-
-@pytest.mark.parametrize("version_1", [False, True])
-def test_default_settings_send_nothing_that_can_move_an_aircraft(peer, version_1):
-    with link_to(url_of(peer)) as link:
-        said = fly(link, peer, version_1)
-    harmless = {"HEARTBEAT", "TUNNEL", "TIMESYNC", "COMMAND_LONG"} | ({"REQUEST_DATA_STREAM"} if version_1 else set())
-    assert {message.get_type() for message in said} == harmless
-    commands = [message for message in said if message.get_type() == "COMMAND_LONG"]
-    assert {(each.command, each.param1) for each in commands} == {(511, 30), (511, 33), (511, 24)}
-    assert all(each.get_msgbuf()[0] == (0xFE if version_1 else 0xFD) for each in commands)
-    assert {(message.get_srcSystem(), message.get_srcComponent()) for message in said} == {(7, 191)}
-
-
-def test_follow_target_goes_out_when_configured_under_its_own_system_id(peer):
-    with link_to(url_of(peer), follow=FollowSettings(track_id=1, system_id=42)) as link:
-        target = next(message for message in fly(link, peer, seconds=1) if message.get_type() == "FOLLOW_TARGET")
-        link.publish(prediction(5, [30, 40, 0], origin=ZURICH, coast=2), 5)
-        link.publish(prediction(6, [30, 40, 0], origin=ZURICH, ids=[2]), 6)
-        link.publish(prediction(7, [30, 40, 0]), 7)
-    assert target.get_srcSystem() == 42
-    assert (target.lat / 1e7 - ZURICH[0]) * 111_180 == pytest.approx(40, abs=0.05)
-    assert (target.alt, target.vel) == (pytest.approx(488, abs=0.01), [0, 1, 0])
-    assert {m.get_type() for data, _ in datagrams(peer) for m in stock.MAVLink(None).parse_buffer(data)} == {"TUNNEL"}
-
-
-def test_with_a_key_only_signed_input_counts_and_a_forgery_locks_nobody_out(tmp_path):
-    key, other = tmp_path / "key", tmp_path / "other"
-    key.write_text("correct horse\n")
-    other.write_text("battery staple")
-    (tmp_path / "other.time").write_bytes(b"\xff" * 5 + b"\xf0")
-    ground = Mavlink(key_file=key)
-    assert ground.parse(Mavlink().tunnel(payload.NAME, b"x")) == []
-    assert ground.parse(Mavlink(key_file=other).tunnel(payload.NAME, b"x")) == []
-    signed = Mavlink(key_file=key).tunnel(payload.NAME, b"x")
-    assert len(ground.parse(signed)) == 1
-    assert ground.parse(signed) == []
-    assert ground.bad_frames == 3
-
-
-def test_signing_suits_stock_pymavlink_after_a_boot_without_a_clock(tmp_path, monkeypatch):
-    key = tmp_path / "key"
-    key.write_text("ab" * 32)
-    ground = stock.MAVLink(None)
-    ground.signing.secret_key = b"\xab" * 32
-    assert ground.parse_buffer(Mavlink(key_file=key).tunnel(payload.NAME, b"x"))[0].get_signed()
-    monkeypatch.setattr(time, "time", lambda: 0.0)
-    assert ground.parse_buffer(Mavlink(key_file=key).tunnel(payload.NAME, b"x"))[0].get_signed()
 
 
 def test_a_serial_link_keeps_the_radio_budget():
@@ -172,6 +87,71 @@ def test_cot_events_carry_place_error_and_names_as_text(peer):
         {"lat": ZURICH[0] + 0.001, "lon": ZURICH[1], "hae": 537, "ce": 4.24, "le": 3}, abs=1e-6
     )
     assert event.find("detail/track").attrib == {"course": "90.0", "speed": "1.00"}
+
+
+@pytest.mark.parametrize("bearing_deg", [90, 225])
+def test_cot_course_and_errors_are_those_at_the_target_however_far_the_origin(peer, bearing_deg):
+    far = far_northbound(bearing_deg)
+    with link_to(url_of(peer, "cot+"), cot=CotSettings(geoid_separation_m=0.0)) as link:
+        link.publish(far, 0)
+    event = ElementTree.fromstring(datagrams(peer)[0][0])
+    assert event.find("detail/track").attrib == {"course": "0.0", "speed": "20.00"}
+    assert (event.find("point").get("ce"), event.find("point").get("le")) == ("1.41", "50.00")
+
+
+def test_cot_tracks_take_turns_and_are_fresh_on_a_slow_connection():
+    count, heard = 600, b""
+    with socket.socket() as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        server.bind(("127.0.0.1", 0))
+        server.listen()
+        with link_to(f"cot+tcp:127.0.0.1:{server.getsockname()[1]}") as link, server.accept()[0] as tak:
+            eventually(lambda: link.service(time.monotonic()) or link.channel.ready)
+            for second in itertools.count():
+                link.publish(prediction(second, np.zeros((count, 3)), velocity=(second, 0, 0), origin=ZURICH), second)
+                link.service(second)
+                heard += tak.recv(8192)
+                if heard.count(b"</event>") >= count:
+                    break
+    events = [ElementTree.fromstring(text + b"</event>") for text in heard.split(b"</event>")[:count]]
+    assert [int(event.get("uid").rpartition(".")[2]) for event in events] == list(range(1, count + 1))
+    assert float(events[-1].find("detail/track").get("speed")) > second / 2
+
+
+def test_cot_markers_that_did_not_fit_follow_without_another_frame():
+    heard = bytearray()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        link_to(f"cot+tcp:127.0.0.1:{server.getsockname()[1]}") as link,
+        server.accept()[0] as tak,
+    ):
+        tak.setblocking(False)
+        eventually(lambda: link.service(time.monotonic()) or link.channel.ready)
+        link.publish(prediction(0, np.zeros((1000, 3)), origin=ZURICH), 0)
+        eventually(
+            lambda: link.service(0) or heard.extend(_available(tak.fileno())) or heard.count(b"</event>") == 1000
+        )
+
+
+@pytest.mark.parametrize("count", [50, 200])
+def test_json_tracks_too_many_for_a_datagram_all_arrive(peer, count):
+    crowd = prediction(1.5, np.random.default_rng(0).normal(size=(count, 3)), steps=20, origin=ZURICH)
+    with link_to(url_of(peer, "json+")) as link:
+        link.publish(crowd, 0)
+        assert not link.channel.down
+    received, whole = [data for data, _ in datagrams(peer)], json.loads(to_json(crowd))
+    lines = [json.loads(data) for data in received]
+    assert [track for line in lines for track in line["tracks"]] == whole["tracks"]
+    assert [(line["part"], line["parts"]) for line in lines] == [(n + 1, len(lines)) for n in range(len(lines))]
+    assert all((line["t"], line["origin"]) == (1.5, whole["origin"]) for line in lines)
+    assert sum(len(from_json(data)[0].tracks.ids) for data in received) == count
+
+
+@given(st.lists(st.integers(0, 200).map(lambda size: "x" * size), max_size=30), st.integers(500, 2000))
+def test_no_part_of_a_line_is_too_long(tracks, max_bytes):
+    parts = split_line(json.dumps({"t": 1, "tracks": tracks}).encode(), max_bytes)
+    assert max(map(len, parts)) <= max_bytes
+    assert [track for part in parts for track in json.loads(part)["tracks"]] == tracks
 
 
 def test_json_lines_go_over_a_socket(peer):
@@ -245,7 +225,10 @@ def test_a_cut_datagram_spoils_no_other():
 
 def test_a_message_of_another_dialect_is_neither_trusted_nor_counted():
     ground = Mavlink()
-    assert ground.parse(stock.MAVLink_meminfo_message(1, 2).pack(stock.MAVLink(None))) == []
+    foreign = stock.MAVLink_meminfo_message(1, 2)
+    frame = bytearray(foreign.pack(stock.MAVLink(None)))
+    frame[7:10] = b"\xde\xbc\x0a"  # the message id
+    assert ground.parse(frame) == []
     assert ground.bad_frames == 0
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import time
@@ -10,8 +9,9 @@ import tty
 
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
+from support.links import link_to
 from support.predictions import ZURICH, eventually, free_port, prediction
-from support.processes import StockClient, running
+from support.processes import StockClient, program, running
 
 from noctule.edge.ground.station import Station
 from noctule.edge.link import broker, payload
@@ -24,10 +24,6 @@ from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols import ti
-
-
-def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"{name} is not on the PATH")
 
 
 def radar():
@@ -96,6 +92,45 @@ def test_tracks_reach_the_ground_across_a_broker_restart_and_a_dead_node_leaves_
             node.process.kill()
             eventually(lambda: watcher.loop(0.05) or len(online) > 1)
     assert online == [("farm/gate%2F%231/online", b"true"), ("farm/gate%2F%231/online", b"false")]
+
+
+def test_a_hub_hears_an_anchor_of_its_own_name_but_not_itself(mosquitto):
+    url, own, theirs = f"mqtt://127.0.0.1:{mosquitto.port}", RssiReading("1", "cow", -60), RssiReading("2", "cow", -70)
+    with (
+        mosquitto(),
+        link_to(url, "raspberrypi", 1, mqtt=MqttSettings(send_rssi=True, receive_rssi=True)) as hub,
+        link_to(url, "raspberrypi", 2, mqtt=MqttSettings(send_rssi=True, receive_rssi=True)) as anchor,
+    ):
+        assert eventually(lambda: hub.forward(0, own) or anchor.service(0))[0] == (0, own)
+        heard = eventually(lambda: anchor.forward(0, theirs) or hub.service(0))
+        assert heard == [(0, theirs)] * len(heard)
+        assert hub.bad_frames == 0
+
+
+def watch_online(port):
+    """A function that gives what `online` has said so far."""
+    watcher, said = Client(CallbackAPIVersion.VERSION2), []
+    watcher.on_message = lambda _client, _data, message: said.append(message.payload)
+    watcher.connect("127.0.0.1", port)
+    watcher.subscribe("noctule/mast/online")
+    return lambda: watcher.loop(0.02) or said
+
+
+def test_an_old_last_will_does_not_outlast_a_reconnection(mosquitto):
+    with mosquitto(), link_to(f"mqtt://127.0.0.1:{mosquitto.port}") as link:
+        said = watch_online(mosquitto.port)
+        eventually(said)
+        connection = link._broker._client.socket()
+        with connection.dup():  # keeps the broker's end open, as after a drop that nobody announced
+            with socket.socket() as broken:
+                os.dup2(broken.fileno(), connection.fileno())
+            link.announce(NodeStatus("mast", 1, 0), 0)
+            eventually(lambda: len(said()) > 1 and said()[-1] == b"true")
+        count = len(said())
+        with link_to(f"mqtt://127.0.0.1:{mosquitto.port}", run_id=2):  # a namesake comes and goes
+            eventually(lambda: len(said()) > count)
+        eventually(lambda: said()[count:][-2:] == [b"false", b"true"])
+        assert eventually(watch_online(mosquitto.port)) == [b"true"]
 
 
 def test_a_stalled_broker_fills_no_memory_and_does_not_keep_a_node_from_ending(monkeypatch):

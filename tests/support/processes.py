@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,10 +11,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 from pymavlink.dialects.v20 import ardupilotmega
 from support.predictions import eventually
 
 NOCTULE = Path(sys.executable).with_name("noctule")
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"{name} is not on the PATH")
 
 
 class Running:
