@@ -33,12 +33,14 @@ cdef class LiveClock:
     cdef bint stated  # whether the period is
     cdef double period_s, last_s
     cdef double epoch_s, origin_s  # NaN if unknown; the origin is when `count` was 0
+    cdef double epoch_step_s  # the last that was credible
     cdef int64_t count
     cdef object number
 
     def __init__(self, period_s):
         self.stated, self.period_s = bool(period_s), period_s or ASSUMED_PERIOD_S
         self.last_s, self.epoch_s, self.origin_s = -INFINITY, NAN, NAN
+        self.epoch_step_s = LONGEST_EPOCH_S
 
     def stamp(self, list decoded, double now_s, double spacing_s):
         """Dates frames that arrived together. Those without a counter are set up to `spacing_s` apart."""
@@ -65,7 +67,12 @@ cdef class LiveClock:
         cdef double seconds
         if time_s is not None and isinstance(frame, Fix):
             seconds, self.epoch_s = time_s - self.epoch_s, time_s
-            return frame, 0, self._credible_s(seconds, LONGEST_EPOCH_S, now_s) if seconds > 0 else 0
+            if not seconds > 0:
+                return frame, 0, 0
+            if self._credible_s(seconds, LONGEST_EPOCH_S, now_s) < seconds:
+                return frame, 0, self.epoch_step_s
+            self.epoch_step_s = min(seconds, LONGEST_EPOCH_S)
+            return frame, 0, seconds
         number = getattr(frame, "number", None)
         if number is None:
             return frame, 0, 0

@@ -12,6 +12,7 @@ from noctule.firmware_bridge.frames import BeatFrame, Frame
 from noctule.firmware_bridge.protocols import Recogniser, named, urad
 from noctule.firmware_bridge.protocols.decoder import Decoded, Decoder
 from noctule.firmware_bridge.protocols.rssi_text import CsvDecoder
+from noctule.firmware_bridge.protocols.unsupported import why_unsupported
 from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.settings import SensorSettings
 from noctule.firmware_bridge.stream import stated_period_s
@@ -114,6 +115,8 @@ class Capture:
             return urad.UradRowsDecoder if found is urad.UradRowsDecoder else stated
         # A table has a header, and its own reader.
         if found is None or (found is CsvDecoder and not CsvDecoder(self.settings).feed(_first_line(head[0]))):
+            if reason := why_unsupported(b"".join(head)):
+                raise NoctuleError(f"{self.path}: {reason}")
             raise UnknownCaptureError(f"{self.path}: not a capture of any sensor that Noctule knows")
         return found
 
@@ -122,8 +125,14 @@ class Capture:
         first = list(islice(decoded, PERIOD_FRAMES))
         if not first:
             if not self._decoder.messages:
-                raise NoctuleError(f"{self.path}: holds no {self.protocol} frame")
+                reason = why_unsupported(file_start(self.path, MAX_BINARY_PREAMBLE_BYTES))
+                raise NoctuleError(f"{self.path}: holds no {self.protocol} frame" + (f"; {reason}" if reason else ""))
             return iter(())
+        if self._protocol is urad.UradRowsDecoder:
+            try:
+                urad.require_both_channels([f for f, _, _ in first if isinstance(f, BeatFrame)], self.settings.urad)
+            except NoctuleError as error:
+                raise NoctuleError(f"{self.path}: {error}") from None
         frame, time_s, _ = first[0]
         if time_s is not None and frame_number(frame) is None:
             return stamped_times(chain(first, decoded), stated_period_s(self.settings, None) or ASSUMED_PERIOD_S)

@@ -6,11 +6,13 @@ from noctule.firmware_bridge._live_clock import LiveClock
 from noctule.firmware_bridge.frames import BeatFrame, Fix, Frame, PointFrame
 from noctule.firmware_bridge.protocols import Recogniser, named
 from noctule.firmware_bridge.protocols.decoder import Decoder
+from noctule.firmware_bridge.protocols.unsupported import why_unsupported
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
 
 MAX_BACKLOG_BYTES = 1 << 19
 MAX_BACKLOG_S = 10.0
+MAX_UNREAD_BYTES = 1 << 15
 RADAR_FRAMES = (PointFrame, BeatFrame)
 
 
@@ -23,8 +25,9 @@ class Stream:
         self.decoder: Decoder | None = named(protocol)(settings, profile) if protocol else None
         self.good_frames = 0
         self.heard_s: float | None = None  # when the sensor last said something new
-        self.frozen = False
+        self._is_repeating = False
         self._repeats = 0
+        self._unread = bytearray()  # the latest bytes since the sensor last said something new
         self._recogniser = None if protocol else Recogniser(settings)
         self._backlog: deque[tuple[float, bytes]] = deque()
         self._backlog_bytes = 0
@@ -36,14 +39,28 @@ class Stream:
     def bad_frames(self) -> int:
         return self._repeats + (self.decoder.bad_frames if self.decoder else 0)
 
+    @property
+    def frozen(self) -> bool:
+        return self._is_repeating or (self.decoder is not None and self.decoder.frozen)
+
+    @property
+    def unsupported(self) -> str | None:
+        """Why no frames come, if the bytes are those of a known sensor that cannot be read."""
+        return why_unsupported(bytes(self._unread))
+
     def feed(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
         decoder = self.decoder
         if decoder is None:
+            self._keep_unread(data)
             return self._recognise(now_s, data)
         old_news = decoder.messages - self._repeats
+        decoder.arrival_s = now_s
         decoded = [each for each in decoder.feed(data) if self._is_new(each[0], now_s)]
         if decoder.messages - self._repeats > old_news:
             self.heard_s = now_s
+            self._unread.clear()
+        else:
+            self._keep_unread(data)
         if not decoded:
             return []
         self.good_frames += len(decoded)
@@ -51,6 +68,10 @@ class Stream:
             if isinstance(frame, Fix):
                 frame.receiver = self._index
         return self._clock.stamp(decoded, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
+
+    def _keep_unread(self, data: bytes) -> None:
+        self._unread += data
+        del self._unread[:-MAX_UNREAD_BYTES]
 
     def _recognise(self, now_s: float, data: bytes) -> list[tuple[float, Frame]]:
         """Keeps the bytes until their protocol is known, so that the first frames are not lost."""
@@ -63,6 +84,7 @@ class Stream:
         if not protocol:
             return []
         self.decoder, self._recogniser, self._backlog = protocol(self._settings, self._profile), None, deque()
+        self._unread.clear()
         return [frame for arrival_s, piece in backlog for frame in self.feed(arrival_s, piece)]
 
     def _is_new(self, frame: Frame, now_s: float) -> bool:
@@ -74,9 +96,9 @@ class Stream:
         if not repeated:
             self._last_content, self._changed_s = (number, values), now_s
         surely = number is not None and bool(values)
-        self.frozen = repeated and (surely or now_s - self._changed_s > self._settings.silence_s)
-        self._repeats += self.frozen
-        return not self.frozen
+        self._is_repeating = repeated and (surely or now_s - self._changed_s > self._settings.silence_s)
+        self._repeats += self._is_repeating
+        return not self._is_repeating
 
 
 def stated_period_s(settings: SensorSettings, profile: RadarProfile | None) -> float | None:

@@ -11,7 +11,7 @@ from libc.string cimport memchr, memcmp
 
 from noctule.firmware_bridge._arrays cimport new_doubles, new_ids
 from noctule.firmware_bridge.protocols._ti_packet cimport (
-    FRAME_BYTES_LIMIT, POINT_COLUMNS, POINTS_LIMIT, TRACK_COLUMNS, Packet, Span,
+    FRAME_BYTES_LIMIT, POINT_COLUMNS, POINTS_LIMIT, TRACK_COLUMNS, Packet, PointFormat, Span,
     declared_size, read_packet, read_points, read_track, u32,
 )
 
@@ -62,6 +62,7 @@ cdef class Scanner:
     cdef bytearray buffer
     cdef object add_samples
     cdef double[SUBFRAMES] doppler_steps_mps
+    cdef PointFormat point_format  # of the last frame that had points
     cdef int64_t discarded  # bytes of the stream before the buffer
     cdef int64_t last_end  # in the stream, of the last frame if it was whole
     cdef Py_ssize_t cursor  # in the buffer, where the search for a magic word goes on
@@ -86,6 +87,8 @@ cdef class Scanner:
             if frame is None:
                 self.bad_frames += 1
             else:
+                if packet.point_count:
+                    self.point_format = packet.point_format
                 decoded.append((frame, None if isnan(packet.time_s) else packet.time_s, self.last_end))
         spent = self.cursor if self.start == NOWHERE else self.start
         if spent:
@@ -102,6 +105,7 @@ cdef class Scanner:
 
     cdef bint next_packet(self, const uint8_t* data, Py_ssize_t size, Packet* packet) noexcept nogil:
         cdef Py_ssize_t declared, stop, following, start
+        cdef bint is_whole
         while self.start != NOWHERE or self.find_start(data, size):
             start = self.start
             declared = declared_size(Span(data + start, size - start))
@@ -113,7 +117,8 @@ cdef class Scanner:
                 self.missing_bytes = max(start + declared - size, 0)
                 return False
             self.start = NOWHERE
-            if following == NOWHERE and declared > 0 and read_packet(Span(data + start, declared), packet):
+            is_whole = following == NOWHERE and declared > 0
+            if is_whole and read_packet(Span(data + start, declared), self.point_format, packet):
                 self.cursor = start + declared - MAGIC_BYTES + 1
                 self.last_end = self.discarded + start + declared
                 return True

@@ -12,6 +12,8 @@ cdef enum:
 cdef enum PointFormat:
     NO_POINTS
     FIXED  # SDK 1 and 2
+    MEDIUM_RANGE  # fixed-point speed, peak, x, y, z
+    SHORT_RANGE  # the same without z
     CARTESIAN  # SDK 3
     SPHERICAL  # range, azimuth, elevation, Doppler
     POLAR_SNR  # old 2-D people counting
@@ -29,12 +31,14 @@ cdef struct Packet:
     Span whole, points, side_info, tracks, track_ids, samples
     PointFormat point_format
     Py_ssize_t point_count, track_bytes
+    bint height_last  # in a track's record
+    bint has_foreign_tlv  # one of a type that no known firmware sends
     uint32_t number, subframe
     double time_s  # of the radar's cycle counter, which wraps; NaN if there is none
 
 
 cdef Py_ssize_t declared_size(Span available) noexcept nogil
-cdef bint read_packet(Span whole, Packet* packet) noexcept nogil
+cdef bint read_packet(Span whole, PointFormat previous, Packet* packet) noexcept nogil
 cdef bint read_points(const Packet* packet, double doppler_step_mps, double* out) noexcept nogil
 cdef void read_track(const Packet* packet, Py_ssize_t index, double* state) noexcept nogil
 

@@ -1,6 +1,7 @@
 """What every protocol's decoder offers: bytes go in, frames come out, and the caller owns the port and the clock."""
 
 from abc import ABC, abstractmethod
+from math import nan
 from typing import ClassVar, TypeAlias
 
 from noctule.firmware_bridge.frames import Frame
@@ -28,6 +29,8 @@ class Decoder(ABC):
         self.messages = 0  # well-formed ones, whether or not they held a frame
         self.bad_frames = 0
         self.missing_bytes = 0  # of a long frame that has begun, if the decoder can tell
+        self.frozen = False  # whether all that the sensor reports is left over from earlier
+        self.arrival_s = nan  # of the bytes being fed, on the host's clock; NaN in a file, where a frame can wait
 
     @abstractmethod
     def feed(self, data: bytes) -> list[Decoded]:

@@ -12,9 +12,16 @@ from noctule.firmware_bridge.settings import GatewaySettings
 
 BAUDS = (115200, 9600, 57600, 38400, 19200, 230400, 921600)
 FIELDS = ("rssi", "id", "anchor", "tag", "t", "x", "y", "z", "lat", "lon", "alt")
-SYNONYMS = {"dbm": "rssi", "mac": "id", "address": "id", "time": "t"}
+SYNONYMS = {"dbm": "rssi", "mac": "id", "address": "id", "time": "t"}  # for one field, the earlier counts
 MAX_ID_LENGTH = 64
 UNNAMED_SENDER = "sender"
+# Meshtastic's counts of hops, as its log, its JSON and its API spell them.
+HOP_FIELDS = {
+    **dict.fromkeys(("hoplim", "hoplimit", "hop_limit", "hop limit"), "hop_limit"),
+    **dict.fromkeys(("hopstart", "hop_start", "hop start"), "hop_start"),
+    **dict.fromkeys(("hopsaway", "hops_away"), "hops_away"),
+}
+_HOP_COUNT = re.compile(rf"\b({'|'.join(HOP_FIELDS)})\W{{1,4}}(\d{{1,3}})".encode(), re.IGNORECASE)
 
 
 class Gateway:
@@ -58,6 +65,31 @@ class Gateway:
 def field_names(names: Iterable[str]) -> list[str]:
     lowered = (name.strip().lower() for name in names)
     return [SYNONYMS.get(name, name) for name in lowered]
+
+
+def named_values(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+    """By field, without the empty ones. A field's own name goes before its synonyms, in whatever order they come."""
+    given = zip(names, values, strict=True)
+    fields = {name.strip().lower(): value for name, value in given if value is not None and value != ""}
+    for synonym, name in SYNONYMS.items():
+        if synonym in fields:
+            fields.setdefault(name, fields.pop(synonym))
+    return fields
+
+
+def is_relayed(fields: Mapping[str, Any]) -> bool:
+    """Whether a mesh passed the packet on, so that its strength is the last repeater's and not its sender's."""
+    if HOP_FIELDS.keys().isdisjoint(fields):
+        return False
+    hops = {HOP_FIELDS[name]: _number(value) for name, value in fields.items() if name in HOP_FIELDS}
+    # The API leaves out a limit that has run down to zero. The JSON has no limit, but says how far the sender is.
+    return hops.get("hops_away", hops.get("hop_start", 0) - hops.get("hop_limit", 0)) > 0
+
+
+def is_relayed_line(line: bytes) -> bool:
+    """Free text may be abridged, so there a start without a limit proves nothing."""
+    hops = {HOP_FIELDS[name.decode().lower()]: count.decode() for name, count in _HOP_COUNT.findall(line)}
+    return hops.keys() != {"hop_start"} and is_relayed(hops)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -20,6 +20,8 @@ RESOLUTION_MM = 320
 
 
 class Ld2450Decoder(Decoder):
+    """A slot can go on repeating its last target after that has left. Readings of someone who sits still wander."""
+
     name = "ld2450"
     bauds = (256000, 115200, 9600, 19200, 38400, 57600, 230400, 460800)
     rate_hz = 10.0
@@ -28,6 +30,8 @@ class Ld2450Decoder(Decoder):
         super().__init__(settings, profile)
         self._buffer = b""
         self._discarded = 0
+        self._repeats: dict[tuple[int, ...], int] = {}  # by content, as targets change slots
+        self._most_repeats = settings.silence_s * (settings.rate_hz or self.rate_hz)
 
     def feed(self, data: bytes) -> list[Decoded]:
         buffer, position = self._buffer + data, 0
@@ -36,6 +40,7 @@ class Ld2450Decoder(Decoder):
             position = start + FRAME_BYTES
             if buffer.endswith(TAIL, start, position):
                 frame = self._frame(buffer[start + len(HEAD) : position - len(TAIL)])
+                self.messages += not self.frozen
                 decoded.append((frame, None, self._discarded + position))
             else:
                 self.bad_frames += 1
@@ -43,7 +48,6 @@ class Ld2450Decoder(Decoder):
         spent = max(position, len(buffer) - FRAME_BYTES + 1)
         self._buffer = buffer[spent:]
         self._discarded += spent
-        self.messages += len(decoded)
         return decoded
 
     def finish(self) -> list[Decoded]:
@@ -53,8 +57,12 @@ class Ld2450Decoder(Decoder):
     def _frame(self, slots: bytes) -> PointFrame:
         x_scale = -1e3 if self.settings.ld2450.flip_x else 1e3
         speed_scale = -1e2 if self.settings.ld2450.flip_speed else 1e2
-        targets = ([_signed(raw) for raw in slot[:3]] for slot in SLOT.iter_unpack(slots))
-        points = [(x / x_scale, y / 1e3, 0.0, speed / speed_scale, nan) for x, y, speed in targets if x or y]
+        targets = ((_signed(x), _signed(y), _signed(speed)) for x, y, speed, _ in SLOT.iter_unpack(slots))
+        present = [target for target in targets if target[0] or target[1]]
+        self._repeats = repeats = {target: self._repeats.get(target, -1) + 1 for target in present}
+        fresh = [target for target in present if repeats[target] < self._most_repeats]
+        self.frozen = bool(present) and not fresh
+        points = [(x / x_scale, y / 1e3, 0.0, speed / speed_scale, nan) for x, y, speed in fresh]
         return PointFrame(None, np.array(points).reshape(-1, 5))
 
 

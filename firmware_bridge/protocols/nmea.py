@@ -5,98 +5,179 @@ Time is in seconds from the UTC midnight before the first epoch.
 
 import re
 from collections import deque
-from functools import reduce
-from math import isfinite, isnan, nan
+from contextlib import suppress
+from functools import lru_cache, reduce
+from math import hypot, isfinite, isnan, nan, sqrt
 from operator import xor
 
 from noctule.firmware_bridge.frames import Fix
 from noctule.firmware_bridge.protocols.decoder import Decoded, LineDecoder
+from noctule.firmware_bridge.protocols.epochs import DAY_S, GPS_FIRST_YEAR, Calendar, unix_day
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
 
-DAY_S = 86400
 KNOT_MPS = 1852 / 3600
 VELOCITY_KEEPS_S = 1.5  # many receivers send an epoch's RMC after its GGA, so it has to serve the next
 RECENT_EPOCHS = 4  # whose sentences may still come, late or again
 # The GGA quality for each mode letter of RMC, GLL and GNS.
 QUALITIES = {b"A": 1, b"D": 2, b"P": 3, b"R": 4, b"F": 5, b"E": 6, b"M": 7, b"S": 8}
 _SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z](GGA|GNS|RMC|GLL),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?")
+_DATE_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z]ZDA,[^$*]*)\*([0-9A-Fa-f]{2})")
+_ERROR_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z]GST,[^$*]*)\*([0-9A-Fa-f]{2})")
 
 
 class NmeaDecoder(LineDecoder):
-    """GGA and GNS carry height, and give their epoch's fix at once. RMC and GLL stand in where neither comes."""
+    """GGA and GNS carry height, and give their epoch's fix. RMC and GLL stand in where neither comes.
+
+    Live, the fix comes out at once. In a file it waits for its epoch's date, the only sign of a pause of whole days.
+    Dates count only in an epoch with a fix, as a receiver makes them up before it has one.
+    """
 
     name = "nmea"
     bauds = (9600, 38400, 115200, 4800, 57600, 230400, 460800, 19200, 921600)
 
     def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
         super().__init__(settings, profile)
+        self._calendar = Calendar()
         self._epochs_s: deque[float] = deque(maxlen=RECENT_EPOCHS)
-        self._reported = False
-        self._stand_in: list[Decoded] = []
-        self._height_seen = False
+        self._fix: tuple[Fix, int] | None = None  # the latest epoch's best and its end, until it is reported
+        self._is_final = self._is_dated = False  # of the latest epoch: no better fix is to come; its date has come
+        self._height_seen = self._rmc_date_seen = False
+        self._zda: tuple[float, int | None] = nan, None  # the time of day and date of a ZDA that is still unused
         self._velocity = nan, nan, nan  # the latest RMC's time of day, speed and course
+        self._accuracy = nan, nan  # the latest GST's time of day, and its sigma along a level axis
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         decoded: list[Decoded] = []
         if line.startswith(b"# "):
             return decoded
+        if gst := _ERROR_SENTENCE.search(line):
+            with suppress(ValueError):  # as it is empty without a fix
+                _, time, _, _, _, _, north_m, east_m, *_ = _checked_fields(*gst.groups())
+                self._accuracy = _time_of_day_s(time), hypot(_number(north_m), _number(east_m)) / sqrt(2)
         for body, kind, checksum in _SENTENCE.findall(line):
             try:
-                if int(checksum, 16) != reduce(xor, body):
-                    raise ValueError("wrong checksum")
-                fields = body.split(b",")
+                fields, date = _checked_fields(body, checksum), None
                 if fix := _fix(kind, fields):
                     fix.utc_s = _time_of_day_s(fields[5 if kind == b"GLL" else 1])
                     if kind == b"RMC":
                         self._velocity = fix.utc_s, KNOT_MPS * _number(fields[7]), _number(fields[8])
+                        date = _date(b"".join(fields[9:10]))
+                        self._rmc_date_seen |= date is not None
                     if abs(fix.utc_s - self._velocity[0]) <= VELOCITY_KEEPS_S:
                         _, fix.speed_mps, fix.course_deg = self._velocity
-                decoded += self._merge(fix, kind in (b"GGA", b"GNS"), end)
+                    if fix.utc_s == self._accuracy[0]:
+                        fix.accuracy_m = self._accuracy[1]
+                decoded += self._merge(fix, kind in (b"GGA", b"GNS"), end, date)
             except (ValueError, LookupError):
                 self.bad_frames += 1
+        if not self._rmc_date_seen and (zda := _DATE_SENTENCE.search(line)):
+            decoded += self._read_zda(*zda.groups())
         return decoded
 
     def finish(self) -> list[Decoded]:
-        return super().finish() + self._stand_in
+        return super().finish() + self._report()
 
-    def _merge(self, fix: Fix | None, has_height: bool, end: int) -> list[Decoded]:
+    def _read_zda(self, body: bytes, checksum: bytes) -> list[Decoded]:
+        """ZDA may come before its epoch's fix or after it, and is empty until the receiver knows the time."""
+        try:
+            _, time, day, month, year, *_ = _checked_fields(body, checksum)
+            self._zda = time_of_day_s, date = _time_of_day_s(time), _date(day + month + year[-2:])
+        except ValueError:
+            return []
+        day_index = self._calendar.earliest_day(time_of_day_s, self.arrival_s)
+        if date is None or not self._is_latest(day_index, time_of_day_s) or self._is_dated:
+            return []
+        self._date_latest(day_index, time_of_day_s, date)
+        return self._report_if_ready()
+
+    def _merge(self, fix: Fix | None, has_height: bool, end: int, date: int | None = None) -> list[Decoded]:
         self._height_seen |= has_height
         if fix is None:
             self.messages += 1
             return []
-        time_s = self._unwrapped(fix.utc_s)
+        calendar, time_of_day_s = self._calendar, fix.utc_s
+        if date is None and time_of_day_s == self._zda[0] and not self._rmc_date_seen:
+            date = self._zda[1]
+        day = calendar.earliest_day(time_of_day_s, self.arrival_s)
+        awaits_date = not self._is_dated and self._is_latest(day, time_of_day_s)
+        if date is not None and not awaits_date and calendar.is_credible(time_of_day_s):
+            day = calendar.dated_day(day, date)
+        time_s = time_of_day_s + day * DAY_S
         decoded: list[Decoded] = []
         if time_s not in self._epochs_s:
-            decoded, self._stand_in = self._stand_in, []
+            decoded = self._report()
             self._epochs_s.append(time_s)
-            self._reported = False
+            self._is_final = self._is_dated = False
             self.messages += 1  # not for each sentence, or a frozen receiver would seem to live
-        if self._reported or time_s != self._epochs_s[-1]:
+        elif time_s != self._epochs_s[-1]:
             return decoded
-        if has_height or (len(self._epochs_s) > 1 and not self._height_seen):
-            self._reported, self._stand_in = True, []
-            return [*decoded, (fix, time_s, end)]
-        self._stand_in = self._stand_in or [(fix, time_s, end)]
-        return decoded
+        calendar.advance(time_s, self.arrival_s)
+        if date is not None and not self._is_dated:
+            self._date_latest(day, time_of_day_s, date)
+        if not self._is_final:
+            self._is_final = has_height or (len(self._epochs_s) > 1 and not self._height_seen)
+            if self._is_final or self._fix is None:
+                self._fix = fix, end
+        return decoded + self._report_if_ready()
 
-    def _unwrapped(self, time_of_day_s: float) -> float:
-        days = round((self._epochs_s[-1] - time_of_day_s) / DAY_S) if self._epochs_s else 0
-        return time_of_day_s + days * DAY_S
+    def _is_latest(self, day: int, time_of_day_s: float) -> bool:
+        return bool(self._epochs_s) and time_of_day_s + day * DAY_S == self._epochs_s[-1]
+
+    def _date_latest(self, day: int, time_of_day_s: float, date: int) -> None:
+        calendar, self._is_dated, self._zda = self._calendar, True, (nan, None)
+        if calendar.is_credible(time_of_day_s):
+            day = calendar.dated_day(day, date)
+            calendar.set_date(day, date, live=not isnan(self.arrival_s))
+            self._epochs_s[-1] = time_of_day_s + day * DAY_S
+            calendar.advance(self._epochs_s[-1], self.arrival_s)
+
+    def _report_if_ready(self) -> list[Decoded]:
+        may_wait = isnan(self.arrival_s) and self._calendar.first_unix_day is not None
+        return self._report() if self._is_final and (self._is_dated or not may_wait) else []
+
+    def _report(self) -> list[Decoded]:
+        if self._fix is None:
+            return []
+        (fix, end), self._fix = self._fix, None
+        fix.unix_s = self._calendar.unix_s(self._epochs_s[-1])
+        return [(fix, self._epochs_s[-1], end)]
 
 
 def encode(fix: Fix, time_s: float) -> bytes:
-    """A GGA sentence."""
+    """A GGA sentence, after a GST if the accuracy is known."""
     minutes, milliseconds = divmod(round(time_s * 1e3) % (DAY_S * 1000), 60_000)
-    fields = (
-        f"GNGGA,{minutes // 60:02}{minutes % 60:02}{milliseconds / 1e3:06.3f}",
+    time = f"{minutes // 60:02}{minutes % 60:02}{milliseconds / 1e3:06.3f}"
+    position = _sentence(
+        f"GNGGA,{time}",
         _degrees_and_minutes(fix.lat, 2, "NS"),
         _degrees_and_minutes(fix.lon, 3, "EW"),
         f"{fix.quality},{'' if fix.satellites is None else f'{fix.satellites:02}'},{_text(fix.hdop)}",
         f"{_text(fix.alt)},M,{_text(fix.geoid_separation_m)},M,,",
     )
+    sigma = _text(fix.accuracy_m)
+    return _sentence(f"GNGST,{time},,,,,{sigma},{sigma},") + position if sigma else position
+
+
+def _sentence(*fields: str) -> bytes:
     body = ",".join(fields).encode()
     return b"$%s*%02X\r\n" % (body, reduce(xor, body))
+
+
+def _checked_fields(body: bytes, checksum: bytes) -> list[bytes]:
+    if int(checksum, 16) != reduce(xor, body):
+        raise ValueError("wrong checksum")
+    return body.split(b",")
+
+
+@lru_cache(maxsize=2)
+def _date(ddmmyy: bytes) -> int | None:
+    """In days of Unix time. A fix with no date, or an impossible one, is still a fix."""
+    try:
+        year = GPS_FIRST_YEAR + (int(ddmmyy[4:][-2:]) - GPS_FIRST_YEAR) % 100
+        return unix_day(year, int(ddmmyy[2:4]), int(ddmmyy[:2])) if year > GPS_FIRST_YEAR else None
+    except ValueError:
+        return None
 
 
 def _fix(kind: bytes, fields: list[bytes]) -> Fix | None:

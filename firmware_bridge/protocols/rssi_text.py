@@ -8,7 +8,14 @@ import msgspec
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols.decoder import Decoded, LineDecoder
-from noctule.firmware_bridge.protocols.gateway import BAUDS, Gateway, field_names
+from noctule.firmware_bridge.protocols.gateway import (
+    BAUDS,
+    Gateway,
+    field_names,
+    is_relayed,
+    is_relayed_line,
+    named_values,
+)
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings
 
@@ -40,8 +47,9 @@ class PatternDecoder(GatewayLineDecoder):
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         decoded = []
-        for fields in self.gateway.matches(line):
-            self.messages += 1
+        matches = self.gateway.matches(line)
+        self.messages += len(matches)
+        for fields in matches if matches and not is_relayed_line(line) else ():
             try:
                 decoded.append(self.gateway.reading(fields, end))
             except (ValueError, LookupError):
@@ -60,7 +68,7 @@ class JsonDecoder(GatewayLineDecoder):
         if "rssi" not in fields:
             return []
         self.messages += 1
-        return [self.gateway.reading(fields, end)]
+        return [] if is_relayed(fields) else [self.gateway.reading(fields, end)]
 
 
 class CsvDecoder(GatewayLineDecoder):
@@ -71,21 +79,21 @@ class CsvDecoder(GatewayLineDecoder):
 
     def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
         super().__init__(settings, profile)
-        self._columns = field_names(settings.gateway.columns or ())
-        if self._columns and "rssi" not in self._columns:
+        self._columns = list(settings.gateway.columns or ())
+        if self._columns and "rssi" not in field_names(self._columns):
             raise NoctuleError("setting 'sensor.gateway.columns' must include 'rssi'")
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         cells = [cell.strip(' \t"') for cell in line.decode("utf-8-sig").split(",")]
         if len(cells) < 2:
             return []
-        if "rssi" in (names := field_names(cells)):
-            self._columns = field_names(self.settings.gateway.columns or names)
+        if "rssi" in field_names(cells):
+            self._columns = list(self.settings.gateway.columns or cells)
             return []
-        columns = self._columns or _usual_columns(cells)
-        reading = self.gateway.reading({name: cell for name, cell in zip(columns, cells, strict=True) if cell}, end)
+        fields = named_values(self._columns or _usual_columns(cells), cells)
+        reading = self.gateway.reading(fields, end)
         self.messages += 1
-        return [reading]
+        return [] if is_relayed(fields) else [reading]
 
 
 def encode_json(reading: RssiReading, time_s: float | None = None) -> bytes:
@@ -113,7 +121,7 @@ def _json_fields(text: bytes) -> dict[str, Any]:
         values = _decode_object(text)
     except (msgspec.DecodeError, RecursionError):
         raise ValueError("not JSON") from None
-    return {name: value for name, value in zip(field_names(values), values.values(), strict=True) if value is not None}
+    return named_values(values, values.values())
 
 
 def _usual_columns(cells: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""TI mmWave radars: the UART frames of the demos, the people counters, traffic monitoring and the low-power SDK."""
+"""TI mmWave radars: the UART frames of the SDKs' demos, and of the toolboxes' firmware for people and vehicles."""
 
 import struct
 from collections.abc import Callable
@@ -19,6 +19,8 @@ __all__ = ["FAMILIES", "MAGIC", "TiDecoder", "encode"]
 
 PADDING_BYTES = 32
 FIXED_POINT_SHIFT = 9
+VEHICLE_SHIFT = 7  # of the medium- and short-range radars
+FLAT_TRACK_BYTES = 68
 ADC_SAMPLES_TLV = 316
 
 
@@ -63,6 +65,7 @@ class Family:
     side_info_tlv: int | None = None
     tracks_tlv: int | None = None  # the points' track ids have the next number
     track_bytes: int = 112
+    height_last: bool = False  # in a track's record, after the level acceleration
     padded: bool = True  # where not, a TLV's length counts its own header
     clock_hz: float = 200e6
     platform: int = 0xA6843
@@ -94,7 +97,7 @@ def _tlvs(frame: PointFrame, layout: Family, doppler_step_mps: float) -> list[tu
     if layout.side_info_tlv and not np.isnan(frame.points[:, 4]).all():
         tlvs.append((layout.side_info_tlv, _records(("<i2", points[:, 4] * 10), ("<i2", 0))))
     if layout.tracks_tlv and frame.tracks:
-        tlvs.append((layout.tracks_tlv, _tracks(frame.tracks, layout.track_bytes)))
+        tlvs.append((layout.tracks_tlv, _tracks(frame.tracks, layout)))
     if layout.tracks_tlv and frame.point_track_ids is not None:
         tlvs.append((layout.tracks_tlv + 1, frame.point_track_ids.tobytes()))
     if frame.beat:
@@ -108,11 +111,12 @@ def _header(frame: PointFrame, layout: Family, body_bytes: int, tlv_count: int, 
     words = {
         36: (size, platform, number, cycles, len(frame.points), tlv_count),
         40: (size, platform, number, cycles, len(frame.points), tlv_count, 0),
+        44: (size, platform, number, cycles, len(frame.points), tlv_count, 0, 0),
         48: (size, platform, number, 0, 0, 0, 0, 0, tlv_count),
         52: (platform, cycles, size, number, 0, 0, 0, 0, 0, tlv_count),
     }[layout.header_bytes]
     header = MAGIC + struct.pack(f"<{1 + len(words)}I", layout.version, *words)
-    if layout.header_bytes <= 40:
+    if layout.header_bytes < 48:
         return header
     total = sum(struct.unpack(f"<{len(header) // 2}H", header))
     return header[:-2] + struct.pack("<H", ~(total + (total >> 16)) & 0xFFFF)
@@ -144,6 +148,16 @@ def _fixed(points: Floats) -> bytes:
     return struct.pack("<HH", len(points), FIXED_POINT_SHIFT) + rows
 
 
+def _medium_range(points: Floats, axes: int = 3) -> bytes:
+    scaled = points.T * 2**VEHICLE_SHIFT
+    rows = _records(("<i2", scaled[3]), ("<u2", 0), *(("<i2", axis) for axis in scaled[:axes]))
+    return struct.pack("<HH", len(points), VEHICLE_SHIFT) + rows
+
+
+def _short_range(points: Floats) -> bytes:
+    return _medium_range(points, axes=2)
+
+
 def _cartesian(points: Floats) -> bytes:
     return _floats(points[:, :4])
 
@@ -169,7 +183,8 @@ def _scaled(*columns: tuple[str, Floats, float]) -> bytes:
 
 def _packed_polar(points: Floats) -> bytes:
     range_m, azimuth, _, doppler, snr = _angular(points)
-    return _scaled(("i1", azimuth, 0.01), ("i1", doppler, 0.04), ("<u2", range_m, 0.00025), ("<u2", snr, 0.04))
+    azimuth_deg = ("i1", np.degrees(azimuth), 2 / 3)
+    return _scaled(azimuth_deg, ("i1", doppler, 0.04), ("<u2", range_m, 0.00025), ("<u2", snr, 0.04))
 
 
 def _packed_spherical(points: Floats) -> bytes:
@@ -185,9 +200,13 @@ def _packed_cartesian(points: Floats) -> bytes:
     return units + _records(*motion, ("u1", points[:, 4] / snr_unit), ("u1", 0))
 
 
-def _tracks(tracks: FirmwareTracks, track_bytes: int) -> bytes:
-    states = tracks.states[:, [0, 1, 3, 4]] if track_bytes == 68 else tracks.states
-    rest = [("<f4", 0.0)] * (track_bytes // 4 - 1 - states.shape[1])
+def _tracks(tracks: FirmwareTracks, layout: Family) -> bytes:
+    states, level = tracks.states, tracks.states[:, [0, 1, 3, 4]]
+    if layout.height_last:
+        states = np.column_stack((level, np.zeros((len(level), 2)), states[:, [2, 5]]))
+    elif layout.track_bytes == FLAT_TRACK_BYTES:
+        states = level
+    rest = [("<f4", 0.0)] * (layout.track_bytes // 4 - 1 - states.shape[1])
     return _records(("<u4", tracks.ids), *(("<f4", column) for column in states.T), *rest)
 
 
@@ -203,4 +222,9 @@ FAMILIES = {
     "people-counting": Family(48, 0x03050004, 6, _packed_spherical, tracks_tlv=7, padded=False),
     "people-tracking": Family(40, 0x03050004, 1020, _packed_spherical, tracks_tlv=1010),
     "low-power": Family(40, 0x05030002, 301, _packed_cartesian, tracks_tlv=308, platform=0xA6432),
+    "area-scanner": Family(
+        44, 0x03050004, 1, _spherical, side_info_tlv=7, tracks_tlv=10, track_bytes=40, height_last=True
+    ),
+    "medium-range": Family(40, 0x03050004, 1, _medium_range, clock_hz=600e6, platform=0xA1642),
+    "short-range": Family(40, 0x02010004, 1, _short_range, clock_hz=600e6, platform=0xA1642),
 }

@@ -3,11 +3,13 @@
 Samples are ADC counts about mid-scale. A reply has no sync word, so only a poll tells where it starts.
 """
 
+from collections.abc import Sequence
 from math import isfinite
 
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Floats, Sweep
 from noctule.firmware_bridge.protocols.decoder import Decoded, Decoder, LineDecoder
 from noctule.firmware_bridge.radar_profile import RadarProfile
@@ -21,6 +23,7 @@ FULL_SCALE = 4095
 MID_SCALE = 2048
 BLOCKS = 4  # I up, I down, Q up, Q down
 RAMP_SAMPLES = range(50, 201)
+LEAST_ONE_SIDEDNESS = 0.3
 
 
 class UradDecoder(Decoder):
@@ -88,6 +91,24 @@ class UradRowsDecoder(LineDecoder):
             raise ValueError("cut short")
         self.messages += 1
         return [(_beat_frame(counts.reshape(BLOCKS, -1), sweep(self.settings.urad, samples)), time_s, end)]
+
+
+def require_both_channels(frames: Sequence[BeatFrame], settings: UradSettings) -> None:
+    """A row of I or Q alone is as long as one of both with half the samples. The settings or the echoes must tell.
+
+    Only I and Q together put the rising ramp's echoes at positive frequencies and the falling one's at negative.
+    """
+    samples = frames[0].up.shape[1]
+    if 2 * samples not in RAMP_SAMPLES or samples == settings.samples:
+        return
+    ramps = np.array([(f.up[0], f.down[0]) for f in frames if f.down is not None and f.up.shape[1] == samples])
+    power = (np.abs(np.fft.fft(np.diff(ramps) * np.hanning(samples - 1))) ** 2).sum(axis=0)
+    up, down = power @ np.sign(np.fft.fftfreq(samples - 1))
+    if min(up, -down) <= LEAST_ONE_SIDEDNESS * power.sum() / 2:
+        raise NoctuleError(
+            f"its rows seem to hold only I or only Q, {2 * samples} samples a ramp; save both in one row, I first. "
+            f"If they do hold both, set sensor.urad.samples = {samples}"
+        )
 
 
 def sweep(settings: UradSettings, samples: int | None = None) -> Sweep:

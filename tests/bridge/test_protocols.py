@@ -1,16 +1,19 @@
+import itertools
 import json
 import random
 import tracemalloc
 
 import numpy as np
 import pytest
-from support.wire import SAMPLES, decode, plain, random_pieces, settings_for, single_bytes, sweep
+from support.wire import SAMPLES, decode, plain, random_pieces, sentence, settings_for, single_bytes, sweep
 
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import Fix, RssiReading
-from noctule.firmware_bridge.protocols import PROTOCOLS, Recogniser, nmea, rylr, urad, xbee
+from noctule.firmware_bridge.frames import Fix, PointFrame, RssiReading
+from noctule.firmware_bridge.protocols import PROTOCOLS, Recogniser, ld2450, nmea, rylr, urad, xbee
 from noctule.firmware_bridge.protocols.decoder import MAX_LINE_BYTES
+from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.settings import GatewaySettings, Ld2450Settings, SensorSettings, UradSettings
+from noctule.firmware_bridge.stream import Stream
 
 
 def damaged(wire, rng):
@@ -23,11 +26,6 @@ def damaged(wire, rng):
 def readings(protocol, wire, **gateway):
     frames, decoder = decode(protocol, [wire], SensorSettings(gateway=GatewaySettings(**gateway)))
     return [(frame.anchor, frame.tag, frame.dbm) for frame in frames], decoder.bad_frames
-
-
-def sentence(body):
-    checksum = np.bitwise_xor.reduce(list(body.encode()))
-    return f"${body}*{checksum:02X}\r\n".encode()
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
@@ -83,6 +81,50 @@ def test_the_ld2450_makers_example():
     np.testing.assert_array_equal(decode("ld2450", [wire])[0][0].points, [[-0.782, 1.713, 0, -0.16, np.nan]])
     (flipped,), _ = decode("ld2450", [wire], SensorSettings(ld2450=Ld2450Settings(flip_x=True, flip_speed=True)))
     assert flipped.points[0, :4].tolist() == [0.782, 1.713, 0, 0.16]
+
+
+def test_an_ld2450s_leftover_goes_and_someone_who_sits_still_stays():
+    def frame(n):
+        leftover, sitter = (0.3, 3.4, 0, 0, 0), (-1, 2 + n // 8 % 2 / 1000, 0, 0, 0)
+        return ld2450.encode(PointFrame(None, np.array([leftover, sitter] if n % 2 else [sitter, leftover])))
+
+    wire, stream = [frame(n) for n in range(100)], Stream(SensorSettings())
+    live = [frame for n, data in enumerate(wire) for _, frame in stream.feed(n / 10, data)]
+    assert plain(live) == plain(decode("ld2450", wire)[0])
+    assert [sorted(frame.points[:, 0]) for frame in live] == [[-1, 0.3]] * 30 + [[-1]] * 70
+    assert (stream.frozen, stream.bad_frames) == (False, 0)
+
+
+def urad_rows(path, channels, samples, range_m, doppler_hz=0.0):
+    rng, t = np.random.default_rng(0), np.arange(samples) / urad.SAMPLE_RATE_HZ
+    beat_hz = 2 * range_m * urad.sweep(UradSettings(), samples).slope_hz_per_s / 3e8
+    phases = rng.uniform(0, 2 * np.pi, (2, 1))
+    rows = []
+    for n in range(8):
+        turns = np.outer([beat_hz + doppler_hz, doppler_hz - beat_hz], t) + doppler_hz * n / 97
+        ramps = 300 * np.exp(1j * (2 * np.pi * turns + phases))
+        row = np.concatenate([{"i": ramps.real, "q": ramps.imag}[channel].ravel() for channel in channels])
+        rows.append([*np.rint(2048 + row + rng.normal(0, 3, len(row))), n / 97])
+    np.savetxt(path, rows, "%g")
+    return path
+
+
+@pytest.mark.parametrize("samples", [100, 200])
+@pytest.mark.parametrize("doppler_hz", [0, 300])
+def test_urad_rows_of_one_channel_are_refused_and_short_sweeps_are_not(tmp_path, samples, doppler_hz):
+    for range_m in np.linspace(3, 25, 12):
+        for channel in "iq":
+            with pytest.raises(NoctuleError, match="only I or only Q"):
+                list(read_capture(urad_rows(tmp_path / "rows", channel, samples, range_m, doppler_hz)))
+        both = urad_rows(tmp_path / "rows", "iq", samples // 2, range_m / 2, doppler_hz)
+        assert [frame.up.shape for _, frame in read_capture(both)] == [(1, samples // 2)] * 8
+
+
+def test_the_settings_vouch_for_a_short_urad_sweep_without_echoes(tmp_path):
+    (rows := tmp_path / "rows").write_text(("2048 " * 400 + "0\n") * 3)
+    with pytest.raises(NoctuleError, match=r"sensor\.urad\.samples = 100"):
+        list(read_capture(rows))
+    assert len(list(read_capture(rows, SensorSettings(urad=UradSettings(samples=100))))) == 3
 
 
 def test_urad_bits():
@@ -144,6 +186,31 @@ def test_csv_columns_come_from_a_header_or_the_settings():
     assert readings("csv", b"1200,-50,A\n", columns=("millis", "rssi", "id")) == ([("A", "gateway", -50)], 0)
 
 
+def test_a_fields_own_name_goes_before_its_synonyms():
+    for fields in itertools.permutations({"id": "phone", "MAC": "02", "address": "x", "rssi": -70, "dbm": -9}.items()):
+        names, values = zip(*fields, strict=True)
+        table = f"{','.join(names)}\n{','.join(map(str, values))}\n"
+        for protocol, text in (("json", json.dumps(dict(fields))), ("csv", table)):
+            assert readings(protocol, text.encode()) == ([("phone", "gateway", -70)], 0)
+    assert readings("json", b'{"mac":"02","id":null,"rssi":-70}')[0] == [("02", "gateway", -70)]
+    assert readings("csv", b"mac,id,rssi\n02,,-70\n")[0] == [("02", "gateway", -70)]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "line", "direct", "relayed"),
+    [
+        ("pattern", "Lora RX (id=0x1 fr=0xaa to=0xff, HopLim=%s Ch=0x8 rxSNR=9 rxRSSI=-45 hopStart=3)", 3, 2),
+        ("json", '{"id":"aa","rssi":-45,"hop_start":3,"hops_away":%s}', 0, 1),
+        ("json", '{"id":"aa","rssi":-45,"hopStart":3%s}', ',"hopLimit":3', ""),
+        ("csv", "id,rssi,hop_limit,hop_start\naa,-45,%s,3", 3, 0),
+    ],
+)
+def test_a_relayed_packet_is_no_reading_of_its_sender(protocol, line, direct, relayed):
+    pattern = r"Lora RX .*fr=0x(?P<id>\w+).*rxRSSI=(?P<rssi>-?\d+)"
+    assert readings(protocol, (line % direct).encode(), pattern=pattern) == ([("aa", "gateway", -45)], 0)
+    assert readings(protocol, (line % relayed).encode(), pattern=pattern) == ([], 0)
+
+
 def test_a_moving_anchor_gives_its_place():
     lines = [{"rssi": -5, "x": 1, "y": 2, "z": 3}, {"rssi": -5, "lat": 47, "lon": 8, "alt": 9}, {"rssi": -5, "lat": 99}]
     frames, decoder = decode("json", [json.dumps(line).encode() + b"\n" for line in lines])
@@ -193,6 +260,14 @@ def test_nmea_prefers_the_sentence_with_height_but_needs_none():
     )
     decoder = nmea.NmeaDecoder(SensorSettings())
     assert [len(decoder.feed(rmc(second))) for second in range(4)] == [0, 2, 1, 1]
+
+
+def test_a_gst_gives_its_own_epoch_an_accuracy():
+    wire = [nmea.encode(Fix(47, 8, accuracy_m=900), 1), nmea.encode(Fix(47, 8), 2), sentence("GPGST,,,,,,,,")]
+    wire += [sentence("GPGST,000003.00,2.0,7.0,1.0,0,7.0,1.0,9.0"), nmea.encode(Fix(47, 8), 3)]
+    frames, decoder = decode("nmea", wire)
+    np.testing.assert_allclose([fix.accuracy_m for fix in frames], [900, np.nan, 5])
+    assert decoder.bad_frames == 0
 
 
 def test_nmea_without_a_fix_is_alive_but_says_nothing():

@@ -85,6 +85,12 @@ def test_a_receiver_that_sets_its_clock_stays_on_the_hosts():
     np.testing.assert_allclose(live(enumerate(nmea.encode(Fix(1, 2), t) for t in epochs_s)), range(6), atol=1e-5)
 
 
+def test_a_fast_receiver_that_sets_its_clock_does_not_run_ahead():
+    epochs_s = [5000, 5000.1, 5000.2, 20, 20.1, 9000, 9000.1]
+    arrivals = [(n / 10, nmea.encode(Fix(1, 2), t)) for n, t in enumerate(epochs_s)]
+    np.testing.assert_allclose(live(arrivals), np.arange(7) / 10, atol=1e-5)
+
+
 def test_a_fast_replay_keeps_the_stated_period():
     t = live(((n * 0.005, ti.encode(cloud(n))) for n in range(50)), rate_hz=20)
     np.testing.assert_allclose(np.diff(t), 0.05, rtol=0.011)
@@ -96,6 +102,6 @@ def test_readings_that_arrive_together_still_rise():
     assert 4.999 < t[0] < t[-1] <= 5.0 + 1e-9
 
 
-@pytest.mark.parametrize("family", ["sdk1", "sdk2", "sdk3", "people-counting-3d"])
+@pytest.mark.parametrize("family", ["sdk1", "sdk2", "sdk3", "people-counting-3d", "area-scanner", "medium-range"])
 def test_each_familys_cycle_counter_runs_at_its_own_rate(times, family):
     assert times([ti.encode(cloud(n), family, time_s=1 + n * 0.055) for n in range(4)]) == [0, 0.055, 0.11, 0.165]

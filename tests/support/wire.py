@@ -54,6 +54,11 @@ def sweep(seed, settings=None):
     return BeatFrame(None, urad.sweep(settings), up, down)
 
 
+def sentence(body):
+    checksum = np.bitwise_xor.reduce(list(body.encode()))
+    return f"${body}*{checksum:02X}\r\n".encode()
+
+
 # For each: the protocol, and the bytes of its nth frame.
 SAMPLES = {
     **{f"ti {family}": ("ti", lambda n, family=family: ti.encode(cloud(n), family)) for family in ti.FAMILIES},
