@@ -1,5 +1,6 @@
 """The node: one thread that waits on sensors and links, and passes frames through the pipeline."""
 
+import logging
 import os
 import select
 import socket
@@ -28,6 +29,8 @@ from noctule.firmware_bridge.frames import BeatFrame, PointFrame, RssiReading
 if TYPE_CHECKING:
     from noctule.edge.recording.writing import NodeRecorder
 
+log = logging.getLogger(__name__)
+
 ANNOUNCE_INTERVAL_S = 1.0
 COAST_AFTER_S = 1.2  # longer than a 1 Hz receiver's pause
 MAX_BEHIND_S = 0.5  # spent on frames that came together, after which only the newest is taken
@@ -51,6 +54,7 @@ class Node:
         self._announce_s = self._reported_s = 0.0
         self._latest: Prediction | None = None
         self._skipped = self._overloads = self._relayed = 0
+        self._unheard: tuple[str, ...] = ()
         self._radar: SensorSlot | None = None
         with ExitStack() as opening:
             links = [opening.enter_context(closing(open_link(url, self._context))) for url in settings.link.urls]
@@ -182,6 +186,9 @@ class Node:
             + sum(link.bad_frames for link in self._links),
             dropped_frames=status.dropped_frames + self._skipped,
         )
+        if status.unheard_anchors != self._unheard and (unheard := status.unheard_anchors):
+            log.warning("anchors not heard: %s", " ".join(unheard))
+        self._unheard = status.unheard_anchors
         self._overloads, self._announce_s = overloads, now_s + ANNOUNCE_INTERVAL_S
         for link in self._links:
             link.announce(status, now_s)

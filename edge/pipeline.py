@@ -13,7 +13,7 @@ from noctule.edge.config import Settings
 from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.placement import Placement
-from noctule.edge.pose.samples import AutopilotMessage
+from noctule.edge.pose.samples import AutopilotMessage, PoseLost
 from noctule.edge.predictions import Prediction
 from noctule.edge.sources.lane import Lane
 from noctule.edge.status import NodeStatus, Trouble
@@ -54,9 +54,9 @@ class Pipeline:
         if isinstance(frame, AutopilotMessage):
             self._place(t, frame)
             return predictions
+        kind = _SOURCES.get(type(frame)) or _source_of(frame)
         self._frames += 1
         self._heard_t = max(self._heard_t, t)
-        kind = _SOURCES[type(frame)]
         lane = self._lanes.get(kind) or self._open(kind)
         table = lane.source.step(t, frame)
         if lane.source.due_s < self.due_s:
@@ -86,9 +86,11 @@ class Pipeline:
         return _joined(carried) if any(carried) else None
 
     def status(self, name: str, run_id: int, t: float) -> NodeStatus:
-        placement, lanes = self.placement, self._lanes.values()
+        placement, pose, lanes = self.placement, self.placement.latest, self._lanes.values()
+        unheard = [anchor for lane in lanes for anchor in lane.source.unheard_anchors(t)]
         troubles = {
             Trouble.NO_POSE: placement.flying and placement.history.sensor_pose(t) is None,
+            Trouble.ANCHORS_UNHEARD: bool(unheard),
             Trouble.FORECASTER_YIELDED: any(lane.forecaster.health.yielded for lane in lanes),
             Trouble.NETWORK_YIELDED: any(lane.source.network_yielded for lane in lanes),
         }
@@ -99,13 +101,14 @@ class Pipeline:
             t,
             placed=placement.placed,
             origin=placement.world.origin if placement.world else None,
-            position=tuple(placement.latest.position_m.tolist()),
+            position=tuple(pose.position_m.tolist()),
             troubles=tuple(trouble for trouble, present in troubles.items() if present),
-            heading_deg=math.degrees(math.atan2(*placement.latest.rotation[:2, 1])) % 360,
+            heading_deg=math.degrees(math.atan2(*pose.rotation[:2, 1])) % 360,
             field_of_view_deg=field_of_view_deg,
             range_m=range_m,
             frames=self._frames,
             dropped_frames=sum(lane.source.dropped_frames for lane in lanes),
+            unheard_anchors=tuple(unheard),
         )
 
     def _report(self, lane: Lane, t: float, table: TrackTable) -> Prediction:
@@ -124,17 +127,30 @@ class Pipeline:
         if not self.placement.follows_autopilot:
             return
         for sample in self._autopilot.read(frame.message, t):
-            if not self.placement.flying:  # what was tracked so far is in the sensor's axes, not the world's
+            # What was tracked so far is in the sensor's axes, or was placed by another vehicle's pose.
+            if not self.placement.flying or (isinstance(sample[1], PoseLost) and sample[1].other_vehicle):
                 self._lanes = {
                     kind: lane for kind, lane in self._lanes.items() if not lane.source.measures_from_vehicle
                 }
             self.placement.add(*sample)
 
 
+def _source_of(frame: object) -> tuple[str, str]:
+    for kind, source in _SOURCES.items():
+        if isinstance(frame, kind):
+            return source
+    hint = "; a radar's points go in a PointFrame(None, points)" if isinstance(frame, np.ndarray | list) else ""
+    raise NoctuleError(f"a {type(frame).__name__} is none of the frames of noctule.firmware_bridge.frames{hint}")
+
+
 def _checked(t: float) -> float:
-    if not abs(t) < MAX_TIME_S:
-        raise NoctuleError(f"a time must be in seconds, within ±{MAX_TIME_S:g}, and not {t}")
-    return float(t)  # NumPy's would not encode as JSON
+    try:
+        if abs(t) < MAX_TIME_S:
+            return float(t)  # NumPy's would not encode as JSON
+    except (TypeError, ValueError):
+        pass
+    hint = "; a datetime has timestamp()" if hasattr(t, "timestamp") else ""
+    raise NoctuleError(f"a time must be in seconds, within ±{MAX_TIME_S:g}, and not {t!r}{hint}")
 
 
 def _joined(predictions: list[Prediction | None]) -> Prediction:

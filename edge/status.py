@@ -21,6 +21,7 @@ class Trouble(Enum):
     NETWORK_YIELDED = "network yielded to the filter"
     RECORDING_STOPPED = "recording stopped"
     SEVERAL_AUTOPILOTS = "several autopilots; set link.system_id"
+    ANCHORS_UNHEARD = "anchors not heard"
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
@@ -37,9 +38,16 @@ class NodeStatus(msgspec.Struct, frozen=True):
     frames: Count = 0
     bad_frames: Count = 0
     dropped_frames: Count = 0
+    unheard_anchors: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         origin = self.origin or (0.0, 0.0, 0.0)
         numbers = (*origin, *self.position, self.heading_deg, self.field_of_view_deg, self.range_m)
         if not (math.isfinite(self.t) and all(abs(number) < 1e9 for number in numbers) and abs(origin[0]) <= 90):
             raise ValueError("a status with impossible numbers")
+
+    @property
+    def health(self) -> str:
+        """The troubles in words; empty if there are none."""
+        named = {Trouble.ANCHORS_UNHEARD: f": {' '.join(self.unheard_anchors)}" * bool(self.unheard_anchors)}
+        return ", ".join(trouble.value + named.get(trouble, "") for trouble in self.troubles)

@@ -11,7 +11,7 @@ def feed_watchdog(status: NodeStatus) -> None:
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         return
-    health = ", ".join(trouble.value for trouble in status.troubles) or "ok"
+    health = status.health or "ok"
     # `noctule flash` reads this line to judge a new release.
     summary = f"{health}; {status.frames} frames, {status.bad_frames} bad; up {status.t:.0f} s"
     message = f"READY=1\nWATCHDOG=1\nSTATUS={summary}"

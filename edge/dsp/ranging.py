@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.settings import RangingSettings
-from noctule.edge.dsp.signals import Signal, as_signal, range_cell_m, require_positive
+from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, range_cell_m, require_positive
 from noctule.edge.dsp.tones import Tones, find_tones
 from noctule.edge.measurements import Echoes
 from noctule.edge.schema import convert
@@ -37,6 +37,10 @@ def beat_ranges(
         convert({"min_range_m": min_range_m, **settings}, RangingSettings) if min_range_m or settings else _DEFAULTS
     )
     rows = np.atleast_2d(as_signal(signal, (1, 2)))
+    if rows.shape[1] == 1:  # a column can only be one antenna's samples
+        rows = rows.reshape(1, -1)
+    elif rows.shape[1] < MIN_SAMPLES <= len(rows):
+        raise NoctuleError(f"a signal needs a row for each antenna, and this has the shape {rows.shape}; transpose it")
     cell_m = range_cell_m(sample_rate_hz, abs(slope_hz_per_s), rows.shape[1])
     tones = _ramp_tones(rows, slope_hz_per_s < 0, chosen, chosen.false_alarm)
     ranges_m = chosen.true_range_m(tones.cells * cell_m)

@@ -33,6 +33,7 @@ class HeardTrack:
 class HeardNode:
     status: NodeStatus | None = None  # until it comes, the node's positions cannot be placed
     heard_s: float = 0.0
+    unheard_anchors: tuple[str, ...] = ()
     tracks: dict[int, HeardTrack] = field(default_factory=dict)
 
 
@@ -59,6 +60,9 @@ class Picture:
             elif payload_type == payload.STATUS:
                 status = payload.unpack_status(data)
                 self._node(status.run_id, now_s).status = status
+            elif payload_type == payload.UNHEARD:
+                run_id, anchors = payload.unpack_unheard(data)
+                self._node(run_id, now_s).unheard_anchors = anchors
             elif payload_type == payload.ENDED:
                 run_id, track_ids = payload.unpack_ended(data)
                 for track_id in track_ids:

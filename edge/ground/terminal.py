@@ -15,9 +15,9 @@ def as_text(view: View) -> list[str]:
         lines.append(f"{view.refused} reports were refused: damaged, of another version, or past a limit")
     for node in view.nodes:
         status = node.status
-        health = [f"silent for {node.silent_s:.0f} s"] if node.stale else [each.value for each in status.troubles]
+        health = f"silent for {node.silent_s:.0f} s" if node.stale else node.health
         counts = f"{node.tracks} tracks, {status.frames} frames, {status.bad_frames} bad"
-        lines.append(f"node {status.name}: {', '.join(health) or 'ok'}; {counts}")
+        lines.append(f"node {status.name}: {health or 'ok'}; {counts}")
     if view.tracks:
         lines.append(f"{'track':<12} {'state':<8} {'east m':>9} {'north m':>9} {'± m':>6} {'m/s':>6}  forecast")
     for track in view.tracks:

@@ -34,6 +34,7 @@ class TrackView(msgspec.Struct, gc=False):
 
 class NodeView(msgspec.Struct):
     status: NodeStatus
+    health: str  # empty if all is well
     position: list[float]
     silent_s: float
     stale: bool
@@ -66,7 +67,8 @@ def view(picture: Picture, now_s: float) -> View:
     for node, status in heard:
         turn, shift_m = world.placing_of(world_at(status.origin)) if world and status.origin else _UNMOVED
         position, silent_s = _rounded(turn @ status.position + shift_m), now_s - node.heard_s
-        nodes.append(NodeView(status, position, round(silent_s, 1), silent_s > STALE_S, len(node.tracks)))
+        health = msgspec.structs.replace(status, unheard_anchors=node.unheard_anchors).health
+        nodes.append(NodeView(status, health, position, round(silent_s, 1), silent_s > STALE_S, len(node.tracks)))
         rows += [_Row(status, track_id, track) for track_id, track in node.tracks.items()]
         turns += [turn.T] * len(node.tracks)
         shifts_m += [shift_m] * len(node.tracks)

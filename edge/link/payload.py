@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from noctule.edge.status import NAME_BYTES, NodeStatus, Trouble
 from noctule.firmware_bridge.frames import Floats
 
-TRACK, ENDED, STATUS, NAME = range(0x9E01, 0x9E05)  # types above 32767 need no registration
+TRACK, ENDED, STATUS, NAME, UNHEARD = range(0x9E01, 0x9E06)  # types above 32767 need no registration
 VERSION = 1
 PAYLOAD_BYTES = 128
 MAX_STEPS = 8
@@ -117,6 +117,22 @@ def unpack_name(payload: bytes) -> tuple[int, int, str]:
 def _printable(text: bytes) -> str:
     """Control characters from the field must reach neither a terminal nor an XML file."""
     return "".join(each if each.isprintable() else "\ufffd" for each in text.decode(errors="ignore"))
+
+
+def status_messages(status: NodeStatus) -> list[tuple[int, bytes]]:
+    """The status, and then the anchors that it names, if any."""
+    messages = [(STATUS, pack_status(status))]
+    if names := status.unheard_anchors:
+        text = "".join(f"{name}\0" for name in names).encode()
+        messages.append((UNHEARD, (_NAME_HEAD.pack(VERSION, status.run_id, len(names)) + text)[:PAYLOAD_BYTES]))
+    return messages
+
+
+def unpack_unheard(payload: bytes) -> tuple[int, tuple[str, ...]]:
+    """The run id and the anchors' names. Those that did not fit are counted in a last entry."""
+    run_id, count, _ = unpack_name(payload)
+    names = [_printable(name) for name in payload[_NAME_HEAD.size :].split(b"\0")[:-1]]
+    return run_id, (*names, *[f"and {count - len(names)} more"] * (count > len(names)))
 
 
 def pack_status(status: NodeStatus) -> bytes:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from noctule.edge.rssi._site import Anchor, Field
+from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap, load_map
 from noctule.edge.rssi.settings import AnchorSettings, RssiSettings
 from noctule.firmware_bridge.errors import NoctuleError
@@ -35,8 +36,10 @@ class Site:
     def __init__(self, settings: RssiSettings, radio_map: RadioMap | None = None) -> None:
         self.settings = settings
         self.map = radio_map or (load_map(settings.map) if settings.map else None)
-        self._laws = dict(settings.anchors)
-        self.positions_m = read_anchors(settings.anchors_file) if settings.anchors_file else {}
+        self._spellings: dict[str, str] = {}  # of the listed anchors, by radio key
+        self._laws = {self._list(name): law for name, law in settings.anchors.items()}
+        listed_m = read_anchors(settings.anchors_file) if settings.anchors_file else {}
+        self.positions_m = {self._list(name): position_m for name, position_m in listed_m.items()}
         for name, law in self._laws.items():
             if law.position_m is not None:
                 self.positions_m[name] = np.array((*law.position_m, math.nan)[:3])
@@ -57,6 +60,10 @@ class Site:
             self.cover(list(self.positions_m.values()))
         for name, position_m in self.positions_m.items():
             self.place(name, *position_m)
+
+    def spelling(self, name: str) -> str:
+        """An anchor's name as the site has it, however a packet spells its address."""
+        return name if name in self.positions_m else self._spellings.get(key := radio_key(name), key)
 
     def cover(self, positions_m: ArrayLike) -> None:
         """Fits the area around anchors at these (N, 3) positions. The first call fixes the centre and the height."""
@@ -79,6 +86,9 @@ class Site:
         anchor.rise2 = self.settings.near_m**2 + (0.0 if math.isnan(up) else (up - self.height_m) ** 2)
         return anchor
 
+    def _list(self, name: str) -> str:
+        return self._spellings.setdefault(radio_key(name), name)
+
     def _add(self, name: str) -> Anchor:
         law, anchor = self._laws.get(name, AnchorSettings()), Anchor()
         calibrated = law.power_dbm is not None
@@ -86,9 +96,9 @@ class Site:
         anchor.exponent = law.exponent or median(self._given("exponent") or [EXPONENT])
         anchor.scatter2 = (law.scatter_db or median(self._given("scatter_db") or [SCATTER_DB])) ** 2
         anchor.shadow2 = self.settings.shadow_db**2 + (0.0 if calibrated else ANCHOR_SIGMA_DB**2)
-        if self.map and name in self.map.anchors:
+        if self.map and name in (mapped := [self.spelling(each) for each in self.map.anchors]):
             west, south = self.map.corner_m - self.centre_m
-            anchor.set_map(self.map.cells[self.map.anchors.index(name)], west, south, self.map.cell_m)
+            anchor.set_map(self.map.cells[mapped.index(name)], west, south, self.map.cell_m)
         self.anchors[name] = anchor
         return anchor
 

@@ -14,7 +14,9 @@ from noctule.edge.inference.settings import InferenceSettings
 from noctule.edge.rssi._kalman import Follower
 from noctule.edge.rssi._particles import Cloud
 from noctule.edge.rssi._swarm import Workshop
+from noctule.edge.rssi.anchor_watch import AnchorWatch
 from noctule.edge.rssi.course import Course
+from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
 from noctule.edge.rssi.search import Search
 from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM, RssiSettings
@@ -35,6 +37,7 @@ LONGEST_GAP = 10  # times the expiry: a tag that is back within this is taken to
 GAP_MEMORY = 0.98  # of the longest gap, from packet to packet
 SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, and the beacon stays
 SAME_PLACE_M = 1.0
+MAX_WAITING_TAGS = 4096
 FIXING_ANCHORS = 3  # so many can follow a tag that moves
 HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 
@@ -42,11 +45,12 @@ HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 @dataclass(slots=True)
 class _Tag:
     id: int
+    name: str  # as it was first spelt
     heard_s: float
     gap_s: float = 0.0
     shown: bool = False  # has been in a report
     estimator: Cloud | Follower | Search | None = None
-    receivers: set[str] = field(default_factory=set)  # of a search
+    anchors: set[str] = field(default_factory=set)  # that have heard it, up to FIXING_ANCHORS
 
 
 class RssiTracker:
@@ -65,9 +69,12 @@ class RssiTracker:
         self.names: dict[int, str] = {}  # of the living tracks
         self.dropped = 0
         self.latest_s = -math.inf
-        self._tags: dict[str, _Tag] = {}
+        self.refused = 0  # packets of tags for which there was no room
+        self.watch = AnchorWatch(self.site)
+        self._tags: dict[str, _Tag] = {}  # by radio key, as the next three are
+        self._waiting: dict[str, set[str]] = {}  # the anchors that have heard each tag for which there is no room
         self._gone: dict[str, float] = {}  # when tags that have expired were last heard
-        self._wanted = frozenset(settings.tags)
+        self._wanted = {radio_key(name): name for name in settings.tags}
         self._last_id = 0
         self._roamers: set[str] = set()  # anchors that give their own positions
         self._roamed_m = np.full((2, 3), math.nan)  # the corners of a box around those
@@ -93,7 +100,9 @@ class RssiTracker:
 
     def add(self, t: float, anchor: str, tag: str, dbm: float, position_m: Place | None = None) -> bool:
         """Whether the packet was used. An anchor that moves gives its `position_m`, with NaN for an unknown height."""
-        if self._wanted and tag not in self._wanted:
+        anchor, key = self.site.spelling(anchor), radio_key(tag)
+        if self._wanted and key not in self._wanted:
+            self.watch.hear(t, anchor, key, dbm)
             return False
         if not (self.latest_s - MAX_LATE_S <= t < math.inf and abs(dbm) <= MAX_DBM):
             return self.drop("packets that are over %g s late, or whose level is no number", MAX_LATE_S)
@@ -106,10 +115,14 @@ class RssiTracker:
             return self.drop("packets of anchors without a position, such as %r; the site's begin %s", anchor, known)
         elif not self._note(anchor, position_m):
             return self.drop("packets with impossible positions, or from anchors past the first %d", MAX_ANCHORS)
-        state = self._hear(tag, t)
+        self.watch.hear(t, anchor, key, dbm)
+        state = self._hear(tag, t, anchor)
         if state is None:
-            return self.drop("tags past the first %d; raise 'rssi.max_tags', or list 'rssi.tags'", len(self._tags))
-        if position_m is not None and (search := self._search(state, anchor)):
+            self.refused += 1
+            return self.drop(
+                "the least heard of over %d tags; raise 'rssi.max_tags', or list 'rssi.tags'", len(self._tags)
+            )
+        if position_m is not None and (search := self._search(state)):
             search.add(position_m, dbm)
             return True
         if state.estimator is None or isinstance(state.estimator, Search):
@@ -128,10 +141,10 @@ class RssiTracker:
 
     def tracks(self, t: float) -> TrackTable:
         """The tracks at `t`, which is no earlier than the latest packet."""
-        for name, tag in list(self._tags.items()):
+        for key, tag in list(self._tags.items()):
             tag.shown = True
             if self._expired(tag, t):
-                self._forget(name)
+                self._forget(key)
             elif isinstance(tag.estimator, Search):
                 tag.estimator.settle()
         if self._locator:
@@ -157,24 +170,42 @@ class RssiTracker:
         ids, coasting_s = np.array([tag.id for tag in tags], np.int64), np.array([t - tag.heard_s for tag in tags])
         return TrackTable(ids, states, covariances, np.full((count, 3), math.nan), np.maximum(coasting_s, 0.0))
 
-    def _hear(self, name: str, t: float) -> _Tag | None:
+    def _hear(self, name: str, t: float, anchor: str | None = None) -> _Tag | None:
         if t > self.latest_s:
             self.latest_s = t
-        tag = self._tags.get(name)
+        key = radio_key(name)
+        tag = self._tags.get(key)
         if tag is not None and t - tag.heard_s > self.settings.expire_s and self._expired(tag, t):
-            self._forget(name)
+            self._forget(key)
             tag = None
         if tag is None:
-            if len(self._tags) >= self.settings.max_tags:
+            if len(self._tags) >= self.settings.max_tags and not self._make_room(key, anchor):
                 return None
             self._last_id += 1
-            tag = self._tags[name] = _Tag(self._last_id, t)
-            if (gap_s := t - self._gone.pop(name, -math.inf)) < LONGEST_GAP * self.settings.expire_s:
+            tag = _Tag(self._last_id, self._wanted.get(key, name), t, anchors=self._waiting.pop(key, set()))
+            if (gap_s := t - self._gone.pop(key, -math.inf)) < LONGEST_GAP * self.settings.expire_s:
                 tag.gap_s = gap_s
-            self.names[tag.id] = name
+            self._tags[key], self.names[tag.id] = tag, tag.name
         elif t > tag.heard_s:
             tag.gap_s, tag.heard_s = max(t - tag.heard_s, GAP_MEMORY * tag.gap_s), t
+        if anchor is not None and len(tag.anchors) < FIXING_ANCHORS:
+            tag.anchors.add(anchor)
         return tag
+
+    def _make_room(self, key: str, anchor: str | None) -> bool:
+        """A tag that more anchors hear takes the place of one that fewer do, such as a passer-by's."""
+        anchors = self._waiting[key] = self._waiting.pop(key, set())
+        if len(self._waiting) > MAX_WAITING_TAGS:
+            del self._waiting[next(iter(self._waiting))]
+        if anchor is None or anchor in anchors or len(anchors) >= FIXING_ANCHORS:
+            return False
+        anchors.add(anchor)
+        if len(anchors) == 1:
+            return False
+        weakest = min(self._tags, key=lambda other: (len(self._tags[other].anchors), self._tags[other].heard_s))
+        if has_room := len(self._tags[weakest].anchors) < len(anchors):
+            self._forget(weakest)
+        return has_room
 
     def _note(self, anchor: str, position_m: Place) -> bool:
         east, north, up = position_m
@@ -191,21 +222,20 @@ class RssiTracker:
                 self.site.cover(self._roamed_m)
         return True
 
-    def _search(self, tag: _Tag, anchor: str) -> Search | None:
+    def _search(self, tag: _Tag) -> Search | None:
         """The tag's search, for as long as only a receiver or two on the move have heard it."""
-        tag.receivers.add(anchor)
         if tag.estimator is None:
             tag.estimator = Search(self.settings.height_m)
-        return tag.estimator if isinstance(tag.estimator, Search) and len(tag.receivers) < FIXING_ANCHORS else None
+        return tag.estimator if isinstance(tag.estimator, Search) and len(tag.anchors) < FIXING_ANCHORS else None
 
     def _expired(self, tag: _Tag, t: float) -> bool:
         patience_s = self.settings.expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
         return t - tag.heard_s > max(patience_s, MISSED_PACKETS * tag.gap_s)
 
-    def _forget(self, name: str) -> None:
-        tag = self._tags.pop(name)
+    def _forget(self, key: str) -> None:
+        tag = self._tags.pop(key)
         del self.names[tag.id]
-        self._gone[name] = tag.heard_s
+        self._gone[key] = tag.heard_s
         if len(self._gone) > self.settings.max_tags:
             del self._gone[next(iter(self._gone))]
 

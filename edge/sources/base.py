@@ -48,6 +48,9 @@ class Source(ABC, Generic[FrameT]):
         """The field of view in degrees and the range in metres, for the ground station to draw."""
         return 0.0, 0.0
 
+    def unheard_anchors(self, t: float) -> list[str]:
+        return []
+
     @property
     def dropped_frames(self) -> int:
         """Frames that were too late, past a limit or without a known position."""

@@ -1,6 +1,7 @@
 """Satellite receivers' fixes to the track of whatever carries them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from noctule.edge.config import Settings
 from noctule.edge.gnss.filter import Estimate
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.measurements import MAX_ALTITUDE_M
+from noctule.edge.pose._projection import Projection
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
 from noctule.edge.tracks import TrackTable
@@ -17,6 +19,7 @@ DAY_S = 86400.0
 MAX_LATE_S = 2.0  # a receiver's clock that goes back further has been reset
 MAX_EARLY_S = 10.0  # and so has one that gains this much on the node's between two fixes
 LEAST_INTERVAL_S = 1e-3
+LEAST_CONVERGENCE_RAD = 0.002  # no receiver gives its course more finely
 _NOWHERE = (math.nan, math.nan, math.nan)
 
 
@@ -29,7 +32,7 @@ class GnssSource(Source[Fix]):
         # The newest fix: when it came, its time on the tracker's clock, and its time of day.
         self._came_s = self._epoch_s = -math.inf
         self._utc_s = math.nan
-        self._alt = math.nan
+        self._up_m = 0.0
         self._dropped = 0
 
     def step(self, t: float, frame: Fix) -> TrackTable | None:
@@ -42,15 +45,16 @@ class GnssSource(Source[Fix]):
         if epoch_s > self._epoch_s:
             self._came_s, self._epoch_s, self._utc_s = t, epoch_s, utc_s
         has_alt = abs(frame.alt) <= MAX_ALTITUDE_M
-        self._alt = frame.alt if has_alt else self._alt
-        east_m, north_m, up_m = self.placement.to_local(frame.lat, frame.lon, self._alt).tolist()
-        position_m = east_m, north_m, up_m if has_alt else math.nan
+        position_m = self.placement.project(frame.lat, frame.lon, frame.alt if has_alt else math.nan)
+        if abs(convergence_rad := self._projection.convergence_rad) > LEAST_CONVERGENCE_RAD:
+            frame = replace(frame, course_deg=frame.course_deg - math.degrees(convergence_rad))
         receiver = self._tracker.add(epoch_s, position_m, frame, frame.receiver)
         level, height = self._tracker.level_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
         fix, up = receiver.level.measured, receiver.height.measured if has_alt else None
-        if fix is None or len(self._tracker.receivers) > 1:  # two receivers' fixes in turn would look like motion
-            return _table(level, height, _NOWHERE, 0.0)
-        return _table(level, height, (fix.real, fix.imag, (height.position if up is None else up).real), 0.0)
+        self._up_m, measured_m = height.position.real, _NOWHERE
+        if fix is not None and len(self._tracker.receivers) == 1:  # two receivers' fixes in turn would look like motion
+            measured_m = fix.real, fix.imag, self._up_m if up is None else up.real
+        return self._projection.tracks_in_world(_table(level, height, measured_m, 0.0))
 
     def coast(self, t: float) -> TrackTable:
         coasting_s = max(t - self._came_s, 0.0)
@@ -59,11 +63,19 @@ class GnssSource(Source[Fix]):
                 np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros((0, 6, 6)), np.zeros((0, 3)), np.zeros(0)
             )
         epoch_s = self._epoch_s + coasting_s
-        return _table(self._tracker.level_at(epoch_s), self._tracker.height_at(epoch_s), _NOWHERE, coasting_s)
+        table = _table(self._tracker.level_at(epoch_s), self._tracker.height_at(epoch_s), _NOWHERE, coasting_s)
+        return self._projection.tracks_in_world(table)
 
     def ahead(self, step_s: float, steps: int) -> Floats:
         """East and north (1, steps, 2) of the latest track, if it were to coast."""
-        return self._tracker.path(step_s, steps)[None]
+        path_m = np.full((steps, 3), self._up_m)
+        path_m[:, :2] = self._tracker.path(step_s, steps)
+        return self._projection.positions_in_world(path_m)[None, :, :2]
+
+    @property
+    def _projection(self) -> Projection:
+        assert self.placement.projection, "there has been a fix"
+        return self.placement.projection
 
     @property
     def dropped_frames(self) -> int:

@@ -42,18 +42,19 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         pose = self.placement.pose_at(t)
         if pose is None:
             self._without_pose += 1
-            return self._tracker.coast(t)
+            return self.coast(t)
         if isinstance(frame, PointFrame):
             self._latest = correct_points(frame.points, self.settings.ranging) if self._corrects else frame.points
-            return self._refiner.step(t, self._tracker.update(t, self._latest, pose), pose.position_m)
+            table = self._refiner.step(t, self._tracker.update(t, self._latest, pose), pose.position_m)
+            return self.placement.in_world(table)
         echoes = self._ranger.step(frame)
         self._latest = echoes.values[:, :1]
         if len(frame.up) == 1:
             self._field_of_view_deg = math.degrees(self.settings.tracker.beam_rad)
-        return self._tracker.update_echoes(t, echoes, pose)
+        return self.placement.in_world(self._tracker.update_echoes(t, echoes, pose))
 
     def coast(self, t: float) -> TrackTable:
-        return self._tracker.coast(t)
+        return self.placement.in_world(self._tracker.coast(t))
 
     def coverage(self) -> tuple[float, float]:
         squares_m2 = np.square(self._latest[:, :3]).sum(axis=1)

@@ -5,6 +5,7 @@ import math
 from noctule.edge.config import Settings
 from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose.placement import Placement
+from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.sources.base import Source
 from noctule.edge.tracks import TrackTable
@@ -23,9 +24,10 @@ class RssiSource(Source[RssiReading]):
         self.names = self.tracker.names
         self._waiting = False  # whether packets have come since the last report
         self._reported_s = -math.inf
+        self._in_grid = False  # where all anchors travel; a site of listed ones lies in the world frame
         self._in_dbm = all(anchor.power_dbm < 0 for anchor in self.tracker.site.anchors.values())
         gateways = [sensor.gateway for sensor in settings.sensors]
-        self._own_ids = {gateway.id for gateway in gateways}
+        self._own_ids = {radio_key(gateway.id) for gateway in gateways}
         self._valid_dbm = min(each.valid_dbm[0] for each in gateways), max(each.valid_dbm[1] for each in gateways)
 
     def step(self, t: float, frame: RssiReading) -> None:
@@ -40,10 +42,17 @@ class RssiSource(Source[RssiReading]):
         self._waiting, self._reported_s = False, t
         gap_s = max(LONGEST_GAP_S, self.settings.rssi.interval_s, SILENCE_SHARE * (t - self.tracker.latest_s))
         self.due_s = t + gap_s if len(table.ids) else math.inf
-        return t, table
+        return t, self._in_world(table)
 
     def coast(self, t: float) -> TrackTable:
-        return self.tracker.carried(t)
+        return self._in_world(self.tracker.carried(t))
+
+    def unheard_anchors(self, t: float) -> list[str]:
+        return self.tracker.watch.unheard(t, self.tracker.carried(t))
+
+    @property
+    def refusals(self) -> int:
+        return self.tracker.refused
 
     @property
     def network_yielded(self) -> bool:
@@ -59,17 +68,22 @@ class RssiSource(Source[RssiReading]):
             lat, lon, alt = frame.anchor_geodetic
             if not (abs(lat) <= 90 and abs(lon) <= 360) or abs(alt) > MAX_ALTITUDE_M:  # or it might become the origin
                 return tracker.drop("packets with impossible coordinates")
-            return tracker.add(t, anchor, tag, dbm, tuple(self.placement.to_local(lat, lon, alt)))
+            if tracker.site.positions_m:
+                return tracker.add(t, anchor, tag, dbm, tuple(self.placement.to_local(lat, lon, alt)))
+            east_m, north_m, up_m = self.placement.project(lat, lon, alt)
+            self._in_grid = True
+            return tracker.add(t, anchor, tag, dbm, (east_m, north_m, 0.0 if math.isnan(up_m) else up_m))
         if frame.anchor_position is not None:
             return tracker.add(t, anchor, tag, dbm, frame.anchor_position)
-        if anchor not in tracker.site.positions_m and tag in tracker.site.positions_m:
+        listed, spelling = tracker.site.positions_m, tracker.site.spelling
+        if spelling(anchor) not in listed and spelling(tag) in listed:
             anchor, tag = tag, anchor  # a path is the same both ways, so a gateway's role need not be right
-        if anchor in tracker.site.positions_m:
+        if spelling(anchor) in listed:
             # Tables pass no gateway's check. A site that was calibrated in other units is not held to dBm.
             if self._in_dbm and not self._valid_dbm[0] <= dbm <= self._valid_dbm[1]:
                 return tracker.drop("levels outside sensor.gateway.valid_dbm, such as %g", dbm)
         elif self.placement.flying:
-            gateway, beacon = (tag, anchor) if tag in self._own_ids else (anchor, tag)
+            gateway, beacon = (tag, anchor) if radio_key(tag) in self._own_ids else (anchor, tag)
             return self._add_from_vehicle(t, gateway, beacon, dbm)
         elif not tracker.site.positions_m and tracker.latest_s == -math.inf:
             raise NoctuleError(
@@ -83,4 +97,10 @@ class RssiSource(Source[RssiReading]):
         """Of two radios that the site does not list, the node's own is the anchor, whatever its role."""
         if (pose := self.placement.pose_at(t)) is None:
             return self.tracker.drop("packets that came while the vehicle's position was unknown")
-        return self.tracker.add(t, gateway, beacon, dbm, tuple(pose.position_m))
+        self._in_grid = not self.tracker.site.positions_m
+        position_m = (pose if self._in_grid else self.placement.latest).position_m
+        return self.tracker.add(t, gateway, beacon, dbm, tuple(position_m))
+
+    def _in_world(self, table: TrackTable) -> TrackTable:
+        projection = self.placement.projection
+        return projection.tracks_in_world(table) if projection and self._in_grid else table

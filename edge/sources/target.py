@@ -1,35 +1,62 @@
 """One target's measured positions or radar plots to its track."""
 
+import math
+
+import numpy as np
+
 from noctule.edge.config import Settings
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.measurements import Plot, Position
+from noctule.edge.pose._projection import moved_tracks
 from noctule.edge.pose.placement import Placement
 from noctule.edge.sources.base import Source
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.edge.tracks import TrackTable
 
+_AT_THE_SENSOR = np.zeros(3)
+
 
 class TargetSource(Source[Position | Plot]):
+    """Positions are in the world frame. Plots are seen from the sensor, with azimuths from north."""
+
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
         self._filter = TargetFilter(settings.filter)
         self._refiner = Refiner(settings.refiner, "plots", settings.inference)
+        self._without_pose = 0
 
     def step(self, t: float, frame: Position | Plot) -> TrackTable:
+        self.measures_from_vehicle = isinstance(frame, Plot)
         if isinstance(frame, Position):
             return self._filter.update_position(t, frame.position_m)
-        table = self._filter.update_plot(t, frame.range_m, frame.azimuth_rad)
-        return self._refiner.step(t, table, self.placement.latest.position_m)
+        if not self.placement.flying:
+            table = self._filter.update_plot(t, frame.range_m, frame.azimuth_rad)
+            return self._in_world(self._refiner.step(t, table, _AT_THE_SENSOR))
+        if (pose := self.placement.pose_at(t)) is None:
+            self._without_pose += 1
+            return self.coast(t)
+        azimuth_rad = frame.azimuth_rad - self.placement.convergence_rad
+        offset_m = frame.range_m * math.sin(azimuth_rad), frame.range_m * math.cos(azimuth_rad)
+        return self._in_world(self._filter.update_position(t, pose.position_m[:2] + offset_m))
 
     def coast(self, t: float) -> TrackTable:
-        return self._filter.coast(t)
+        return self._in_world(self._filter.coast(t))
 
     def smoothed(self) -> tuple[float, TrackTable] | None:
-        return self._filter.lagged()
+        lagged = self._filter.lagged()
+        return lagged and (lagged[0], self._in_world(lagged[1]))
+
+    def _in_world(self, table: TrackTable) -> TrackTable:
+        placement = self.placement
+        if not (self.measures_from_vehicle and (placement.flying or placement.latest.position_m.any())):
+            return table
+        if placement.flying:
+            return placement.in_world(table)
+        return moved_tracks(table, placement.local_axes, placement.latest.position_m)
 
     @property
     def dropped_frames(self) -> int:
-        return self._filter.counts["dropped_frames"]
+        return self._without_pose + self._filter.counts["dropped_frames"]
 
     @property
     def network_yielded(self) -> bool:

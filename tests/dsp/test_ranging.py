@@ -197,3 +197,10 @@ def test_a_low_power_radar_gives_azimuth_only_once_its_antennas_are_set():
     assert Ranger().step(frame).values[0, :2] == pytest.approx([2, np.nan], abs=0.02, nan_ok=True)
     row = RangingSettings(antennas=tuple((-x, 0) for x in range(6)))
     assert Ranger(row).step(frame).values[0, :2] == pytest.approx([2, 0.4], abs=0.02)
+
+
+def test_a_column_is_one_antennas_samples_and_transposed_rows_are_refused():
+    beat = np.exp(2j * np.pi * (2 * 3.0 * 32e12 / 3e8) * np.arange(256) / 6.4e6)
+    assert beat_ranges(beat[:, None], 6.4e6, 32e12)[0] == pytest.approx(3.0, abs=0.01)
+    with pytest.raises(NoctuleError, match="transpose"):
+        beat_ranges(np.column_stack([beat] * 4), 6.4e6, 32e12)

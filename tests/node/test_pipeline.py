@@ -1,5 +1,6 @@
 import heapq
 import math
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from noctule.edge import NoctuleError, Pipeline, load_settings, read_inputs
 from noctule.edge.config import Settings
 from noctule.edge.predictions import to_json
 from noctule.edge.sim import gnss, points, rssi
-from noctule.firmware_bridge.frames import PointFrame
+from noctule.firmware_bridge.frames import Fix, PointFrame
 
 
 def frames_of(kind, seconds=8):
@@ -112,3 +113,25 @@ def test_a_numpy_time_gives_the_same_lines():
         list(map(to_json, pipeline().run((kind(t), frame) for t, frame in frames))) for kind in (float, np.float64)
     ]
     assert lines[0] == lines[1]
+
+
+@pytest.mark.parametrize(
+    ("t", "frame", "message"),
+    [
+        (datetime(2027, 1, 1), PointFrame(None, np.zeros((0, 5))), "timestamp()"),
+        ("noon", PointFrame(None, np.zeros((0, 5))), "in seconds"),
+        (0.0, np.zeros((3, 5)), "PointFrame"),
+        (0.0, None, "none of the frames"),
+    ],
+)
+def test_a_callers_mistake_is_explained(t, frame, message):
+    with pytest.raises(NoctuleError, match=message):
+        Pipeline().step(t, frame)
+
+
+def test_a_frames_subclass_is_taken_as_the_frame():
+    class MyFix(Fix):
+        pass
+
+    (prediction,) = Pipeline().step(0, MyFix(47, 8))
+    assert prediction.world.origin == (47, 8, 0)

@@ -18,9 +18,9 @@ export function fillTables(view, camera) {
     number(SIGMAS_95 * track.ellipse[0], 2),
     { copy: placeOf(track) },
   ]);
-  fill(element("nodes"), view.nodes, (node) => node.status.run_id, ({ status, stale, silent_s: silentS }) => [
+  fill(element("nodes"), view.nodes, (node) => node.status.run_id, ({ status, health: troubles, stale, silent_s: silentS }) => [
     { text: status.name },
-    health(stale ? `silent for ${Math.round(silentS)} s` : status.troubles.join(", ")),
+    health(stale ? `silent for ${Math.round(silentS)} s` : troubles),
     number(status.frames),
     number(status.bad_frames + status.dropped_frames),
   ]);
