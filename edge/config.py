@@ -12,6 +12,7 @@ from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.inference.settings import InferenceSettings, RefinerSettings
 from noctule.edge.link.settings import LinkSettings
+from noctule.edge.migrations import SETTINGS_VERSION, migrated
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.edge.recording.settings import RecordSettings
 from noctule.edge.rssi.settings import RssiSettings
@@ -21,7 +22,6 @@ from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Section, SensorSettings
 
-SETTINGS_VERSION = 1
 BUNDLE_SETTINGS = "settings.toml"  # what a folder stands for
 MAX_FILE_BYTES = 16 << 20
 
@@ -86,10 +86,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise NoctuleError(f"a settings file may hold at most {MAX_FILE_BYTES >> 20} MiB")
-        values = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
-        version = values.get("version", 1)
-        if version != SETTINGS_VERSION:
-            raise NoctuleError(f"settings version {version!r} is unknown; this Noctule reads {SETTINGS_VERSION}")
+        values = migrated(msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any]))
         checked = convert(values, Settings, path.absolute().parent)
     except UnicodeDecodeError:
         raise NoctuleError(f"{path}: not UTF-8 text; save it as UTF-8") from None

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from noctule.edge.config import SETTINGS_VERSION, Settings
+from noctule.edge.config import Settings
+from noctule.edge.migrations import SETTINGS_VERSION
 from noctule.edge.schema import inner_types
 
 _INTRODUCTION = f"""\

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from noctule.edge.config import Settings, load_settings
+from noctule.edge.migrations import migrated
 from noctule.edge.tracking.presets import PRESETS
 from noctule.firmware_bridge.recordings import is_mcap
 
@@ -37,5 +38,5 @@ def settings_from(
     if (file := getattr(args, "file", None)) and is_mcap(file):
         from noctule.edge.recording.reading import recorded_settings
 
-        recorded = recorded_settings(file)
+        recorded = migrated(recorded_settings(file), recorded=True)
     return load_settings(args.config, flags, {"link": {"urls": links}, **recorded, **PRESETS.get(args.preset, {})})

@@ -43,7 +43,7 @@ def test_paths_are_relative_to_their_own_file(saved, tmp_path):
         ('[sensor]\nbaud = "fast"', "setting 'sensor.baud': expected `int | null`, got `str`"),
         ("[sensor]\ncfg = 5", "setting 'sensor.cfg'"),
         ("[mount]\nyaw_deg = nan", "setting 'mount.yaw_deg'"),
-        ("version = 2\nfuture = 1", "version 2 is unknown"),
+        ("version = 3\nfuture = 1", "version 3 is unknown"),
         ("[sensor\n", "line 1"),
         ("a = " + "[" * 5000, "node.toml"),
         ("[sensor]".encode("utf-16"), "save it as UTF-8"),
