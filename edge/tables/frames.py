@@ -12,21 +12,15 @@ import numpy as np
 from noctule.edge.measurements import Input, Plot, Position
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.tables import qualifiers, times
-from noctule.edge.tables.headings import squeezed
+from noctule.edge.tables.points import holds_points, point_frames
 from noctule.edge.tables.reader import Table
-from noctule.edge.tables.scatter import Place, ScatterTest
-from noctule.firmware_bridge.clocks import ASSUMED_PERIOD_S, counted_times
-from noctule.firmware_bridge.frames import Fix, PointFrame, RssiReading
-from noctule.firmware_bridge.radar_profile import read_profile
+from noctule.edge.tables.scatter import RESOLUTION_M, Place, ScatterTest
+from noctule.firmware_bridge.frames import Fix, RssiReading
 from noctule.firmware_bridge.settings import SensorSettings
-from noctule.firmware_bridge.stream import stated_period_s
 
 log = logging.getLogger(__name__)
 
 MAX_DISORDER_S = 2.0  # loggers that merge several receivers write a few rows late
-MAX_FRAME_ROWS = 100_000
-MAX_SNR_DB = 150.0
-SCATTERED_SHARE = 0.25  # of the times, in a table of points that has only x and y to show it
 EARTH_RADIUS_M = 6.371e6
 UNNAMED_TAG = "tag"
 
@@ -49,8 +43,8 @@ def _on_plane(range_m: float, azimuth_deg: float) -> Place:
     return range_m * math.sin(math.radians(azimuth_deg)), range_m * math.cos(math.radians(azimuth_deg))
 
 
-CARTESIAN = Coordinates(("x", "y"), lambda x, y: (x, y), 0.25)
-POLAR = Coordinates(("range_m", "azimuth_deg"), _on_plane, 0.25)
+CARTESIAN = Coordinates(("x", "y"), lambda x, y: (x, y), RESOLUTION_M)
+POLAR = Coordinates(("range_m", "azimuth_deg"), _on_plane, RESOLUTION_M)
 GEODETIC = Coordinates(("lat", "lon"), _on_sphere, 10.0)
 
 
@@ -63,7 +57,7 @@ def table_frames(table: Table, sensor: SensorSettings) -> Frames:
     elif table.has("lat") and not table.has("x", "y"):
         frames = _fixes(table)
     else:
-        frames = _points(table, sensor) if _holds_points(table) else _positions(table)
+        frames = point_frames(table, sensor) if holds_points(table) else _positions(table)
     first = list(islice(frames, 1))
     unread = [table.quoted(i) for i, name in enumerate(table.header) if i not in table.used and name.strip()]
     if unread:
@@ -132,71 +126,6 @@ def _check_uptime(table: Table, coordinates: Coordinates) -> None:
 
     if table.has("t"):
         times.check_uptime(table, table.mark, usual_speed)
-
-
-def _holds_points(table: Table) -> bool:
-    doppler, snr = table.heading("doppler"), table.heading("snr_db")
-    if (doppler and doppler.rank <= 1) or (snr and snr.rank == 0) or (table.has("frame") and not table.has("t")):
-        return True
-    if not table.has("t", "x", "y"):
-        return False
-    if any(len(set(table.sampled(index))) > 1 for index in qualifiers.target_columns(table)):
-        return False
-    scatter = ScatterTest(CARTESIAN.resolution_m)
-    scattered = sum(scatter.add(t, place) > 0 for t, *place in table.sampled_rows("t", "x", "y"))
-    if scattered + (scatter.finish() > 0) <= SCATTERED_SHARE * scatter.times:
-        return False
-    log.warning("%s: rows of one time lie apart, so they are read as a radar's points", table.path)
-    return True
-
-
-def _points(table: Table, sensor: SensorSettings) -> Frames:
-    if not table.has("x", "y"):
-        raise table.missing(column for column in ("x", "y") if not table.has(column))
-    if table.has("sensor") and len(set(table.sampled(index := table.columns["sensor"]))) > 1:
-        raise table.error(f"{table.quoted(index)} names several radars; give one's points", table.header_line)
-    if table.columns.get("z") == table.columns.get("alt", -1):
-        del table.columns["z"]  # a radar's elevation is an angle
-    if table.has("t"):
-        times.check_uptime(table, table.mark, lambda: 0.0)
-        numbers = dict(table.sampled_rows("frame", "t")) if table.has("frame") else {}
-        if len(numbers) > 2 * len(set(numbers.values())):
-            advice = "drop the column and give --rate"
-            raise table.error(f"the times are too coarse to tell the frames apart; {advice}", table.header_line)
-        yield from _grouped(table, "t")
-        return
-    period_s = stated_period_s(sensor, read_profile(sensor.cfg) if sensor.cfg else None)
-    if period_s is None:
-        log.warning("%s holds no time; assuming %g frames a second (see --rate)", table.path, 1 / ASSUMED_PERIOD_S)
-    frames = ((frame, None, 0) for _, frame in _grouped(table, "frame" if table.has("frame") else "t"))
-    yield from ((t, frame) for t, frame, _ in counted_times(frames, period_s or ASSUMED_PERIOD_S))
-
-
-def _grouped(table: Table, clock: str) -> Iterator[tuple[float, PointFrame]]:
-    """A frame for each run of rows with one frame number, or else with one time."""
-    # TI's own converter, known by this column, writes tenths of a decibel.
-    snr_unit_db = 0.1 if "detobj" in map(squeezed, table.header) else 1.0
-
-    def frame(rows: list[list[float]]) -> tuple[float, PointFrame]:
-        t, number = rows[0][:2]
-        points = np.array(rows)[:, 2:]
-        points = points[~np.isnan(points[:, 0] + points[:, 1])]
-        points[np.isnan(points[:, 2]), 2] = 0.0
-        points[:, 4] *= snr_unit_db
-        if (points[:, 4] > MAX_SNR_DB).any():
-            raise table.error(f"an SNR of {np.nanmax(points[:, 4]):g} is not in dB; convert the column, or drop it")
-        return t, PointFrame(None if math.isnan(number) else int(number), points)
-
-    rows: list[list[float]] = []
-    key = 1 if table.has("frame") and table.sampled(table.columns["frame"]) else 0
-    for row in table.rows(clock, optional=("frame", "x", "y", "z", "doppler", "snr_db")):
-        if rows and row[key] != rows[0][key]:
-            yield frame(rows)
-            rows = []
-        elif len(rows) == MAX_FRAME_ROWS:
-            raise table.error(f"over {MAX_FRAME_ROWS} points in one frame")
-        rows.append(row)
-    yield frame(rows)
 
 
 def _in_order(table: Table, frames: Frames) -> Frames:

@@ -45,7 +45,7 @@ def target_column(sheet: Sheet) -> int | None:
                 f"{sheet.quoted(best)} and {sheet.quoted(other)} name different targets; {advice}", sheet.header_line
             )
     anchor = sheet.columns.get("anchor")
-    if anchor is not None and len(set(sheet.sampled(best))) > 2 and _determines(sheet, anchor, best):
+    if anchor is not None and len(set(map(radio_key, sheet.sampled(best)))) > 2 and _determines(sheet, anchor, best):
         raise sheet.error(f"{sheet.quoted(best)} may name the anchors or the tags; {advice}", sheet.header_line)
     return best
 

@@ -47,19 +47,19 @@ class Table(Sheet):
         self.used: set[int] = set()  # the columns that have had a say
         self.latest: list[str] = []  # the cells of the row that `rows` gave last
 
-    def rows(self, *required: str, optional: Sequence[str] = ()) -> Iterator[list[Any]]:
+    def rows(self, *required: str, optional: Sequence[str] = (), after_line: int = 0) -> Iterator[list[Any]]:
         """Each row's values in the order asked: floats, or text for ids.
 
         An absent optional value is NaN or "". Rows that lack a required value or a fix are left out, and counted in
         the log.
         """
-        readers = self._readers(required, optional)
+        readers = self.readers(required, optional)
         no_fix = qualifiers.no_fix_tests(self) if {"x", "lat"} & {*required, *optional} else {}
         self.used.update(index for index in no_fix if tells_fix(self.header[index]) or tells_status(self.header[index]))
         zeros = slice(at := required.index("lat"), at + 2) if "lat" in required else slice(0)
         left_out: dict[str, list[int]] = {}  # by reason: how many rows, and the first one's line
-        count, complete = len(required), False
-        for cells in self.cells():
+        count, complete = len(required), after_line > self.header_line
+        for cells in self.cells(after_line):
             if no_fix and (marked := [index for index, test in no_fix.items() if test(cells)]):
                 reason = f"no fix by column {self.quoted(marked[0])}"
             else:
@@ -89,7 +89,7 @@ class Table(Sheet):
 
     def sampled_rows(self, *columns: str) -> list[list[float]]:
         """The first rows that have all these numbers. What is wrong with the others is left for `rows` to report."""
-        readers, rows = self._readers(columns, ()), []
+        readers, rows = self.readers(columns, ()), []
         for cells in self.sample:
             try:
                 values = [read(cells) for read in readers]
@@ -99,7 +99,8 @@ class Table(Sheet):
                 rows.append(values)
         return rows
 
-    def _readers(self, required: Sequence[str], optional: Iterable[str]) -> list[Reader]:
+    def readers(self, required: Sequence[str], optional: Iterable[str]) -> list[Reader]:
+        """For each column, what takes its value from a row's cells."""
         if missing := [column for column in required if column not in self.columns]:
             raise self.missing(missing)
         readers = [self._reader(column) for column in (*required, *optional)]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 APART_STEPS = 3  # times the target's step from one time to the next
+RESOLUTION_M = 0.25  # rows that lie closer are not told apart
 MAX_KEPT = 256  # of one time's places
 
 Place = Sequence[float]

@@ -56,11 +56,11 @@ class Sheet:
         problem = f"has {found}" if is_utf8(found) else SAVE_AS_UTF8
         return MissingColumnError(f"{self.path}: no column {', '.join(map(repr, columns))}; the header {problem}")
 
-    def cells(self) -> Iterator[list[str]]:
+    def cells(self, after_line: int = 0) -> Iterator[list[str]]:
         """The data rows, each padded to one blank cell past the header."""
         header, width = self.header, len(self.header)
         try:
-            for cells in _split(self._data_lines(), self.delimiter):
+            for cells in _split(self._lines_after(max(after_line, self.header_line)), self.delimiter):
                 if len(cells) > width and "".join(cells[width:]).strip():
                     raise self.error(f"{len(cells)} cells under a header of {width}; are decimal commas unquoted?")
                 first = next(filter(str.strip, cells), "").strip(" \t\x1a:")
@@ -72,8 +72,8 @@ class Sheet:
         except csv.Error as problem:
             raise self.error(f"not valid CSV ({problem})") from None
 
-    def _data_lines(self) -> Iterator[str]:
-        for number, text in islice(numbered_lines(self.path), self.header_line, None):
+    def _lines_after(self, line: int) -> Iterator[str]:
+        for number, text in islice(numbered_lines(self.path), line, None):
             self.line = number
             if text[0] != "#":
                 yield text

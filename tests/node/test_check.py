@@ -8,7 +8,8 @@ from support.predictions import prediction
 
 from noctule.edge import load_settings, testing
 from noctule.edge.config import Settings
-from noctule.edge.testing.results import LIVE, Tolerance, compare, write_results
+from noctule.edge.testing.plugin import NodeInTheLoop
+from noctule.edge.testing.results import LIVE, Results, Tolerance, compare, write_results
 
 EXAMPLES = Path(testing.__file__).with_name("examples")
 WALKERS = EXAMPLES / "walkers.dat"
@@ -52,6 +53,39 @@ def test_lines_pair_up_by_time_when_some_are_missing(tmp_path):
     stored = write_results(tmp_path / "stored.jsonl", (prediction(t, [t, 0, 0]) for t in range(10)))
     found = (prediction(100 + t + t % 2 / 5, [t, 0, 0]) for t in range(12) if t not in (4, 5, 6))
     assert compare(found, stored, Tolerance()).text.startswith("3 of 10 lines differ, first at t = 4 s")
+
+
+def test_exchanged_names_fail_and_a_macs_spelling_does_not(tmp_path):
+    def named(*names):
+        return [prediction(0, [[0, 0, 0], [9, 0, 0]], names=dict(enumerate(names, 1)))]
+
+    stored = write_results(tmp_path / "stored.jsonl", named("AA:BB:CC:00:11:22", "cow"))
+    assert compare(named("aabbcc001122", "cow"), stored, Tolerance()).passed
+    assert "has moved by 9 m" in compare(named("cow", "aabbcc001122"), stored, LIVE).text
+    assert "no track is named 'cow'" in compare(named("aabbcc001122"), stored, LIVE).text
+
+
+def test_places_on_the_earth_are_compared_whatever_the_origin(tmp_path):
+    def verdict(origin, up_m):
+        return compare([prediction(0, [0, 0, up_m], origin=origin)], stored, Tolerance())
+
+    stored = write_results(tmp_path / "stored.jsonl", [prediction(0, [0, 0, 0], origin=(47, 8, 500))])
+    assert verdict((47, 8, 400), 100).passed
+    assert "has moved by 76.1 m" in verdict((47, 8.001, 500), 0).text
+    assert "lost their latitude" in verdict(None, 0).text
+
+
+def test_results_without_names_or_coordinates_are_compared_by_place(tmp_path, caplog):
+    (tmp_path / "bare.jsonl").write_text('{"t":0.0,"tracks":[{"position":[1.0,0.0,0.0]}]}\n')
+    found = [prediction(0, [1, 0, 0], origin=(47, 8, 500), names={1: "cow"})]
+    assert compare(found, Results(tmp_path / "bare.jsonl"), Tolerance()).passed
+    assert "not compared" in caplog.text
+
+
+def test_a_table_plays_into_a_live_node(tmp_path):
+    (tmp_path / "walk.csv").write_text("t,lat,lon\n" + "".join(f"{n / 10},{47 + n / 1e6},8\n" for n in range(10)))
+    last = NodeInTheLoop().run(tmp_path / "walk.csv")[-1]
+    assert last.world.to_geodetic(last.tracks.states[:, :3])[0, :2] == pytest.approx((47.000009, 8), abs=1e-5)
 
 
 def test_storing_never_overwrites_a_recording(noctule, tmp_path):

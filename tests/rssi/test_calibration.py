@@ -10,7 +10,7 @@ from support.rssi_halls import static_survey, walk, walked_survey, write_table
 
 from noctule.calibration.rssi.checks import expected_errors, likelier_position
 from noctule.calibration.rssi.fit import fit_site
-from noctule.calibration.rssi.survey import Survey
+from noctule.calibration.rssi.survey import Survey, read_recorded_survey, read_survey
 from noctule.calibration.rssi.validation import Validation, validate
 from noctule.edge.cli import main
 from noctule.edge.config import load_settings
@@ -186,3 +186,23 @@ def test_real_drone_search(recordings):
     error_m, inside = real.search(RssiTracker(RssiSettings()), *real.drone_flight(recordings))[-1]
     assert error_m < 37
     assert inside
+
+
+def test_only_the_surveying_tag_counts_in_any_spelling(tmp_path):
+    path = tmp_path / "survey.csv"
+    rows = [("0a0000000001", "AA:BB:CC:00:11:22", -50), ("0A:00:00:00:00:01", "aabbcc001122", -51), ("B", "other", -90)]
+    write_table(path, "anchor,mac,rssi,x,y", [(*row, 1, 1) for row in rows])
+    survey = read_survey([path], "aa-bb-cc-00-11-22").spelt_as(["0a-00-00-00-00-01"])
+    assert (survey.names, survey.dbm.tolist()) == (("0a-00-00-00-00-01",), [-50, -51])
+    for tag, message in ((None, "2 tags.*--tag"), ("nobody", "no packet of the tag 'nobody'")):
+        with pytest.raises(NoctuleError, match=message):
+            read_survey([path], tag)
+
+
+def test_a_tags_packets_are_never_placed_by_anothers_truth(tmp_path):
+    log, truth = tmp_path / "log.csv", tmp_path / "truth.csv"
+    write_table(log, "t,anchor,tag,rssi", [(t, "A", "mine", -50) for t in range(4)])
+    write_table(truth, "t,tag,x,y", [(0, "mine", 1, 1), (1, "mine", 1, 1), (1, "other", 9, 9), (3, "other", 9, 9)])
+    assert read_recorded_survey([log], [truth], "mine").position_m[:, 0].tolist() == [1, 1]
+    with pytest.raises(NoctuleError, match="holds 2 targets"):
+        read_recorded_survey([log], [truth])
