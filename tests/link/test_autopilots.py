@@ -78,7 +78,7 @@ def test_a_plane_refuses_nothing_and_is_asked_again_only_after_a_reboot(port, fi
 def test_a_refused_rate_is_stepped_down_and_hopeless_requests_grow_rare(port, loop_hz, rates_hz):
     with SimulatedNode(port, scene=lambda t: None) as node:
         node.run(60 if loop_hz == 1 else 12, FakeAutopilot(port, loop_hz=loop_hz, rates_hz={ATTITUDE: 1}))
-    assert [rate_hz for message_id, rate_hz in requests(port) if message_id == ATTITUDE][1:] == rates_hz
+    assert [rate_hz for message_id, rate_hz in requests(port) if message_id == ATTITUDE] == rates_hz
 
 
 @pytest.mark.parametrize(

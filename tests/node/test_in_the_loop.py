@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
+from support.autopilots import FakeAutopilot, SerialPort, UdpPort
 from support.predictions import ZURICH, free_port
 from support.processes import StockClient, running
 from support.track_scores import firmware_agreement
@@ -98,29 +99,31 @@ def test_a_node_waits_for_its_sensor_outlives_it_and_lets_tracks_expire(tmp_path
     assert client.payloads(payload.ENDED)
 
 
-def test_a_node_on_an_autopilot_gives_coordinates_and_flags_a_lost_pose(client):
-    codec = client.codec
+def test_a_node_on_a_plane_gives_coordinates_reaches_the_ground_by_its_radio_and_flags_a_lost_pose():
+    with closing(UdpPort()) as onboard, closing(SerialPort()) as radio, FakeDevice(wire(None)) as radar:
+        camera = FakeAutopilot(onboard, component=100, kind=30, firmware=0)
+        plane = FakeAutopilot(onboard, radio, kind=1, loop_hz=50)
+        start_s = time.monotonic()
 
-    def fly(lat):
-        boot_ms = round(os.times().elapsed * 1e3) % 2**31
-        client.send(codec.heartbeat_encode(2, 3, 0, 0, 4))
-        client.send(codec.attitude_encode(boot_ms, 0, 0, math.pi / 2, 0, 0, 0))
-        client.send(codec.global_position_int_encode(boot_ms, round(lat * 1e7), 85_455_940, 488_000, 0, 0, 0, 0, 0))
+        def fly():
+            for device in (camera, plane):
+                device.step(time.monotonic() - start_s)
 
-    with (
-        FakeDevice(wire(None)) as radar,
-        running("run", "--sensor", radar.port, "--link", client.url, "--link", "-") as node,
-    ):
-        node.until(client.poll)
-        line = node.until(
-            lambda: fly(ZURICH[0]) or next((x for x in node.lines() if x["origin"] and x["tracks"]), None)
-        )
-        node.until(lambda: fly(0) or Trouble.NO_POSE in statuses(client)[-1].troubles)
+        with (
+            running("run", "--sensor", radar.port, "--link", onboard.url, "--link", "-") as node,
+            running("ground", "--link", radio.url, "--port", 0) as ground,
+        ):
+            line = node.until(lambda: fly() or next((x for x in node.lines() if x["origin"] and x["tracks"]), None))
+            ground.until(lambda: fly() or re.search(r"(?m)^\d+ +live ", ground.output))
+            plane.flags, seen = 165, len(ground.output)
+            node.until(lambda: fly() or "the autopilot has no fix" in node.log)
+            ground.until(lambda: fly() or Trouble.NO_POSE.value in ground.output[seen:])
+        assert onboard.heard("TUNNEL")[-1].get_srcSystem() == 7
     track = line["tracks"][0]
     assert line["origin"] == pytest.approx(ZURICH)
     assert 0.5 < track["position"][0] == pytest.approx((track["lon"] - ZURICH[1]) * 75_495, abs=0.02)
-    assert track["covariance"][0][0] > 1.5**2
-    assert client.poll()[-1].get_srcSystem() == 7
+    assert track["covariance"][0][0] > 0.9**2
+    assert plane.refusals == 0
 
 
 def test_the_loop_feeds_the_watchdog(tmp_path):
@@ -131,17 +134,21 @@ def test_the_loop_feeds_the_watchdog(tmp_path):
             assert all(b"WATCHDOG=1" in systemd.recv(1000).split(b"\n") for _ in range(2))
 
 
-def test_a_recorded_flight_replays_to_the_very_same_lines_after_a_kill(noctule, tmp_path, client):
-    def fly():
-        boot_ms = round(os.times().elapsed * 1e3) % 2**31
-        client.send(client.codec.heartbeat_encode(2, 3, 0, 0, 4))
-        client.send(client.codec.attitude_encode(boot_ms, 0, 0, 1, 0, 0, 0))
-        client.send(client.codec.global_position_int_encode(boot_ms, 473_977_420, 85_455_940, 488_000, 0, 0, 0, 0, 0))
-
-    flags = ["--link", client.url, "--link", "-", "--record", tmp_path / "flight.mcap"]
-    with FakeDevice(wire(None)) as radar, running("run", "--sensor", radar.port, *flags) as node:
-        node.until(client.poll)
-        node.until(lambda: fly() or sum(bool(line["origin"] and line["tracks"]) for line in node.lines()) > 50)
+def test_a_recorded_flight_replays_to_the_very_same_lines_after_a_kill(noctule, tmp_path):
+    with (
+        closing(UdpPort()) as port,
+        FakeDevice(wire(None)) as radar,
+        running(
+            "run", "--sensor", radar.port, "--link", port.url, "--link", "-", "--record", tmp_path / "flight.mcap"
+        ) as node,
+    ):
+        autopilot, start_s = FakeAutopilot(port, fix_type=1), time.monotonic()
+        node.until(
+            lambda: (
+                autopilot.step(time.monotonic() - start_s)
+                or sum(bool(line["origin"] and line["tracks"]) for line in node.lines()) > 30
+            )
+        )
         node.process.kill()
         node.process.wait()
         live = node.lines()

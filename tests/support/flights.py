@@ -76,7 +76,7 @@ def real_flight(path, seconds):
 
 
 def simulated_flight(random, seconds, reach_m=(6, 6, 1.5)):
-    """A multicopter that darts about 10 m up, with a noisy autopilot at 50 Hz, 5 ms away."""
+    """A multicopter that darts about 10 m up, with a noisy autopilot at 40 Hz, 5 ms away."""
     knots = np.arange(-3, seconds + 4, 3.0)
     position = CubicSpline(knots, random.normal([0, 0, -10], np.divide(reach_m, 2), (len(knots), 3)))
     times = np.arange(-1, seconds + 1, 0.1)
@@ -84,18 +84,18 @@ def simulated_flight(random, seconds, reach_m=(6, 6, 1.5)):
     yaw = CubicSpline(knots, random.normal(0, 0.15, len(knots)).cumsum() * any(reach_m[1:]))(times)
     attitude = RotationSpline(times, Rotation.from_euler("XYZ", np.column_stack([lean[:, 1], -lean[:, 0], yaw])))
 
-    times = np.arange(0, seconds, 0.02)
+    times = np.arange(0, seconds, 0.025)
     angles = random.normal(attitude(times).as_euler("ZYX")[:, ::-1], np.radians(0.2))
     places = np.transpose(pymap3d.ned2geodetic(*position(times).T, *ZURICH)) * [1e7, 1e7, 1e3]
     velocities = 100 * random.normal(position(times, 1), 0.05)
     messages = [(0.0, common.MAVLink_heartbeat_message(2, 3, 0, 0, 4, 3))]
     for index, (t, rates) in enumerate(zip(times, attitude(times, 1), strict=True)):
-        boot_ms, arrival_s = 60_000 + 20 * index, t + 0.005 + random.exponential(0.002)
+        boot_ms, arrival_s = 60_000 + 25 * index, t + 0.005 + random.exponential(0.002)
         messages.append((arrival_s, common.MAVLink_attitude_message(boot_ms, *angles[index], *rates)))
-        if index % 5 == 0:
+        if index % 4 == 0:
             numbers = np.rint([*places[index], 0, *velocities[index], 0]).astype(int).tolist()
             messages.append((arrival_s, common.MAVLink_global_position_int_message(boot_ms, *numbers)))
-        if index % 50 == 0:
+        if index % 40 == 0:
             messages.append((arrival_s, common.MAVLink_timesync_message(boot_ms * 10**6, round((t - 0.006) * 1e9))))
     return Flight(messages, position, attitude, ZURICH)
 
