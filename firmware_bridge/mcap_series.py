@@ -71,7 +71,7 @@ def read_label(path: Path) -> Label | None:
     if not isinstance(first, Metadata) or first.name != LABEL_RECORD:
         return None
     version = first.metadata.get("version")
-    if version not in map(str, range(1, RECORDING_VERSION + 1)):
+    if version not in [str(known) for known in range(1, RECORDING_VERSION + 1)]:
         raise NoctuleError(f"{path}: recording version {version} needs a later Noctule")
     try:
         return msgspec.convert(first.metadata, Label, strict=False)
