@@ -47,7 +47,8 @@ cdef double ARM_CLOCK_HZ = 200e6
 cdef double DSP_CLOCK_HZ = 600e6
 # Beyond these lies damage, which no checksum would show, or another layout.
 cdef double LARGEST_VALUE = 1e4  # m or m/s
-cdef double SMALLEST_VALUE = 1e-6  # of a range or a unit
+cdef double SMALLEST_VALUE = 1e-6  # of a range, a unit or an SNR
+cdef double FARTHEST_PERSON_M = 200
 cdef double LOWEST_RANGE_M = -1  # bias compensation may take the first bins below zero
 cdef double LARGEST_UNIT = 2  # degrees, m or m/s
 cdef double SMALLEST_SNR_UNIT = 0.005
@@ -226,9 +227,9 @@ cdef PointFormat old_point_format(Span payload, PointFormat previous) noexcept n
     """
     cdef int point_format, least_snr, fitting
     cdef PointFormat found = NO_POINTS
+    if POLAR_SNR <= previous <= PACKED_POLAR and is_plausible(payload, previous, 0):
+        return previous
     for least_snr in range(1, -1, -1):
-        if POLAR_SNR <= previous <= PACKED_POLAR and is_plausible(payload, previous, least_snr):
-            return previous
         fitting = 0
         for point_format in range(POLAR_SNR, PACKED_POLAR + 1):
             if is_plausible(payload, <PointFormat>point_format, least_snr):
@@ -243,18 +244,32 @@ cdef bint is_plausible(Span payload, PointFormat point_format, double least_snr)
     """Whether ranges, angles and units are such. Read in another format, they soon take each other's places."""
     cdef const uint8_t* point = payload.data
     cdef Py_ssize_t point_bytes = POINT_BYTES[<int>point_format]
+    cdef double snr
     if not divides(payload, point_format):
         return False
     if point_format == PACKED_POLAR:
-        return is_unit(point) and is_unit(point + 4) and is_unit(point + 8) and SMALLEST_SNR_UNIT < f32(point + 12) < 1
+        return is_packed_polar(payload)
     while point < payload.data + payload.size:
         if not (f32(point) > LOWEST_RANGE_M and is_angle(point + 4)):
             return False
         if point_format != POLAR_SNR and not is_angle(point + 8):
             return False
-        if point_format != SPHERICAL and not f32(point + point_bytes - 4) >= least_snr:
+        snr = 1 if point_format == SPHERICAL else f32(point + point_bytes - 4)
+        if not snr >= least_snr or 0 < snr < SMALLEST_VALUE:
             return False
         point += point_bytes
+    return True
+
+
+cdef bint is_packed_polar(Span payload) noexcept nogil:
+    cdef const uint8_t* units = payload.data
+    cdef const uint8_t* point = units + PREFIX_BYTES[<int>PACKED_POLAR]
+    if not (is_unit(units) and is_unit(units + 4) and is_unit(units + 8) and SMALLEST_SNR_UNIT < f32(units + 12) < 1):
+        return False
+    while point < payload.data + payload.size:
+        if u16(point + 2) * f32(units + 8) > FARTHEST_PERSON_M:
+            return False
+        point += POINT_BYTES[<int>PACKED_POLAR]
     return True
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.wire import LOW_POWER_PROFILE, PROFILE, cloud, decode
+from support.wire import LOW_POWER_PROFILE, PROFILE, cloud, decode, plain, random_pieces
 
 from noctule.firmware_bridge.frames import BeatFrame, FirmwareTracks, PointFrame
 from noctule.firmware_bridge.protocols import ti
@@ -12,23 +12,133 @@ from noctule.firmware_bridge.protocols._ti import MAGIC, MAX_FRAME_BYTES, MAX_PO
 from noctule.firmware_bridge.radar_profile import parse_profile
 from noctule.firmware_bridge.settings import SensorSettings
 
-FLAT = ("people-counting-2d", "sense-and-direct")
+FLAT = ("people-counting-2d", "sense-and-direct", "short-range")
+WITHOUT_SNR = ("sdk1", "sdk2", "medium-range", "short-range")
+COUNTS = range(41)
+
+
+def demo_frame(count, *tlvs, header_end=(0,), version=0x03060000):
+    """With the demos' header of 40 bytes, or a longer one."""
+    body = b"".join(struct.pack("<II", kind, len(payload)) + payload for kind, payload in tlvs)
+    body += bytes(-(36 + 4 * len(header_end) + len(body)) % 32)
+    words = version, 36 + 4 * len(header_end) + len(body), 0xA1642, 1, 0, count, len(tlvs), *header_end
+    return MAGIC + struct.pack(f"<{len(words)}I", *words) + body
+
+
+def lab_frame(payload):
+    """With a header of 52 bytes, and one TLV of points."""
+    header = MAGIC + struct.pack("<10IH", 0x03050004, 0xA1642, 0, 60 + len(payload), 1, 0, 0, 0, 0, 0, 1)
+    checksum = -sum(struct.unpack("<25H", header)) % 0xFFFF
+    return header + struct.pack("<HII", checksum, 6, 8 + len(payload)) + payload
+
+
+def assert_decodes(family, counts, cut=lambda wire: [wire]):
+    profile = parse_profile(PROFILE)
+    sent = [cloud(100 * count + index, count) for index, count in enumerate(counts)]
+    for frame in sent if family in FLAT else ():
+        frame.points[:, 2] = 0
+    step_mps = profile.subframes[0].doppler_step_mps
+    wire = b"".join(ti.encode(frame, family, doppler_step_mps=step_mps) for frame in sent)
+    frames, decoder = decode("ti", cut(wire), profile=profile)
+    assert [(frame.number, len(frame.points)) for frame in frames] == [(f.number, len(f.points)) for f in sent]
+    assert decoder.bad_frames == 0
+    got, expected = (np.concatenate([frame.points for frame in each]) for each in (frames, sent))
+    np.testing.assert_allclose(got[:, :4], expected[:, :4], atol=step_mps / 2)
+    np.testing.assert_allclose(got[:, 4], np.nan if family in WITHOUT_SNR else expected[:, 4], atol=0.13)
 
 
 @pytest.mark.parametrize("family", ti.FAMILIES)
 def test_every_family_is_recognised_at_every_point_count(family):
-    """Some counts give lengths that fit other families too."""
-    profile = parse_profile(PROFILE)
-    sent = [cloud(count, count) for count in range(45)]
-    for frame in sent if family in FLAT else ():
-        frame.points[:, 2] = 0
-    step_mps = profile.subframes[0].doppler_step_mps
-    frames, decoder = decode("ti", [ti.encode(f, family, doppler_step_mps=step_mps) for f in sent], profile=profile)
-    assert ([frame.number for frame in frames], decoder.bad_frames) == (list(range(45)), 0)
-    for frame, original in zip(frames, sent, strict=True):
-        np.testing.assert_allclose(frame.points[:, :4], original.points[:, :4], atol=step_mps / 2)
-        snr_db = np.nan if family in ("sdk1", "sdk2") else original.points[:, 4]
-        np.testing.assert_allclose(frame.points[:, 4], snr_db, atol=0.13)
+    """Some counts give lengths that fit other families too, so each also starts a stream of its own."""
+    for count in COUNTS:
+        assert_decodes(family, [count])
+        assert_decodes(family, [0, count], lambda wire: random_pieces(wire, longest=60))
+    assert_decodes(family, np.random.default_rng(0).permutation(COUNTS).tolist(), random_pieces)
+
+
+def test_one_stream_may_change_its_family():
+    wire = [ti.encode(cloud(count, count), family) for count in COUNTS for family in ti.FAMILIES]
+    frames, decoder = decode("ti", wire)
+    assert (plain(frames), decoder.bad_frames) == (plain(decode("ti", [each])[0][0] for each in wire), 0)
+
+
+# For each: the frame of a count of equal points, laid out by hand as in TI's source, and the point.
+LAYOUTS = {
+    "sense and direct": (
+        lambda n: lab_frame(struct.pack("<4f", 2 / 3, 0.1, 0.1, 0.125) + struct.pack("<bbHH", 45, 10, 20, 800) * n),
+        (1, 3**0.5, 0, 1, 20),
+    ),
+    "sense and direct in radians": (
+        lambda n: lab_frame(struct.pack("<4f", np.pi / 270, 0.1, 0.1, 0.125) + struct.pack("<bbHH", 45, 10, 20, 8) * n),
+        (1, 3**0.5, 0, 1, 0),
+    ),
+    "medium range": (
+        lambda n: demo_frame(n, (1, struct.pack("<2H", n, 7) + struct.pack("<hH3h", -128, 4000, 128, 1280, 64) * n)),
+        (1, 10, 0.5, -1, np.nan),
+    ),
+    "short range": (
+        lambda n: demo_frame(n, (1, struct.pack("<2H", n, 7) + struct.pack("<hH2h", 128, 4000, -128, 1280) * n)),
+        (-1, 10, 0, 1, np.nan),
+    ),
+    **{
+        f"area scanner, {still} still": (
+            lambda n, still=still: demo_frame(
+                n,
+                (1, struct.pack("<4f", 3, np.pi / 6, 0, 1) * n),
+                (7, struct.pack("<2h", 200, 500) * n),
+                (8, struct.pack("<4f", 1, 1, 0, 0) * still),
+                header_end=(0, still),
+            ),
+            (1.5, 1.5 * 3**0.5, 0, 1, 20),
+        )
+        for still in (0, 1, 7)
+    },
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_makers_layouts(layout):
+    make, point = LAYOUTS[layout]
+    for count in COUNTS:
+        (frame,), _ = decode("ti", [make(count)])
+        np.testing.assert_allclose(frame.points, np.tile(point, (count, 1)), atol=1e-6)
+
+
+def test_the_area_scanners_tracks_have_their_height_last():
+    (frame,), _ = decode("ti", [demo_frame(0, (10, struct.pack("<I9f", 7, *range(1, 10))), header_end=(0, 0))])
+    assert (frame.tracks.ids.tolist(), frame.tracks.states.tolist()) == ([7], [[1, 2, 7, 3, 4, 8]])
+
+
+UNKNOWN_LAYOUTS = {
+    "medium range with SNRs": lambda n: demo_frame(
+        n, (1, struct.pack("<2H", n, 7) + struct.pack("<7h", 128, 4000, 128, 1280, 0, 900, 900) * n)
+    ),
+    "five floats": lambda n: demo_frame(n, (1, struct.pack("<5f", 1, 2, 0, 1, 20) * n)),
+    "whole millimetres": lambda n: demo_frame(n, (1, struct.pack("<4i", 1000, 2000, 0, 10) * n)),
+    "another type": lambda n: demo_frame(n, (104, struct.pack("<4h", 1, 2, 3, 4) * n)),
+    "degrees": lambda n: demo_frame(n, (1000, struct.pack("<4f", 3, 30, 0, 1) * n)),
+    "packed degrees": lambda n: demo_frame(
+        n, (1020, struct.pack("<5f", 1, 1, 0.1, 0.1, 0.1) + struct.pack("<2bh2H", 0, 30, 1, 20, 99) * n)
+    ),
+    "five units": lambda n: lab_frame(
+        struct.pack("<5f", 0.01, 0.01, 0.00028, 0.00025, 0.04) + struct.pack("<2bh2H", 0, 30, 1, 8000, 99) * n
+    ),
+    "old degrees": lambda n: lab_frame(struct.pack("<4f", 3, 30, 1, 20) * n),
+}
+
+
+@pytest.mark.parametrize("layout", UNKNOWN_LAYOUTS)
+def test_an_unknown_layout_is_refused_at_every_point_count(layout):
+    for count in COUNTS[1:]:
+        frames, decoder = decode("ti", [UNKNOWN_LAYOUTS[layout](count)])
+        assert (frames, decoder.bad_frames) == ([], 1), count
+
+
+def test_points_that_fit_two_formats_follow_the_stream_or_are_refused():
+    both = lab_frame(np.full(20, 1.5, "<f4").tobytes())
+    assert decode("ti", [both])[0] == []
+    for family, count in (("people-counting-2d", 5), ("people-counting-3d", 4)):
+        assert len(decode("ti", [ti.encode(cloud(1), family), both])[0][1].points) == count
 
 
 @pytest.mark.parametrize("family", [name for name, family in ti.FAMILIES.items() if family.tracks_tlv])
