@@ -30,7 +30,7 @@ class Ld2450Decoder(Decoder):
         super().__init__(settings, profile)
         self._buffer = b""
         self._discarded = 0
-        self._repeats: dict[tuple[int, ...], int] = {}  # by content, as targets change slots
+        self._repeats: dict[tuple[int, int, int], int] = {}  # by content, as targets change slots
         self._most_repeats = settings.silence_s * (settings.rate_hz or self.rate_hz)
 
     def feed(self, data: bytes) -> list[Decoded]:

@@ -5,7 +5,6 @@ Time is in seconds from the UTC midnight before the first epoch.
 
 import re
 from collections import deque
-from contextlib import suppress
 from functools import lru_cache, reduce
 from math import hypot, isfinite, isnan, nan, sqrt
 from operator import xor
@@ -21,9 +20,7 @@ VELOCITY_KEEPS_S = 1.5  # many receivers send an epoch's RMC after its GGA, so i
 RECENT_EPOCHS = 4  # whose sentences may still come, late or again
 # The GGA quality for each mode letter of RMC, GLL and GNS.
 QUALITIES = {b"A": 1, b"D": 2, b"P": 3, b"R": 4, b"F": 5, b"E": 6, b"M": 7, b"S": 8}
-_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z](GGA|GNS|RMC|GLL),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?")
-_DATE_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z]ZDA,[^$*]*)\*([0-9A-Fa-f]{2})")
-_ERROR_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z]GST,[^$*]*)\*([0-9A-Fa-f]{2})")
+_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z](GGA|GNS|RMC|GLL|GST|ZDA),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?")
 
 
 class NmeaDecoder(LineDecoder):
@@ -51,40 +48,47 @@ class NmeaDecoder(LineDecoder):
         decoded: list[Decoded] = []
         if line.startswith(b"# "):
             return decoded
-        if gst := _ERROR_SENTENCE.search(line):
-            with suppress(ValueError):  # as it is empty without a fix
-                _, time, _, _, _, _, north_m, east_m, *_ = _checked_fields(*gst.groups())
-                self._accuracy = _time_of_day_s(time), hypot(_number(north_m), _number(east_m)) / sqrt(2)
         for body, kind, checksum in _SENTENCE.findall(line):
+            if kind == b"ZDA" and self._rmc_date_seen:
+                continue
             try:
-                fields, date = _checked_fields(body, checksum), None
-                if fix := _fix(kind, fields):
-                    fix.utc_s = _time_of_day_s(fields[5 if kind == b"GLL" else 1])
-                    if kind == b"RMC":
-                        self._velocity = fix.utc_s, KNOT_MPS * _number(fields[7]), _number(fields[8])
-                        date = _date(b"".join(fields[9:10]))
-                        self._rmc_date_seen |= date is not None
-                    if abs(fix.utc_s - self._velocity[0]) <= VELOCITY_KEEPS_S:
-                        _, fix.speed_mps, fix.course_deg = self._velocity
-                    if fix.utc_s == self._accuracy[0]:
-                        fix.accuracy_m = self._accuracy[1]
-                decoded += self._merge(fix, kind in (b"GGA", b"GNS"), end, date)
+                if int(checksum, 16) != reduce(xor, body):
+                    raise ValueError("wrong checksum")
+                fields = body.split(b",")
+                if kind == b"GST":
+                    self._read_gst(fields)
+                else:
+                    decoded += self._read_zda(fields) if kind == b"ZDA" else self._read_position(kind, fields, end)
             except (ValueError, LookupError):
                 self.bad_frames += 1
-        if not self._rmc_date_seen and (zda := _DATE_SENTENCE.search(line)):
-            decoded += self._read_zda(*zda.groups())
         return decoded
 
     def finish(self) -> list[Decoded]:
         return super().finish() + self._report()
 
-    def _read_zda(self, body: bytes, checksum: bytes) -> list[Decoded]:
+    def _read_position(self, kind: bytes, fields: list[bytes], end: int) -> list[Decoded]:
+        date = None
+        if fix := _fix(kind, fields):
+            fix.utc_s = _time_of_day_s(fields[5 if kind == b"GLL" else 1])
+            if kind == b"RMC":
+                self._velocity = fix.utc_s, KNOT_MPS * _number(fields[7]), _number(fields[8])
+                date = _date(b"".join(fields[9:10]))
+                self._rmc_date_seen |= date is not None
+            if abs(fix.utc_s - self._velocity[0]) <= VELOCITY_KEEPS_S:
+                _, fix.speed_mps, fix.course_deg = self._velocity
+            if fix.utc_s == self._accuracy[0]:
+                fix.accuracy_m = self._accuracy[1]
+        return self._merge(fix, kind in (b"GGA", b"GNS"), end, date)
+
+    def _read_gst(self, fields: list[bytes]) -> None:
+        if fields[1] and len(fields) > 7:
+            self._accuracy = _time_of_day_s(fields[1]), hypot(_number(fields[6]), _number(fields[7])) / sqrt(2)
+
+    def _read_zda(self, fields: list[bytes]) -> list[Decoded]:
         """ZDA may come before its epoch's fix or after it, and is empty until the receiver knows the time."""
-        try:
-            _, time, day, month, year, *_ = _checked_fields(body, checksum)
-            self._zda = time_of_day_s, date = _time_of_day_s(time), _date(day + month + year[-2:])
-        except ValueError:
+        if not fields[1]:
             return []
+        self._zda = time_of_day_s, date = _time_of_day_s(fields[1]), _date(b"".join(fields[2:5]))
         day_index = self._calendar.earliest_day(time_of_day_s, self.arrival_s)
         if date is None or not self._is_latest(day_index, time_of_day_s) or self._is_dated:
             return []
@@ -100,9 +104,9 @@ class NmeaDecoder(LineDecoder):
         if date is None and time_of_day_s == self._zda[0] and not self._rmc_date_seen:
             date = self._zda[1]
         day = calendar.earliest_day(time_of_day_s, self.arrival_s)
-        awaits_date = not self._is_dated and self._is_latest(day, time_of_day_s)
-        if date is not None and not awaits_date and calendar.is_credible(time_of_day_s):
-            day = calendar.dated_day(day, date)
+        if date is not None and calendar.is_credible(time_of_day_s):
+            awaits_date = not self._is_dated and self._is_latest(day, time_of_day_s)
+            day = day if awaits_date else calendar.dated_day(day, date)
         time_s = time_of_day_s + day * DAY_S
         decoded: list[Decoded] = []
         if time_s not in self._epochs_s:
@@ -164,18 +168,12 @@ def _sentence(*fields: str) -> bytes:
     return b"$%s*%02X\r\n" % (body, reduce(xor, body))
 
 
-def _checked_fields(body: bytes, checksum: bytes) -> list[bytes]:
-    if int(checksum, 16) != reduce(xor, body):
-        raise ValueError("wrong checksum")
-    return body.split(b",")
-
-
 @lru_cache(maxsize=2)
-def _date(ddmmyy: bytes) -> int | None:
+def _date(day_month_year: bytes) -> int | None:
     """In days of Unix time. A fix with no date, or an impossible one, is still a fix."""
     try:
-        year = GPS_FIRST_YEAR + (int(ddmmyy[4:][-2:]) - GPS_FIRST_YEAR) % 100
-        return unix_day(year, int(ddmmyy[2:4]), int(ddmmyy[:2])) if year > GPS_FIRST_YEAR else None
+        year = GPS_FIRST_YEAR + (int(day_month_year[4:][-2:]) - GPS_FIRST_YEAR) % 100
+        return unix_day(year, int(day_month_year[2:4]), int(day_month_year[:2])) if year > GPS_FIRST_YEAR else None
     except ValueError:
         return None
 
@@ -202,6 +200,7 @@ def _fix(kind: bytes, fields: list[bytes]) -> Fix | None:
     return Fix(lat, lon, _number(fields[9]), quality, satellites, _number(fields[8]), separation_m)
 
 
+@lru_cache(maxsize=2)
 def _time_of_day_s(field: bytes) -> float:
     time_s = int(field[:2]) * 3600 + int(field[2:4]) * 60 + float(field[4:])
     if not 0 <= time_s < DAY_S + 1:
@@ -209,6 +208,7 @@ def _time_of_day_s(field: bytes) -> float:
     return round(time_s, 6)
 
 
+@lru_cache(maxsize=2)  # an epoch's sentences repeat its place
 def _degrees(field: bytes, sign: int, limit: int) -> float:
     whole, minutes = divmod(float(field), 100)
     degrees = whole + minutes / 60
