@@ -54,7 +54,7 @@ class Broker:
         client = self._client = Client(CallbackAPIVersion.VERSION2, client_id=f"noctule{os.urandom(8).hex()}")
         if settings.mqtt.username is not None:
             secret = settings.mqtt.password_file
-            client.username_pw_set(settings.mqtt.username, secret and tcp.read_password(secret))
+            client.username_pw_set(settings.mqtt.username, tcp.read_password(secret) if secret else None)
         if url.transport == "mqtts":
             client.tls_set_context(tcp.tls_context(settings.tls))
         if node is not None:

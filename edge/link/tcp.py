@@ -32,7 +32,8 @@ def tune(connection: socket.socket) -> None:
 
 
 def read_password(path: Path) -> str:
-    return path.read_text("utf-8-sig", "replace").rstrip("\r\n")
+    """The first line, with any spaces in it."""
+    return path.read_text("utf-8-sig", "replace").partition("\n")[0]
 
 
 def tls_context(settings: TlsSettings) -> "ssl.SSLContext":

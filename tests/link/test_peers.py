@@ -191,6 +191,34 @@ def test_a_protected_key_opens_a_connection_that_gives_up_a_silent_peer_within_1
                 assert own.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) * 1000 < limit_ms < 15_000 / 2
 
 
+POWER_CUT = """
+import socket, subprocess, sys, time
+from noctule.edge.ground.receivers import open_receiver
+from noctule.edge.link import tcp
+from noctule.edge.link.settings import LinkSettings
+
+tcp._OPTIONS["TCP_USER_TIMEOUT"] = 300
+subprocess.run([sys.argv[1], "link", "set", "lo", "up"], check=True)
+server = socket.create_server(("127.0.0.1", 5760))
+ground = open_receiver("tcp:127.0.0.1:5760", LinkSettings())
+first, _ = server.accept()
+for state in ("up", "down", "up"):
+    subprocess.run([sys.argv[1], "link", "set", "lo", state], check=True)
+    while ground.receive(10 * time.monotonic()) or (ground.fileno() is None) != (state == "down"):
+        time.sleep(0.02)
+server.accept()
+"""
+
+
+def test_a_peer_that_vanishes_without_a_word_is_connected_to_again():
+    """In a network namespace of its own, whose loopback can be switched off."""
+    private = [program("unshare"), "--map-root-user", "--net"]
+    if subprocess.run([*private, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("this user cannot make a network namespace")
+    command = [*private, sys.executable, "-c", POWER_CUT, program("ip")]
+    assert "timed out" in subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stderr
+
+
 def test_a_host_that_the_certificate_does_not_name_is_given_as_the_cause(tak_files, caplog):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         pool.submit(tls_peer, server, tak_files)

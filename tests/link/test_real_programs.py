@@ -142,6 +142,14 @@ def test_a_stalled_broker_fills_no_memory_and_does_not_keep_a_node_from_ending(m
             eventually(connection._client.is_connected)
             for _ in range(3 * broker.MAX_UNSENT):
                 connection.publish("tracks", bytes(200_000))
+            connection._unsent.pop()
+            monkeypatch.setattr(broker, "MAX_BEHIND_S", 0)
+            connection.publish("tracks", b"late", perishable=True)
+            connection.publish("rssi", b"kept")
+            assert [bytes(each["packet"][-4:]) for each in list(connection._client._out_packet)[-2:]] == [
+                bytes(4),
+                b"kept",
+            ]
             connection.close()
             assert 0 < len(connection._client._out_packet) < 1.1 * broker.MAX_UNSENT
 
