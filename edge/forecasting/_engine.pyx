@@ -18,6 +18,12 @@ cdef double LONGEST_ADVANCE = 1e3  # units; no track outlasts so long a silence
 cdef double NEW_RATE = 3  # filters start afresh when their unit of time changes by this factor
 cdef double FARTHEST_M = 1e12
 cdef double ERRORS_TO_ASK = 5  # the ELM's unit is the size of the bank's errors, so some must have been seen
+cdef double UNKNOWN_HEIGHT_RATIO = 100  # of the vertical variance to the horizontal
+
+
+cdef inline bint _has_height(const double* measured, const double* covariance) noexcept:
+    """A sensor without height gives zero, or a guess that it does not trust."""
+    return measured[2] != 0 and covariance[14] < UNKNOWN_HEIGHT_RATIO * (covariance[0] + covariance[7])
 
 
 cdef class _Slot:
@@ -84,7 +90,7 @@ cdef class Engine:
         )
         for row in range(count):
             if states != NULL:
-                dimensions = 2 if measured[3 * row + 2] == 0 else 3  # a sensor without height gives none
+                dimensions = 3 if _has_height(measured + 3 * row, covariances + 36 * row) else 2
             self._observe(self._track_at(row), measured + 3 * row, dimensions)
         if self.corrector is not None:
             self._correct()

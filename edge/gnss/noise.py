@@ -12,6 +12,7 @@ SINGLE_ERROR_M = 1.8
 VERTICAL_FACTOR = 2.0
 LEAST_HDOP = 0.8  # more satellites do not remove what the atmosphere adds to them all
 MOST_HDOP = 50.0  # receivers write 99.99 for "unknown"
+ACCURACY_M = (0.01, 1e5)  # the range in which a stated accuracy is believed
 LEAST_WHITE_SHARE = 1e-4
 
 

@@ -36,7 +36,11 @@ class Receiver:
         if typical_m < UPGRADE_RATIO * self._typical_m:  # what has shown so far was the poorer solution's
             self._slip = Slip()
         self._typical_m = typical_m
-        expected_m = self._restart.error_m(t, noise.expected_error_m(self.noise, fix.quality, hdop))
+        expected_m = noise.expected_error_m(self.noise, fix.quality, hdop)
+        if fix.accuracy_m > 0:  # the receiver knows best; the ratio to its usual error stands in for the HDOP
+            expected_m = min(max(fix.accuracy_m, noise.ACCURACY_M[0]), noise.ACCURACY_M[1])
+            hdop = noise.usable_hdop(min(expected_m / typical_m, noise.MOST_HDOP))
+        expected_m = self._restart.error_m(t, expected_m)
         error_m = self._hold.error_m(t, level_m, max(expected_m, self._slip.error_m))
         level = self.level.step(t, level_m, hdop, error_m)
         self._slip.follow(t, level.position, fix.speed_mps, fix.course_deg)

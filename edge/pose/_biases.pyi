@@ -7,6 +7,7 @@ def with_biases(
     table: TrackTable,
     forecasts: Forecasts,
     sensor_m: Floats,
+    local_axes: Floats,
     position_variance: float,
     angle_variances: Sequence[float],
 ) -> tuple[Floats, Floats]: ...

@@ -4,9 +4,10 @@ from noctule.edge._space cimport add_outer, cross, subtract
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length
 
 
-def with_biases(table, forecasts, sensor_m, double position_variance, angle_variances):
-    """New covariances for the table and for the forecasts. The angles are about east, north and up."""
-    states, sensor_m = as_doubles(table.states), as_doubles(sensor_m)
+def with_biases(table, forecasts, sensor_m, local_axes, double position_variance, angle_variances):
+    """New covariances for the table and for the forecasts. The angles are about the columns of `local_axes`."""
+    states, sensor_m, local_axes = as_doubles(table.states), as_doubles(sensor_m), as_doubles(local_axes)
+    cdef const double* axes = doubles(local_axes, 3, 3)
     own, ahead = as_doubles(table.covariances).copy(), as_doubles(forecasts.covariances).copy()
     cdef Py_ssize_t row, step, count = len(states), steps = length(ahead, 1)
     cdef const double* positions = doubles(states, count, 6)
@@ -17,7 +18,7 @@ def with_biases(table, forecasts, sensor_m, double position_variance, angle_vari
     cdef double bias[9]
     cdef int i
     for row in range(count):
-        _bias_at(positions + 6 * row, sensor, position_variance, variances, bias)
+        _bias_at(positions + 6 * row, sensor, axes, position_variance, variances, bias)
         for i in range(9):
             covariances[36 * row + 6 * (i // 3) + i % 3] += bias[i]
             for step in range(steps):
@@ -25,7 +26,7 @@ def with_biases(table, forecasts, sensor_m, double position_variance, angle_vari
     return own, ahead
 
 
-cdef void _bias_at(const double* position, const double* sensor, double position_variance,
+cdef void _bias_at(const double* position, const double* sensor, const double* axes, double position_variance,
                    const double* angle_variances, double* covariance) noexcept nogil:
     cdef double arm[3]
     cdef double axis[3]
@@ -35,6 +36,6 @@ cdef void _bias_at(const double* position, const double* sensor, double position
     for i in range(9):
         covariance[i] = position_variance if i % 4 == 0 else 0
     for i in range(3):
-        axis = [i == 0, i == 1, i == 2]
+        axis = [axes[i], axes[3 + i], axes[6 + i]]
         cross(axis, arm, swing)
         add_outer(covariance, swing, angle_variances[i])

@@ -1,8 +1,11 @@
 """Places the node in the world: its frame's origin, and its sensor's pose at any recent time."""
 
+import cmath
 import logging
 import math
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from noctule.edge.measurements import SensorPose
 from noctule.edge.pose import rotations
@@ -15,6 +18,7 @@ from noctule.firmware_bridge.frames import Floats
 
 if TYPE_CHECKING:
     from noctule.edge.geodesy import WorldFrame
+    from noctule.edge.pose._projection import Projection
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +26,8 @@ KEPT_S = 4.0
 
 
 class Placement:
+    """What travels is tracked in the grid of `projection`, which stays level, and reported in the world frame."""
+
     def __init__(self, pose: PoseSettings, mount: MountSettings, kept_s: float = KEPT_S) -> None:
         fixed = pose.position_m is not None or pose.heading_deg is not None
         self.follows_autopilot = pose.source == "autopilot" or (pose.source == "auto" and not fixed)
@@ -35,26 +41,45 @@ class Placement:
         sigmas_deg = pose.tilt_sigma_deg, pose.tilt_sigma_deg, pose.heading_sigma_deg
         self._angle_variances = [math.radians(sigma_deg) ** 2 for sigma_deg in sigmas_deg]
         self._lost: str | None = None
+        self.convergence_rad = 0.0  # of the grid, at the vehicle
         heading_rad = math.radians(pose.heading_deg or 0.0)
         lever_m = rotations.from_angles(heading_rad, 0.0, 0.0) @ mount.offset_m
         rotation = rotations.from_angles(heading_rad + yaw_rad, pitch_rad, roll_rad)
-        self.latest = SensorPose(lever_m + (pose.position_m or 0.0), rotation)
+        position_m = np.array(pose.position_m or (0.0, 0.0, 0.0))
+        self.projection: Projection | None = None
+        self.local_axes = np.eye(3)  # of a fixed node: its east, north and up, as columns in the world frame
         if pose.origin is not None:
-            self.to_local(*pose.origin)
+            world = self._world_around(*pose.origin)
+            if pose.position_m is not None:
+                self.local_axes = world.axes_at(*world.to_geodetic(position_m[None])[0, :2])
+        self._fixed = SensorPose(position_m + self.local_axes @ lever_m, self.local_axes @ rotation)
+        self._flown: SensorPose | None = None  # the latest, in the grid
+
+    @property
+    def latest(self) -> SensorPose:
+        """The sensor's latest known pose, in the world frame."""
+        if (pose := self._flown) is None:
+            return self._fixed
+        position_m, axes = self._vehicle_in_world()
+        return SensorPose(position_m, axes @ pose.rotation, axes @ pose.velocity_mps, pose.covariance)
 
     def to_local(self, lat: float, lon: float, alt: float) -> Floats:
         """A place in the world frame. The first one asked for is the origin; an unknown altitude is NaN."""
-        if self.world is None:
-            from noctule.edge.geodesy import world_at  # a node without coordinates never loads it
+        return self._world_around(lat, lon, alt).to_local(lat, lon, alt)
 
-            self.world = world_at((lat, lon, 0.0 if math.isnan(alt) else alt))
-            self.placed = True
-        return self.world.to_local(lat, lon, alt)
+    def project(self, lat: float, lon: float, alt: float) -> tuple[float, float, float]:
+        """Likewise, in the grid. An unknown altitude gives an unknown height."""
+        if self.projection is None:
+            from noctule.edge.pose._projection import Projection
+
+            self.projection = Projection(self._world_around(lat, lon, alt), lat, lon, alt)
+        return self.projection.project(lat, lon, alt)
 
     def add(self, t: float, sample: PoseSample) -> None:
         self.flying = True
         if isinstance(sample, Attitude):
-            self.history.add_attitude(t, sample.angles_rad, sample.rates_rad_per_s)
+            yaw_rad, pitch_rad, roll_rad = sample.angles_rad
+            self.history.add_attitude(t, (yaw_rad - self.convergence_rad, pitch_rad, roll_rad), sample.rates_rad_per_s)
         elif isinstance(sample, PoseLost):
             if sample.reason != self._lost:
                 log.info("no pose: %s", sample.reason)
@@ -63,16 +88,41 @@ class Placement:
         else:
             self._lost = None
             self._position_sigma_m = sample.sigma_m or self._default_sigma_m
-            self.history.add_motion(t, self.to_local(*sample.geodetic), sample.velocity_mps)
+            position_m = self.project(*sample.geodetic)
+            assert self.projection
+            self.convergence_rad = self.projection.convergence_rad
+            east_mps, north_mps, up_mps = sample.velocity_mps
+            horizontal_mps = complex(east_mps, north_mps) * cmath.rect(1, self.convergence_rad)
+            self.history.add_motion(t, position_m, (horizontal_mps.real, horizontal_mps.imag, up_mps))
 
     def pose_at(self, t: float) -> SensorPose | None:
-        """The sensor's pose for a frame that arrived at `t`, or None if the vehicle's is unknown."""
+        """The sensor's pose for a frame that arrived at `t`, or None if the vehicle's is unknown. See `in_world`."""
         if not self.flying:
-            return self.latest
+            return self._fixed
         pose = self.history.sensor_pose(t - self._mount.delay_s)
-        self.latest = pose or self.latest
+        self._flown = pose or self._flown
         return pose
+
+    def in_world(self, table: TrackTable) -> TrackTable:
+        """Tracks that were made with the poses of `pose_at`, which on a vehicle are in the grid."""
+        return self.projection.tracks_in_world(table) if self.flying and self.projection else table
 
     def with_biases(self, table: TrackTable, forecasts: Forecasts) -> tuple[Floats, Floats]:
         """The covariances of both, with the errors of the vehicle's GPS and compass."""
-        return with_biases(table, forecasts, self.latest.position_m, self._position_sigma_m**2, self._angle_variances)
+        variances = self._position_sigma_m**2, self._angle_variances
+        return with_biases(table, forecasts, *self._vehicle_in_world(), *variances)
+
+    def _vehicle_in_world(self) -> tuple[Floats, Floats]:
+        """The sensor's position, and the level axes there."""
+        if self._flown is None or self.projection is None:
+            return self._fixed.position_m, self.local_axes
+        position_m = self._flown.position_m
+        return self.projection.positions_in_world(position_m[None])[0], self.projection.axes_in_world(position_m)
+
+    def _world_around(self, lat: float, lon: float, alt: float) -> "WorldFrame":
+        if self.world is None:
+            from noctule.edge.geodesy import world_at  # a node without coordinates never loads it
+
+            self.world = world_at((lat, lon, 0.0 if math.isnan(alt) else alt))
+            self.placed = True
+        return self.world

@@ -226,7 +226,7 @@ def test_height_is_followed_and_may_be_missing():
     assert tables[4].covariances[0, 2, 2] > 1e3 > tables[29].covariances[0, 2, 2]
     np.testing.assert_allclose(tables[32].states[0], [96, 0, 64, 3, 0, 2], atol=0.05)
     assert tables[-1].covariances[0, 2, 2] > 1e3
-    assert tables[-1].states[0, 5] == 0
+    assert tables[-1].states[0, 5] == pytest.approx(0, abs=1e-3)  # the ground curves away
 
 
 def test_a_second_receiver_helps_and_may_outlast_the_first():
