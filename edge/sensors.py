@@ -8,7 +8,9 @@ from collections.abc import Collection
 from noctule.firmware_bridge.discovery import PortFinder
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.frames import Frame
+from noctule.firmware_bridge.profile_checks import OVERRUN
 from noctule.firmware_bridge.protocols import NOTHING_TO_TELL
+from noctule.firmware_bridge.radar_console import NoAnswerError
 from noctule.firmware_bridge.sensor import SerialSensor, Tap
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -37,6 +39,7 @@ class SensorSlot:
         self._due_s = -math.inf
         self._earlier_bad_frames = 0
         self._said: str | None = None  # so that each change is logged once
+        self._radar_ran = False  # a TI radar gave frames, and nothing but silence has followed
         self._opening: threading.Thread | None = None
         self._outcome: SerialSensor | Exception | None = None
         self._sensor = None if wait else self._open()
@@ -64,7 +67,14 @@ class SensorSlot:
             # A radar that once took its profile and now refuses it needs a reset, which the node can wait for.
             if not (self._has_run or isinstance(error, SensorLostError)):
                 raise
-            self._say(f"{error}; waiting for it")
+            if self._sensor is not None:
+                self._radar_ran = self._sensor.protocol == "ti" and self._sensor.good_frames > 0
+            elif not isinstance(error, NoAnswerError):
+                self._radar_ran = False
+            if isinstance(error, NoAnswerError) and self._radar_ran:
+                self._say(f"{error.device}: the radar was running, and no longer answers. {OVERRUN}")
+            else:
+                self._say(f"{error}; waiting for it")
             self._due_s = now_s + RETRY_S
             self._drop()
             return []
@@ -79,7 +89,8 @@ class SensorSlot:
         if sensor.problem and self._searches:
             raise SensorLostError(f"{sensor.name}: {sensor.problem}")
         if sensor.problem:
-            self._say(f"{sensor.name}: {sensor.problem}; `noctule doctor` may say why")
+            explained = sensor.unsupported or OVERRUN in sensor.problem
+            self._say(f"{sensor.name}: {sensor.problem}{'' if explained else '; `noctule doctor` may say why'}")
         elif not sensor.good_frames and sensor.messages > PATIENCE_MESSAGES and sensor.protocol in NOTHING_TO_TELL:
             self._say(f"{sensor.name}: {NOTHING_TO_TELL[sensor.protocol]}")
         elif frames and self._said != _ARRIVING:

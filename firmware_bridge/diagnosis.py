@@ -10,19 +10,20 @@ from noctule.firmware_bridge import discovery
 from noctule.firmware_bridge.discovery import Hearing, Port
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Frame, PointFrame
-from noctule.firmware_bridge.profile_checks import check_profile, point_room
+from noctule.firmware_bridge.profile_checks import OVERRUN, check_profile, point_room
 from noctule.firmware_bridge.protocols import NOTHING_TO_TELL, named
+from noctule.firmware_bridge.radar_boards import check_board, has_one_port, shipped_profile
+from noctule.firmware_bridge.radar_console import NO_ANSWER
 from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.sensor import SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings
-from noctule.firmware_bridge.startup import NO_ANSWER
 
 SAMPLE_S = 1.5
 STOPPED_S = 1.2  # longer than a 1 Hz receiver's pause
 DAMAGED_SHARE = 0.05
 NO_PORTS = (
     "no serial port found; plug the sensor in with a cable that carries data, and give a radar its own supply. "
-    "On a Pi's header, enable the UART and turn the login console off"
+    "On a Pi's header, enable the UART, turn the login console off and name the port"
 )
 HINTS = {
     discovery.SILENT: "check its power and that its TX goes to our RX. A TI radar waits for --cfg, and a uRAD for "
@@ -46,11 +47,15 @@ class Diagnosis:
         except NoctuleError as error:
             self._problem(str(error))
             return
+        if profile.not_understood or profile.frame_period_s is None:
+            self._problem(f"{settings.cfg}: {warnings[0]}")
+            return
+        room = point_room(profile, settings.baud)
         self._say(
             f"ok: {settings.cfg}: {1 / profile.frame_period_s:.3g} frames a second; "
             f"range to {profile.max_range_m:.1f} m in steps of {profile.range_resolution_m:.3f} m; "
-            f"speed to {profile.max_speed_mps:.1f} m/s in steps of {profile.velocity_resolution_mps:.2f} m/s; "
-            f"room for {point_room(profile, settings.baud)} points a frame"
+            f"speed to {profile.max_speed_mps:.1f} m/s in steps of {profile.velocity_resolution_mps:.2f} m/s"
+            + ("" if room is None else f"; room for {room} points a frame")
         )
         for warning in warnings:
             self._say(f"note: {warning}")
@@ -67,11 +72,15 @@ class Diagnosis:
         if hearing.protocol:
             self._sample(hearing, settings)
             return
+        if hearing.unsupported:
+            self._problem(_explained(hearing))
+            return
         if hearing.problem == discovery.UNKNOWN and (settings.baud or settings.protocol):
             (freely,) = discovery.listen([name], replace(settings, baud=None, protocol=None))
             if freely.protocol:
                 self._problem(f"{name} speaks {freely.protocol} at {freely.baud} baud; correct or drop those settings")
                 return
+            hearing = freely if freely.unsupported else hearing
         if hearing.problem == discovery.SILENT and self._examine_radar(name, settings, ports):
             return
         self._problem(_explained(hearing))
@@ -87,7 +96,7 @@ class Diagnosis:
         if sibling and (platform := discovery.radar_platform(sibling)):
             self._waiting_radar(platform, name, sibling, settings)
         elif platform := discovery.radar_platform(name):
-            if sibling and "WRL" not in platform.upper():
+            if sibling and not has_one_port(platform):
                 self._problem(f"the ports are swapped: use --sensor {sibling} --command-port {name}")
             else:
                 self._waiting_radar(platform, name, name, settings)
@@ -102,7 +111,7 @@ class Diagnosis:
             else:
                 free.append(port)
         passive = replace(settings, protocol=None) if settings.protocol == "urad" else settings
-        hearings = {hearing.device: hearing for hearing in discovery.listen((port.device for port in free), passive)}
+        hearings = {hearing.device: hearing for hearing in discovery.survey((port.device for port in free), passive)}
         found = False
         for command, data in discovery.ti_boards(free):
             pair = [hearings.get(port.device) for port in (command, data)]
@@ -126,10 +135,16 @@ class Diagnosis:
         return found
 
     def _waiting_radar(self, platform: str, data: str, command: str, settings: SensorSettings) -> None:
-        cfg = settings.cfg or ((shipped := discovery.shipped_profile(platform)) and shipped.stem)
-        ports = f"--sensor {command}" if "WRL" in platform.upper() else f"--sensor {data} --command-port {command}"
-        advice = f"a {platform} radar is waiting for its profile; `noctule run {ports} --cfg {cfg or 'FILE'}` starts it"
-        if cfg and (settings.cfg or not settings.port):
+        try:
+            cfg = settings.cfg or shipped_profile(platform)
+            check_board(cfg, platform)
+        except NoctuleError as error:
+            self._problem(f"{command}: {error}")
+            return
+        ports = f"--sensor {command}" if has_one_port(platform) else f"--sensor {data} --command-port {command}"
+        start = f"noctule run {ports} --cfg {settings.cfg or cfg.stem}"
+        advice = f"a {platform} radar is waiting for its profile; `{start}` starts it"
+        if settings.cfg or not settings.port:
             self._say(f"ok: {advice}")
         else:
             self._problem(advice)
@@ -144,7 +159,8 @@ class Diagnosis:
                 frames += sensor.read(now_s)
                 select.select([sensor], [], [], max(0.0, min(sensor.deadline_s, SAMPLE_S) - now_s))
             if sensor.problem and named(str(hearing.protocol)).periodic:
-                self._problem(f"{what}, but then {sensor.problem}; reset the sensor, and check its supply and profile")
+                advice = "" if OVERRUN in sensor.problem else "; reset the sensor, and check its supply"
+                self._problem(f"{what}, but then {sensor.problem}{advice}")
             elif sensor.bad_frames > max(1, DAMAGED_SHARE * len(frames)):
                 total = sensor.bad_frames + len(frames)
                 self._problem(f"{what}, but {sensor.bad_frames} of {total} frames are damaged or out of range")

@@ -1,6 +1,7 @@
 """Finds a sensor among the machine's serial ports, and finds it again when it returns under another name.
 
 Ports are only listened to, but for the command port of what is known to be a TI radar, which is asked `version`.
+A port that another program reads is not even listened to.
 """
 
 import os
@@ -15,10 +16,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
-from noctule.firmware_bridge.ports import holder, open_port
+from noctule.firmware_bridge.port_watch import PortWatch, Use, settle
+from noctule.firmware_bridge.ports import PortTakenError, holder, open_port
 from noctule.firmware_bridge.protocols import COMMON_BAUDS, named
-from noctule.firmware_bridge.radar_console import RadarConsole
-from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, SHIPPED_PROFILES, read_profile
+from noctule.firmware_bridge.radar_boards import shipped_profile
+from noctule.firmware_bridge.radar_console import NoAnswerError, RadarConsole
+from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, read_profile
 from noctule.firmware_bridge.sensor import BAUD_DWELL_S, PORT_ERRORS, SerialSensor
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -26,23 +29,17 @@ XDS110, CP2105 = (0x0451, 0xBEF3), (0x10C4, 0xEA70)  # USB vendor and product
 # The number of the data interface. Commands go to interface 0.
 TI_BRIDGES = {XDS110: 3, CP2105: 1}
 RADAR_SERIAL_PREFIX = "R"  # of the XDS110 on TI's radar boards; on its LaunchPads it is L or M
-AUTOPILOT_VENDORS = (0x1209, 0x26AC, 0x2DAE, 0x3162)  # ArduPilot, 3DR and PX4, CubePilot, Holybro
+# ArduPilot, PX4's 6U, 3DR and mRo, CubePilot, Holybro, CUAV, PX4's 5X and later, ThePeach, Dronecode.
+AUTOPILOT_VENDORS = (0x1209, 0x1B8C, 0x26AC, 0x2DAE, 0x3162, 0x3163, 0x3185, 0x35A7, 0x3643)
+AUTOPILOT_NAMES = re.compile(r"ArduPilot|PX4|Pixhawk|\bFMU|JFB110", re.IGNORECASE)  # of those with a chip maker's id
 HEADER_UARTS = ("serial0", "ttyAMA0", "ttyTHS*")
 RADARS = ("ti", "ld2450")
-# The first that matches a radar's platform names its shipped profile.
-PLATFORMS = {
-    "WRL6432": "xwrl6432",
-    r"WR6[48]\w*AOP": "xwr68xx-aop",
-    "WR6[48]": "xwr68xx",
-    r"WR18(?!\w*AOP)": "xwr18xx",
-    "WR16": "xwr16xx",
-}
 QUIET_S = 1.5
 SEARCH_S = (len(COMMON_BAUDS) + 1) * 2 * BAUD_DWELL_S
 LOOK_S = 0.2
 ASK_AGAIN_S = 20.0  # a board that did not answer
 UNASKED = "may be a stopped TI radar or another product; if it is a radar, add --protocol ti"
-SILENT, UNKNOWN = "silent", "sends bytes, but no known frames"
+SILENT, UNKNOWN, IN_USE = "silent", "sends bytes, but no known frames", "in use by another program, so left alone"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +64,7 @@ class Hearing:
     protocol: str | None = None
     baud: int | None = None
     problem: str = ""
+    unsupported: bool = False  # the problem names a sensor that cannot be read
 
 
 def list_ports() -> list[Port]:
@@ -78,7 +76,8 @@ def list_ports() -> list[Port]:
         if info.vid is not None and info.pid is not None:
             socket, _, interface = (info.location or "").partition(":")
             number = int(interface.rpartition(".")[2] or 0)
-            ports.append(Port(info.device, (info.vid, info.pid), info.serial_number, socket, number, info.description))
+            description = f"{info.manufacturer or ''} {info.product or ''}".strip()
+            ports.append(Port(info.device, (info.vid, info.pid), info.serial_number, socket, number, description))
     active = Path("/sys/class/tty/console/active")
     consoles = active.read_text().split() if active.exists() else []
     uarts = {path.resolve() for pattern in HEADER_UARTS for path in Path("/dev").glob(pattern)}
@@ -105,9 +104,26 @@ def may_ask(command: Port, settings: SensorSettings) -> bool:
 
 def reason_to_avoid(port: Port) -> str | None:
     """Listening takes bytes from whoever else reads a port, and changes its rate."""
-    if port.usb_id and port.usb_id[0] in AUTOPILOT_VENDORS:
+    if port.usb_id is None:  # often an autopilot's, whose router may open it at any moment
+        return "the header's UART, which is used only when named"
+    if port.usb_id[0] in AUTOPILOT_VENDORS or AUTOPILOT_NAMES.search(port.description):
         return "an autopilot"
     return (program := holder(port.device)) and f"in use by {program}"
+
+
+def survey(devices: Iterable[str], settings: SensorSettings, *, listening: bool = True) -> list[Hearing]:
+    """As `listen`, for ports that the user did not name. Without `listening`, it only tells which are in use."""
+    with ExitStack() as opened:
+        watches = {device: opened.enter_context(PortWatch(device)) for device in devices}
+        settle(watches.values(), QUIET_S)
+        free = [device for device, watch in watches.items() if watch.use is Use.FREE]
+        hearings = listen(free, settings) if listening else []
+        for hearing in hearings:
+            if hearing.problem == IN_USE:
+                watches[hearing.device].use = Use.READ  # its settings are the newcomer's
+        problems = {Use.SILENT: SILENT, Use.READ: IN_USE}
+        left = [watch for device, watch in watches.items() if device not in free]
+        return hearings + [Hearing(watch.device, problem=problems[watch.use]) for watch in left]
 
 
 def listen(devices: Iterable[str], settings: SensorSettings) -> list[Hearing]:
@@ -126,16 +142,21 @@ def listen(devices: Iterable[str], settings: SensorSettings) -> list[Hearing]:
                 if hearing := _hear(sensor, time.monotonic() - start_s):
                     hearings.append(hearing)
                     sensors.remove(sensor)
+                    sensor.close()
     return hearings
 
 
 def _hear(sensor: SerialSensor, now_s: float) -> Hearing | None:
     try:
         sensor.read(now_s)
+    except PortTakenError:
+        return Hearing(sensor.name, problem=IN_USE)
     except SensorLostError as error:
         return Hearing(sensor.name, problem=str(error).removeprefix(f"{sensor.name}: "))
     if sensor.heard:
         return Hearing(sensor.name, sensor.protocol, sensor.baud)
+    if sensor.unsupported:
+        return Hearing(sensor.name, problem=sensor.unsupported, unsupported=True)
     if not sensor.junk_bytes:
         return Hearing(sensor.name, problem=SILENT) if now_s > QUIET_S else None
     patience_s = sensor.settings.silence_s if sensor.settings.baud else SEARCH_S
@@ -145,15 +166,8 @@ def _hear(sensor: SerialSensor, now_s: float) -> Hearing | None:
 def radar_platform(device: str) -> str | None:
     """The chip that a TI radar's command port names. None if no radar answers there."""
     with suppress(SensorLostError, *PORT_ERRORS), open_port(device, CONSOLE_BAUD) as port:
-        banner = RadarConsole(port).version() or ""
-        if platform := re.search(r"Platform\s*:\s*(\w+)", banner):
-            return platform[1]
+        return RadarConsole(port).platform()
     return None
-
-
-def shipped_profile(platform: str) -> Path | None:
-    names = [name for pattern, name in PLATFORMS.items() if re.search(pattern, platform, re.IGNORECASE)]
-    return SHIPPED_PROFILES / f"{names[0]}.cfg" if names else None
 
 
 class PortFinder:
@@ -197,33 +211,49 @@ class PortFinder:
         settings = self._settings
         if settings.protocol and not named(settings.protocol).proof:
             raise NoctuleError(f"a {settings.protocol} sensor says nothing unless polled, so give --sensor PORT")
-        if settings.cfg and (radar := self._stopped_radar(ports)):
-            return radar
+        if settings.cfg and (boards := ti_boards(ports)):
+            devices = [port.device for board in boards for port in board]
+            if radar := self._stopped_radar(ports, survey(devices, settings, listening=False)):
+                return radar
         wanted = replace(settings, protocol="ti") if settings.cfg else settings
-        heard = [hearing for hearing in listen((port.device for port in ports), wanted) if hearing.protocol]
+        hearings = survey((port.device for port in ports), wanted)
+        heard = [hearing for hearing in hearings if hearing.protocol]
         best = min(heard, key=lambda hearing: hearing.protocol not in RADARS, default=None)
-        if not settings.cfg and not (best and best.protocol in RADARS) and (radar := self._stopped_radar(ports)):
+        radar_heard = best and best.protocol in RADARS
+        if not (settings.cfg or radar_heard) and (radar := self._stopped_radar(ports, hearings)):
             return radar
         if best is None:
-            for command, _ in ti_boards(ports):
-                if not (settings.protocol or may_ask(command, settings)):
-                    raise SensorLostError(f"no sensor found; {command.device} {UNASKED}")
-            raise SensorLostError("no sensor found; `noctule doctor` says why, and --sensor PORT names one")
+            raise self._why_not_found(ports, hearings)
         return replace(settings, port=best.device, protocol=best.protocol, baud=best.baud)
 
-    def _stopped_radar(self, ports: Sequence[Port]) -> SensorSettings | None:
-        for command, data in ti_boards(ports):
+    def _stopped_radar(self, ports: Sequence[Port], hearings: Sequence[Hearing]) -> SensorSettings | None:
+        for command, data in ti_boards(_unused(ports, hearings)):
             if not may_ask(command, self._settings) or time.monotonic() < self._ask_again_s.get(command, 0.0):
                 continue
             if platform := radar_platform(command.device):
-                cfg = self._settings.cfg or shipped_profile(platform)
-                if cfg is None:
-                    raise NoctuleError(f"{command.device}: no profile is shipped for the {platform}; give --cfg FILE")
-                return _on_board(replace(self._settings, cfg=cfg), command, data)
+                return _on_board(
+                    replace(self._settings, cfg=self._settings.cfg or shipped_profile(platform)), command, data
+                )
             self._ask_again_s[command] = time.monotonic() + ASK_AGAIN_S
         return None
 
+    def _why_not_found(self, ports: Sequence[Port], hearings: Sequence[Hearing]) -> SensorLostError:
+        for hearing in hearings:
+            if hearing.unsupported:
+                return SensorLostError(f"no sensor found; {hearing.device}: {hearing.problem}")
+        for command, _ in ti_boards(_unused(ports, hearings)):
+            if may_ask(command, self._settings):
+                return NoAnswerError(command.device)
+            if not self._settings.protocol:
+                return SensorLostError(f"no sensor found; {command.device} {UNASKED}")
+        return SensorLostError("no sensor found; `noctule doctor` says why, and --sensor PORT names one")
+
+
+def _unused(ports: Sequence[Port], hearings: Sequence[Hearing]) -> list[Port]:
+    used = {hearing.device for hearing in hearings if hearing.problem == IN_USE}
+    return [port for port in ports if port.device not in used]
+
 
 def _on_board(settings: SensorSettings, command: Port, data: Port) -> SensorSettings:
-    one_port = settings.cfg and read_profile(settings.cfg).low_power
+    one_port = settings.cfg and read_profile(settings.cfg).one_port
     return replace(settings, port=(command if one_port else data).device, command_port=command.device)

@@ -4,6 +4,7 @@ import fcntl
 import os
 import select
 import struct
+import sys
 import termios
 import threading
 import time
@@ -14,7 +15,7 @@ from math import inf
 
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.fake_firmware import FIRMWARE, Firmware
-from noctule.firmware_bridge.ports import open_port
+from noctule.firmware_bridge.ports import line_settings, open_port
 
 LOOK_S = 0.02  # how often a port that nobody has open is looked at
 OPENING_S = 0.5  # serial libraries discard waiting input as they open a port; programs that do not get this long
@@ -106,8 +107,8 @@ class FakeDevice:
                 if (wait_s := origin_s + t / self._speed - now_s) <= 0:
                     break
                 self._serve(wait_s)
-            self._data.unsent += data
-            self.firmware.sent()
+            self.firmware.data_baud = self._data.baud
+            self._data.unsent += self.firmware.send(data)
             while self._data.unsent:
                 self._serve(inf)
 
@@ -121,6 +122,7 @@ class FakeDevice:
             raise _Unplugged
         for line in self._lines:
             if (heard := line.receive()) and line.listens:
+                self.firmware.console_baud = line.baud
                 line.unsent += self.firmware.answer(heard)
             line.send()
 
@@ -147,6 +149,11 @@ class _Line:
         os.close(other_end)
         os.set_blocking(self.fd, False)
         fcntl.ioctl(self.fd, termios.TIOCPKT, struct.pack("i", 1))  # tells when the host discards its input
+
+    @property
+    def baud(self) -> int:
+        """A pseudo-terminal carries bytes at any rate, but remembers the host's."""
+        return int.from_bytes(line_settings(self.fd)[-4:], sys.byteorder)
 
     def ready(self, now_s: float) -> bool:
         return self.connected and now_s >= self._ready_s

@@ -1,6 +1,7 @@
 """How sensors answer their host, for the fake device: bytes in, bytes out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from noctule.firmware_bridge.protocols import urad
 
@@ -13,6 +14,7 @@ class Firmware:
     """A sensor that only ever sends."""
 
     polled = False
+    console_baud = data_baud = 0  # what the host has set its ports to
 
     def answer(self, data: bytes) -> bytes:
         return b""
@@ -20,17 +22,27 @@ class Firmware:
     def may_send(self) -> bool:
         return True
 
-    def sent(self) -> None:
-        """Called for each frame that goes out."""
+    def send(self, frame: bytes) -> bytes:
+        """What reaches the host of each frame that is played."""
+        return frame
 
 
 class TiFirmware(Firmware):
     """A TI radar's console, which accepts every command unless `answers` has another reply for its name.
 
-    `junk` lies in its line buffer at the start, as after a host's boot.
+    So it suits a recording of any firmware; `fake_demos` has strict ones. `junk` lies in its line buffer at the start,
+    as after a host's boot.
     """
 
-    def __init__(self, *, running: bool = True, answers: Mapping[str, str] | None = None, junk: bytes = b"") -> None:
+    def __init__(
+        self,
+        platform: str = "xWR68xx",
+        *,
+        running: bool = True,
+        answers: Mapping[str, str] | None = None,
+        junk: bytes = b"",
+    ) -> None:
+        self.platform = platform
         self.running = running
         self.commands: list[str] = []
         self._answers = answers or {}
@@ -53,16 +65,19 @@ class TiFirmware(Firmware):
             reply = self._answers[name]
         elif name.startswith("%"):
             reply = "Skipped"
-        elif not (name.isascii() and name.isalnum()):
-            reply = f"'{name}' is not recognized as a CLI command"
         elif name == "version":
-            reply = "Platform                : xWR68xx\n\rmmWave SDK Version      : 03.06.00.00\n\rDone"
-        elif name == "sensorStop" and not self.running:
-            reply = "Ignored: Sensor is already stopped\n\rDone"
+            reply = f"Platform                : {self.platform}\n\rDone"
         else:
-            reply = "Done"
-            self.running = {"sensorStart": True, "sensorStop": False}.get(name, self.running)
+            reply = self._obey(name, command.split()[1:])
         return f"\n\r{reply}\n\r{PROMPT}"
+
+    def _obey(self, name: str, arguments: list[str]) -> str:
+        if not (name.isascii() and name.isalnum()):
+            return f"'{name}' is not recognized as a CLI command"
+        if name == "sensorStop" and not self.running:
+            return "Ignored: Sensor is already stopped\n\rDone"
+        self.running = {"sensorStart": True, "sensorStop": False}.get(name, self.running)
+        return "Done"
 
 
 class UradFirmware(Firmware):
@@ -81,8 +96,9 @@ class UradFirmware(Firmware):
     def may_send(self) -> bool:
         return self._on and self._asked and self.configuration is not None
 
-    def sent(self) -> None:
+    def send(self, frame: bytes) -> bytes:
         self._asked = False
+        return frame
 
     def _obey(self, byte: bytes) -> bytes:
         command, self._command = self._command + byte, b""
@@ -100,4 +116,4 @@ class UradFirmware(Firmware):
         return b""
 
 
-FIRMWARE: dict[str, type[Firmware]] = {"ti": TiFirmware, "urad": UradFirmware}
+FIRMWARE: dict[str, Callable[[], Firmware]] = {"ti": partial(TiFirmware, "recording"), "urad": UradFirmware}

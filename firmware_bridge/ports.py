@@ -1,19 +1,26 @@
 """Opens serial ports, with errors that say what to do."""
 
 import errno
+import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
 
 import serial
+from serial.serialposix import TCGETS2, TCSETS2
 
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 
 WRITE_TIMEOUT_S = 1.0
+TERMIOS2_BYTES = 44
 _REASONS = {
     errno.ENOENT: "no such port; plug the sensor in, or see what `noctule doctor` finds",
     errno.EACCES: "permission denied; join the group dialout (sudo usermod -aG dialout $USER) and log in again",
 }
+
+
+class PortTakenError(SensorLostError):
+    """Another program has begun to use a port."""
 
 
 def open_port(name: str, baud: int) -> serial.Serial:
@@ -29,6 +36,15 @@ def open_port(name: str, baud: int) -> serial.Serial:
             raise SensorLostError(f"{name}: in use by {holder(name) or 'another program'}") from None
         reason = _REASONS.get(error.errno, os.strerror(error.errno)) if error.errno else "not a working serial port"
         raise SensorLostError(f"{name}: {reason}") from None
+
+
+def line_settings(fd: int) -> bytes:
+    """The kernel's termios2, which holds any baud rate in its last word. All who have a port open share it."""
+    return fcntl.ioctl(fd, TCGETS2, bytes(TERMIOS2_BYTES))
+
+
+def restore_line_settings(fd: int, settings: bytes) -> None:
+    fcntl.ioctl(fd, TCSETS2, settings)
 
 
 def holder(name: str) -> str | None:

@@ -6,8 +6,8 @@ import time
 
 import serial
 
-from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, RadarProfile
+from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
+from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, FAST_BAUD, RadarProfile
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +15,6 @@ WAKE_TRIES = 3
 WAKE_S = 0.4
 ANSWER_S = 5.0  # the first start calibrates the radio
 PROMPT_S = 0.05
-FAST_CONSOLE_BAUD = 1250000
 CHARACTER_S = 0.001  # above its usual rate, the low-power console drops characters that come any closer
 MAX_ANSWER_BYTES = 4096
 ENDING_BYTES = 40
@@ -24,6 +23,15 @@ MAX_HEARD_BYTES = 1 << 20
 NEWER_COMMANDS = ("calibData", "bpmCfg")  # some builds need them and the others do not know them
 _VERDICT = re.compile(rb"(Done|Error -?\d+|is not recognized as a CLI command|Skipped)[\r\n]\Z")
 _PROMPT = re.compile(rb">\Z")
+NO_ANSWER = "no radar answers; check that the board is in functional mode, not flashing mode, and reset it"
+
+
+class NoAnswerError(SensorLostError):
+    """A radar's command port is there, but silent."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__(f"{device}: {NO_ANSWER}")
+        self.device = device
 
 
 class RadarConsole:
@@ -32,15 +40,15 @@ class RadarConsole:
         self.heard = bytearray()  # frames, if the port turns out to carry nothing else
         port.timeout = PROMPT_S
 
-    def version(self) -> str | None:
-        """The radar's banner, or None if nothing answers as a radar does. It changes nothing."""
-        return self._wake("version", (CONSOLE_BAUD, FAST_CONSOLE_BAUD))
+    def platform(self, bauds: tuple[int, ...] = (CONSOLE_BAUD, FAST_BAUD)) -> str | None:
+        """The chip that the radar names, or None if nothing answers as a radar does. Asking changes nothing."""
+        named = re.search(r"Platform\s*:\s*(\w+)", self._wake("version", bauds) or "")
+        return named[1] if named else None
 
     def stop(self, profile: RadarProfile) -> bool:
         """Stops the radar, at whichever rate it listens. False if nothing answers as a radar does."""
-        if profile.low_power:
-            return bool(self._wake("sensorStop 0", (CONSOLE_BAUD, profile.data_baud, FAST_CONSOLE_BAUD)))
-        return bool(self._wake("sensorStop", (CONSOLE_BAUD,)))
+        bauds = (CONSOLE_BAUD, profile.data_baud, FAST_BAUD) if profile.one_port else (CONSOLE_BAUD,)
+        return bool(self._wake("sensorStop 0" if profile.low_power else "sensorStop", bauds))
 
     def configure(self, profile: RadarProfile) -> None:
         """Sends a stopped radar the whole profile, but for its start."""
@@ -48,11 +56,8 @@ class RadarConsole:
             self._ask("flushCfg", ANSWER_S)  # many profiles leave it out, and some firmware lacks it
         for command in profile.commands:
             name = command.split()[0]
-            if name == "baudRate":
-                self._send(command)  # the answer comes at the new rate, garbled
-                self._port.flush()
-                if not self._wake("sensorStop 0", (profile.data_baud,)):
-                    raise NoctuleError(f"{self._port.name}: the radar no longer answers after '{command}'")
+            if name == "baudRate" and profile.one_port:
+                self._switch_baud(command, profile.data_baud)
             elif name not in ("sensorStop", "flushCfg", "sensorStart"):
                 self._require(command)
 
@@ -63,6 +68,16 @@ class RadarConsole:
             self._require(lines.get("sensorStart", "sensorStart 0 0 0 0"))
         else:
             self._require("sensorStart", "" if "calibData" in lines else "SDK 3.5 and later need 'calibData 0 0 0'")
+
+    def _switch_baud(self, command: str, baud: int) -> None:
+        """The radar echoes at the old rate and answers at the new one.
+
+        Only the echo shows that the line has left the USB bridge, which would send its rest at the new rate.
+        """
+        self._send(command)
+        self._read_until(re.compile(re.escape(command.encode()) + rb"[\r\n]\Z"), WAKE_S)
+        if not self._wake("version", (baud,)):
+            raise NoctuleError(f"{self._port.name}: the radar no longer answers after '{command}'")
 
     def _wake(self, command: str, bauds: tuple[int, ...]) -> str | None:
         """Junk in the radar's line buffer spoils the first command, so an empty line goes ahead of each try."""

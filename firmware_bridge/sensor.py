@@ -10,6 +10,8 @@ from typing import Protocol
 
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.frames import Frame
+from noctule.firmware_bridge.ports import PortTakenError, line_settings
+from noctule.firmware_bridge.profile_checks import OVERRUN
 from noctule.firmware_bridge.protocols import COMMON_BAUDS, urad
 from noctule.firmware_bridge.radar_profile import RadarProfile, read_profile
 from noctule.firmware_bridge.settings import SensorSettings
@@ -53,6 +55,7 @@ class SerialSensor:
         self.settings = settings
         self.profile = read_profile(settings.cfg) if settings.cfg else None
         self.problem: str | None = None  # why no frames come, while none do
+        self.unsupported: str | None = None  # the problem, where it is a known sensor that cannot be read
         self.deadline_s = -inf
         self.dozing = False  # until `deadline_s`, what arrives can complete no frame
         self._mid_frame_s: float | None = None  # when the last read was, if it left a frame unfinished
@@ -64,12 +67,13 @@ class SerialSensor:
         self._silence_s = max(settings.silence_s, SILENT_FRAMES * self._period_s)
         self._first_s = inf
         self._poll_s = self._polled_s = -inf
-        self._junk_s = inf
+        self._junk_s, self._identify_s = inf, -inf
         self.junk_bytes = 0  # since the sensor was last understood
         bauds = self._likely_bauds()
         self._bauds = cycle(bauds[1:] + bauds[:1]) if len(bauds) > 1 else None
         try:
             self._port, self._started, self._early_bytes = start_sensor(settings, self.profile, bauds[0])
+            self._line_settings = line_settings(self._port.fileno())
         except PORT_ERRORS:
             raise SensorLostError(f"{self.name}: the device went away while it was being started") from None
         self._fd = self._port.fileno()
@@ -188,7 +192,7 @@ class SerialSensor:
         """Notices silence, repeats and a wrong baud rate. Returns when to look again."""
         stream = self._stream
         if stream.heard_s == now_s:
-            self.problem, self._junk_s, self.junk_bytes = None, inf, 0
+            self.problem, self.unsupported, self._junk_s, self.junk_bytes = None, None, inf, 0
         else:
             self.junk_bytes += len(data)
         if self._may_rest and not stream.frozen and (self.heard or self._started or self.settings.baud):
@@ -198,7 +202,7 @@ class SerialSensor:
             self._search_baud(now_s, data)
         if now_s < due_s:
             return due_s
-        self._report()
+        self._report(now_s)
         return inf
 
     @property
@@ -214,18 +218,28 @@ class SerialSensor:
         if self._bauds is None or self._stream.frozen or not data.translate(None, PLAIN_TEXT):
             return
         self._junk_s = min(self._junk_s, now_s)
-        if now_s - self._junk_s >= BAUD_DWELL_S:
-            self._junk_s = inf
-            try:
-                self._port.baudrate = next(self._bauds)
-            except ValueError:
-                log.debug("%s cannot run at %d baud", self.name, self.baud)
+        if now_s - self._junk_s < BAUD_DWELL_S:
+            return
+        self._junk_s = inf
+        if self._stream.unsupported:  # so the rate is right
+            return
+        if line_settings(self._fd) != self._line_settings:
+            raise PortTakenError(f"{self.name}: in use by another program, which has changed its settings")
+        try:
+            self._port.baudrate = next(self._bauds)
+        except ValueError:
+            log.debug("%s cannot run at %d baud", self.name, self.baud)
+        self._line_settings = line_settings(self._fd)
 
-    def _report(self) -> None:
+    def _report(self, now_s: float) -> None:
+        if self.junk_bytes and now_s >= self._identify_s:
+            self.unsupported, self._identify_s = self._stream.unsupported, now_s + BAUD_DWELL_S
         if self._stream.frozen:
             problem = "the sensor is frozen, and repeats one frame"
         elif self.junk_bytes:
-            problem = "bytes arrive, but no frames"
+            problem = self.unsupported or "bytes arrive, but no frames"
+        elif self.protocol == "ti" and self.heard and not self._started:  # otherwise a new start tells if it has halted
+            problem = f"nothing arrives. {OVERRUN}"
         else:
             problem = "nothing arrives"
         searching = self._bauds and self.junk_bytes and not self.heard

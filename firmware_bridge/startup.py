@@ -13,7 +13,8 @@ from noctule.firmware_bridge.ports import open_port
 from noctule.firmware_bridge.profile_checks import check_profile
 from noctule.firmware_bridge.protocols import urad
 from noctule.firmware_bridge.protocols.ti import MAGIC
-from noctule.firmware_bridge.radar_console import RadarConsole
+from noctule.firmware_bridge.radar_boards import check_board, is_shipped
+from noctule.firmware_bridge.radar_console import NoAnswerError, RadarConsole
 from noctule.firmware_bridge.radar_profile import CONSOLE_BAUD, RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings, UradSettings
 
@@ -24,7 +25,6 @@ URAD_TRIES = 3
 # For the last replies to an earlier run. The stream has no sync word, so one late byte would shift a whole sweep.
 URAD_SETTLE_S = 0.3
 STREAMING_S = 0.4  # within which a running radar is heard
-NO_ANSWER = "no radar answers; check that the board is in functional mode, not flashing mode, and reset it"
 
 
 class Opened(NamedTuple):
@@ -59,28 +59,30 @@ def _start_two_ports(settings: SensorSettings, profile: RadarProfile, baud: int)
                 continue
             if command_name != settings.command_port:
                 log.warning("the radar's ports are swapped: %s takes commands, %s sends data", command_name, data_name)
+            _check_board(settings, console, command_port.baudrate)
             console.configure(profile)
             port = on_failure.enter_context(open_port(data_name, baud))
             console.start(profile)
             on_failure.pop_all()
             return Opened(port, started=True)
-    raise SensorLostError(f"{settings.command_port}: {NO_ANSWER}")
+    raise NoAnswerError(names[0])
 
 
 def _start_one_port(port: serial.Serial, settings: SensorSettings, profile: RadarProfile) -> Opened:
     """A port that only carries frames, such as the data port of a board that has two, is listened to."""
     baud, console = port.baudrate, RadarConsole(port)
-    expected = profile.low_power or settings.command_port is not None
+    expected = profile.one_port or settings.command_port is not None
     answers = (expected or not select.select([port], [], [], STREAMING_S)[0]) and console.stop(profile)
     if answers:
         _check(settings, profile)
+        _check_board(settings, console, port.baudrate)
         console.configure(profile)
         console.start(profile)
     elif expected and MAGIC not in console.heard:
-        raise SensorLostError(f"{port.name}: {NO_ANSWER}")
+        raise NoAnswerError(str(port.name))
     else:
         log.info("%s: listening only; to send the profile, name the radar's command port too", port.name)
-    if not (answers and profile.low_power):
+    if not (answers and profile.one_port):
         port.baudrate = baud
     return Opened(port, answers, b"" if answers else bytes(console.heard))
 
@@ -88,6 +90,11 @@ def _start_one_port(port: serial.Serial, settings: SensorSettings, profile: Rada
 def _check(settings: SensorSettings, profile: RadarProfile) -> None:
     for warning in check_profile(profile, settings.baud):
         log.warning("%s: %s", settings.cfg, warning)
+
+
+def _check_board(settings: SensorSettings, console: RadarConsole, baud: int) -> None:
+    if settings.cfg and is_shipped(settings.cfg) and (platform := console.platform((baud,))):
+        check_board(settings.cfg, platform)
 
 
 def _start_urad(port: serial.Serial, settings: UradSettings) -> None:

@@ -10,6 +10,7 @@ from math import inf
 
 import numpy as np
 import pytest
+import serial
 from support.predictions import eventually
 from support.wire import (
     LOW_POWER_PROFILE,
@@ -114,7 +115,8 @@ def test_a_one_port_board(cfg, running):
         numbers = [frame.number for _, frame in listen(sensor, 5)]
         assert (sensor.baud, sensor.bad_frames) == (1250000, 0)
     assert running or numbers[0] == 0
-    assert [line for line in device.firmware.commands if line != "sensorStop 0"] == LOW_POWER_PROFILE.splitlines()
+    sent = [line for line in device.firmware.commands if line not in ("sensorStop 0", "version")]
+    assert sent == LOW_POWER_PROFILE.splitlines()
 
 
 def test_a_profile_and_one_port_start_a_radar_that_answers_there(cfg):
@@ -174,6 +176,40 @@ def test_field_fault_2_the_baud_rate_is_found(wire_end):
             send(sensor, step / 10, ld2450.encode(cloud(step)) if sensor.baud == 256000 else b"\x00\xf8\x80\xfe")
         assert (sensor.protocol, sensor.baud, sensor.problem) == ("ld2450", 256000, None)
         assert sensor.good_frames > 50
+
+
+@pytest.mark.parametrize(
+    ("message", "problem"),
+    [
+        (bytes.fromhex("b562 0a04 0000 0e34"), "only UBX; turn NMEA on"),
+        (bytes.fromhex("f4f3f2f1 0d00 02aa 0251 0000 0000 3b00 0055 00 f8f7f6f5"), "LD2410"),
+        (b"ON\r\nRange 120\r\n", "LD2420"),
+    ],
+)
+def test_a_clean_stream_that_is_not_supported_is_named_and_its_rate_is_kept(wire_end, message, problem):
+    port, send = wire_end
+    with SerialSensor(SensorSettings(port=port)) as sensor:
+        baud = sensor.baud
+        for step in range(20):
+            send(sensor, step / 2, message)
+        assert (problem in sensor.problem, sensor.baud) == (True, baud)
+
+
+def test_the_rate_is_left_alone_once_another_program_has_set_it(wire_end):
+    port, send = wire_end
+    with SerialSensor(SensorSettings(port=port)) as sensor, serial.Serial(port, 19200) as newcomer:
+        send(sensor, 0, b"\xfd\x00")
+        with pytest.raises(SensorLostError, match="in use by another program"):
+            send(sensor, 2, b"\xfd\x00")
+        assert termios.tcgetattr(newcomer.fd)[5] == termios.B19200
+
+
+def test_a_radar_that_is_only_listened_to_and_stops_may_have_overrun(wire_end):
+    port, send = wire_end
+    with SerialSensor(SensorSettings(port=port, protocol="ti")) as sensor:
+        send(sensor, 0, ti.encode(cloud(1)))
+        sensor.read(10)
+        assert "more points than it has time to send" in sensor.problem
 
 
 def test_text_at_the_right_rate_does_not_move_it(wire_end):
