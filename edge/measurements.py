@@ -1,5 +1,6 @@
 """What the trackers take, besides a radar's points."""
 
+import math
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -26,6 +27,7 @@ class Position:
     """One target's measured position in the world frame."""
 
     position_m: Floats  # (2,) or (3,)
+    accuracy_m: float = math.nan  # one sigma on each axis; learnt if unknown
 
 
 @dataclass(slots=True)

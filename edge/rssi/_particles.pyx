@@ -86,11 +86,11 @@ cdef class Cloud(Swarm):
         check_row(states, covariances, row)
         cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / self.field.course_s)
         cdef double kept = exp(-dt / memory_s), travel = memory_s * (1 - kept)
-        cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
         cdef int i, j
         if not self.summed:
             self.sum_up()
             self.summed = True
+        cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
         for i in range(2):
             states[row, i] = self.mean[i] + travel * self.mean[i + 2]
             states[row, i + 3] = kept * self.mean[i + 2]

@@ -123,7 +123,9 @@ def read_anchors(path: Path) -> dict[str, Floats]:
     if table.has("lat") and not table.has("x", "y"):
         raise NoctuleError(f"{path}: {IN_METRES}")
     positions_m: dict[str, Floats] = {}
-    for name, *position in table.rows("anchor", "x", "y", optional=("z",)):
+    spellings: dict[str, str] = {}
+    for spelling, *position in table.rows("anchor", "x", "y", optional=("z",)):
+        name = spellings.setdefault(radio_key(spelling), spelling)
         if not np.array_equal(positions_m.setdefault(name, np.array(position)), position, equal_nan=True):
             raise table.error(f"anchor {name!r} is listed twice, at different positions")
         if len(positions_m) > MAX_ANCHORS:

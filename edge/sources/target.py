@@ -28,7 +28,8 @@ class TargetSource(Source[Position | Plot]):
     def step(self, t: float, frame: Position | Plot) -> TrackTable:
         self.measures_from_vehicle = isinstance(frame, Plot)
         if isinstance(frame, Position):
-            return self._filter.update_position(t, frame.position_m)
+            covariance = frame.accuracy_m**2 * np.eye(len(frame.position_m)) if frame.accuracy_m > 0 else None
+            return self._filter.update_position(t, frame.position_m, covariance)
         if not self.placement.flying:
             table = self._filter.update_plot(t, frame.range_m, frame.azimuth_rad)
             return self._in_world(self._refiner.step(t, table, _AT_THE_SENSOR))

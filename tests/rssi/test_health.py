@@ -9,6 +9,7 @@ from noctule.edge import Pipeline, load_settings
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.view import view
 from noctule.edge.link import payload
+from noctule.edge.predictions import to_json
 from noctule.edge.status import NodeStatus, Trouble
 from noctule.firmware_bridge.frames import RssiReading
 
@@ -96,3 +97,15 @@ def test_the_names_reach_the_ground_as_far_as_they_fit():
     assert view(picture, 0).nodes[0].health == f"anchors not heard: {' '.join(names[:13])} and 7 more"
     picture.add(*payload.status_messages(NodeStatus("hall", 1, 1))[0], 1)
     assert view(picture, 1).nodes[0].health == ""
+
+
+def test_asking_for_the_status_changes_no_later_line():
+    def lines(asks):
+        node, random = pipeline(), np.random.default_rng(0)
+        for t in np.arange(0, 10, 0.7):
+            for packet in heard(t, "tag", (8, t + 1), CORNERS_M, random):
+                yield from map(to_json, node.step(*packet))
+            if asks:
+                node.status("hall", 1, t)
+
+    assert list(lines(asks=True)) == list(lines(asks=False))
