@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.inference._crash import reporting_crash
 from noctule.edge.inference.bundle import Arrays, Bundle, Manifest, Tensor, Variant, deviation, open_bundle
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, Run
 from noctule.edge.inference.settings import InferenceSettings, Precision
@@ -127,8 +128,9 @@ def load_variant(
     for batched in (True, False) if variant.batched else (False,):  # a runtime may manage only one row a call
         graph = Graph(content, batched, variant.row_offsets, provider)
         try:
-            model = Model(bundle.manifest, runtime, partial(RUNTIMES[runtime].bind, graph), max_rows)
-            found = deviation(model(**inputs), expected)
+            with reporting_crash(f"the runtime {runtime}", _without(runtime)):
+                model = Model(bundle.manifest, runtime, partial(RUNTIMES[runtime].bind, graph), max_rows)
+                found = deviation(model(**inputs), expected)
         except Exception as error:  # the runtimes' errors share no narrower base
             problem = f"does not run: {' '.join(str(error).split())}"
             continue
@@ -136,6 +138,14 @@ def load_variant(
             return model, found
         problem = f"is {found:.2%} off its reference outputs, where {variant.tolerance:.2%} is allowed"
     raise RuntimeMismatch(f"{bundle.folder / variant.file} on {runtime} {problem}")
+
+
+def _without(runtime: str) -> str:
+    """What to do about a runtime that does not work on this machine."""
+    if others := [name for name, other in RUNTIMES.items() if name != runtime and other.installed]:
+        return f'Set inference.runtime = "{others[0]}", or uninstall {runtime}.'
+    other = "litert, with Noctule's [tflite] extra" if runtime == "onnxruntime" else "onnxruntime"
+    return f"Install another build of it, or {other}. Or do without models: forecast.elm = false, gnss.network = false."
 
 
 def _candidates(bundle: Bundle, settings: InferenceSettings) -> list[tuple[str, Variant]]:

@@ -1,4 +1,6 @@
 import os
+import re
+import signal
 import subprocess
 import sys
 
@@ -99,6 +101,28 @@ print(*sys.modules)
     assert not {other, "torch", "onnx", "scipy", "importlib.metadata"} & set(result.stdout.split())
     assert not result.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("broken", "absent", "death", "message"),
+    [
+        ("onnxruntime", "ai_edge_litert", "SIGILL", "onnxruntime crashed with SIGILL: .* processor.*tflite. extra"),
+        ("ai_edge_litert", "tflite_runtime", "SIGSEGV", 'litert crashed. Set inference.runtime = "onnxruntime"'),
+    ],
+)
+def test_a_runtime_that_dies_on_import_is_named_with_what_to_do(noctule, tmp_path, broken, absent, death, message):
+    (tmp_path / f"{broken}.py").write_text(f"import signal; signal.raise_signal(signal.{death})")
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{absent!r}] = None")
+    (tmp_path / "walk.csv").write_text("t,x,y\n" + "".join(f"{t},{t},0\n" for t in range(50)))
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    assert re.search(message, noctule("track", tmp_path / "walk.csv", status=1, env=environment).stderr)
+
+
+def test_a_later_crash_is_not_blamed_on_the_runtime():
+    script = "from noctule.edge.inference.model import load_model; load_model('elm'); import os; os.abort()"
+    command = ["sh", "-c", 'ulimit -c 0; exec "$0" -c "$1"', sys.executable, script]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (-signal.SIGABRT, "")
 
 
 def test_telemetry_is_off_before_onnx_runtime_is_imported(monkeypatch):

@@ -1,0 +1,3 @@
+from contextlib import AbstractContextManager
+
+def reporting_crash(culprit: str, advice: str) -> AbstractContextManager[None]: ...
