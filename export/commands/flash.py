@@ -1,24 +1,26 @@
 """Install the node on a board as a service, over ssh or on its mounted card.
 
-A new release goes beside the old one, which comes back if the node does not come up healthy. Without any settings, the
-board keeps those that it has.
+A new release goes beside the old one, which comes back if the node does not come up healthy. A flag changes only its
+own setting, and a settings file only its own tables; the board keeps the rest.
 """
 
 import argparse
 import contextlib
 import logging
 import re
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from noctule.edge.cli.options import add_link_flag, add_settings_flags, settings_from
+from noctule.edge.config import Settings
 from noctule.export.commands.wheels import PYTHONS, add_extra_flag
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
     from noctule.export.flashing.card import Card
     from noctule.export.flashing.remote import RemoteBoard
-    from noctule.export.flashing.site import Site
 
 DEFAULT_TRIAL_S = 15.0
 MAX_TRIAL_S = 3600.0
@@ -33,12 +35,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--status", action="store_true", help="show the releases and the node's health")
     action.add_argument("--rollback", action="store_true", help="go back to the release before")
-    action.add_argument("--uninstall", action="store_true", help="remove all but the settings and recordings")
+    action.add_argument(
+        "--uninstall", action="store_true", help="remove all but the recordings and settings; keys and passwords go"
+    )
     parser.add_argument("--dry-run", action="store_true", help="say what would be done, and leave the board as it is")
     add_settings_flags(parser)
     parser.add_argument("--sensor", metavar="PORT", help="the board's serial port that the frames come on")
     add_link_flag(parser, "where the board sends its predictions")
     parser.add_argument("--record", type=Path, metavar="F.mcap", help="the name of the board's recordings")
+    parser.add_argument("--reset", action="store_true", help="keep none of the board's settings and extras")
+    parser.add_argument(
+        "--wheel",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="F.whl",
+        help="your own build of a package, such as ONNX Runtime with CUDA; may be repeated",
+    )
     parser.add_argument("--wheelhouse", type=Path, metavar="DIR", help="take ready wheels; build and download nothing")
     add_extra_flag(parser)
     parser.add_argument(
@@ -62,12 +75,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from noctule.export.flashing.card import Card
     from noctule.export.flashing.remote import connect
+    from noctule.export.flashing.site import Site
 
     if not 1 <= args.trial <= MAX_TRIAL_S:
         raise NoctuleError(f"--trial must be from 1 to {MAX_TRIAL_S:g} seconds")
     if not re.fullmatch(r"(/[\w.-]+)*", args.prefix):
         raise NoctuleError("--prefix must be an absolute path of letters, digits, dots and dashes")
-    site = _site(args)  # first, so that a mistake in the settings costs no login
+    if _gives_settings(args):
+        if args.status or args.rollback or args.uninstall:
+            raise NoctuleError("--status, --rollback and --uninstall take no settings")
+        Site(_settings(args), args.config)  # first, so that a mistake in the settings costs no login
     with contextlib.ExitStack() as stack:
         board = (
             Card(args.root, args.python)
@@ -81,39 +98,54 @@ def run(args: argparse.Namespace) -> None:
         elif args.uninstall:
             _uninstall(board, args)
         else:
-            _install(board, site, args)
+            _install(board, args)
 
 
-def _site(args: argparse.Namespace) -> "Site | None":
-    from noctule.export.flashing.site import Site
+def _gives_settings(args: argparse.Namespace) -> bool:
+    return any((args.config, args.preset, args.cfg, args.protocol, args.sensor, args.link, args.record, args.reset))
 
-    if not any((args.config, args.preset, args.cfg, args.protocol, args.sensor, args.link, args.record)):
-        return None
-    if args.status or args.rollback or args.uninstall:
-        raise NoctuleError("--status, --rollback and --uninstall take no settings")
+
+def _settings(args: argparse.Namespace, beneath: Sequence[Path] = ()) -> Settings:
     record: dict[str, Any] = {"record": {"path": args.record}} if args.record else {}
-    return Site(settings_from(args, {"port": args.sensor}, **record), args.config, args.prefix)
+    layered = argparse.Namespace(**vars(args) | {"config": [*beneath, *args.config]})
+    return settings_from(layered, {"port": args.sensor}, **record)
 
 
-def _install(board: "Card | RemoteBoard", site: "Site | None", args: argparse.Namespace) -> None:
-    from noctule.export.flashing.parcel import pack
-    from noctule.export.flashing.wheelhouse import cached_wheelhouse, choose, gather
+def _install(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
+    from noctule.export.flashing.archive import pack
+    from noctule.export.flashing.layering import layer_site, read_settings
+    from noctule.export.flashing.wheelhouse import cached_wheelhouse, check_provider, choose, gather
 
     survey = board.survey()
     log.info("%s: %s", board.name, survey.target)
-    find = choose if args.wheelhouse else gather
-    wheels = find(args.wheelhouse or cached_wheelhouse(), survey.target, args.extra)
-    parcel = pack(survey, wheels, site, prefix=args.prefix, trial_s=args.trial, keep_data=not args.allow_no_data)
-    name = parcel.order.release.name
-    if not parcel.changes(survey):
-        print(f"{board.name} has {name} already; nothing to do")
-    elif args.dry_run:
-        print(f"would install {name} on {board.name}, with:")
-        for path, content in parcel.contents.items():
-            print(f"{len(content):>12,} {path}")
+    base = None if args.reset else survey.latest
+    text = survey.settings.get(base.name) if base else ""
+    if text is None:
+        raise NoctuleError(
+            f"cannot read the settings on {board.name}; log in as root, or give --reset and all settings"
+        )
+    if base and not _gives_settings(args):
+        settings, site = read_settings(text), None
     else:
-        board.install(survey, parcel)
-        print(board.survey().report())
+        settings, site = layer_site(text, partial(_settings, args), args.config, args.preset, args.prefix)
+    extras = sorted({*args.extra, *(survey.extras.get(base.name, "").split() if base else ())})
+    find = choose if args.wheelhouse else gather
+    wheels = find(args.wheelhouse or cached_wheelhouse(), survey.target, extras, args.wheel)
+    check_provider(settings.inference.provider, wheels, args.wheel)
+    archive = pack(
+        survey, wheels, site, extras=extras, prefix=args.prefix, trial_s=args.trial, keep_data=not args.allow_no_data
+    )
+    if not args.dry_run:
+        board.install(survey, archive)  # always, as this also completes a run that was killed
+    after = survey if args.dry_run else board.survey()
+    if args.dry_run and not archive.is_installed(survey):
+        print(f"would install on {board.name}, unless it has the very same files:")
+        for path, content in archive.contents.items():
+            print(f"{len(content):>12,} {path}")
+    elif after.latest and after.outline == survey.outline:
+        print(f"{board.name} has {after.latest.name} already; nothing to do")
+    else:
+        print(after.report())
 
 
 def _roll_back(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
@@ -134,4 +166,7 @@ def _uninstall(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
     if not args.dry_run:
         board.uninstall(survey)
     done = "would remove" if args.dry_run else "removed"
-    print(f"{done} Noctule from {board.name}; settings stay in /{SITES}, and recordings in /{DATA}")
+    print(
+        f"{done} Noctule from {board.name}; "
+        f"recordings stay in /{DATA}, and settings without their keys and passwords in /{SITES}"
+    )

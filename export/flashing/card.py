@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from noctule.export.flashing.archive import ReleaseArchive
 from noctule.export.flashing.board.records import State
 from noctule.export.flashing.board.tree import Tree
-from noctule.export.flashing.parcel import Parcel
 from noctule.export.flashing.probe import read_home
 from noctule.export.flashing.survey import Survey
 from noctule.export.flashing.target import OLDEST_GLIBC, dotted
@@ -29,8 +29,8 @@ class Card:
     def survey(self) -> Survey:
         return msgspec.convert(read_home(self._tree.home) | self._system(), Survey)
 
-    def install(self, survey: Survey, parcel: Parcel) -> None:
-        self._tree.stage(parcel.order, parcel.contents.__getitem__)
+    def install(self, survey: Survey, archive: ReleaseArchive) -> None:
+        self._tree.stage(archive.manifest, archive.contents.__getitem__)
 
     def roll_back(self, survey: Survey, trial_s: float) -> None:
         self._tree.activate(survey.state.previous)

@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 
 from noctule.edge.inference.bundle import SHIPPED, open_bundle, shipped_bundles
-from noctule.edge.inference.model import RuntimeMismatch, load_variant
+from noctule.edge.inference.model import RuntimeMismatch, load_model, load_variant
 from noctule.edge.inference.runtimes import RUNTIMES
 from noctule.export.flashing.board.service import explain_failure
 from noctule.firmware_bridge.errors import NoctuleError
@@ -67,6 +67,8 @@ def check_settings(path: str) -> None:
     from noctule.edge.sources.lane import Lane
 
     settings, usual = load_settings([Path(path)]), Settings()
+    if settings.inference.provider:
+        load_model("elm", settings=settings.inference)
     placement = Pipeline(settings).placement
     sources = {"radar": True, "rssi": settings.rssi != usual.rssi, "gnss": settings.gnss != usual.gnss}
     for name in (name for name, wanted in sources.items() if wanted):
@@ -84,7 +86,8 @@ def _bundles_served_apart(runtime: str) -> list[str]:
     except subprocess.TimeoutExpired:
         raise NoctuleError("it hangs") from None
     if result.returncode:
-        raise NoctuleError(explain_failure(command, result.returncode, result.stderr))
+        problem = explain_failure(command, result.returncode, result.stderr)
+        raise NoctuleError(problem.removeprefix("noctule: error: ").partition(". ")[0])  # the advice is not for a board
     return result.stdout.split()
 
 

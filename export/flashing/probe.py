@@ -4,6 +4,7 @@ Arguments: Noctule's home, the folder for uploads, then the command that shows t
 """
 
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -19,9 +20,17 @@ def _output(*command: str) -> "str | None":
 
 def read_home(home: Path) -> "dict[str, object]":
     """The part of the description that a card can give too."""
-    files = {"state": "state.json", "order": "pending/order.json", "settings": "current/site/settings.toml"}
+
+    def texts(pattern: str) -> "dict[str, str]":
+        """By the name of the release."""
+        paths = [path for path in home.glob("releases/*/" + pattern) if os.access(str(path), os.R_OK)]
+        return {path.relative_to(home).parts[1]: path.read_text("utf-8", "replace") for path in paths}
+
+    records = {"state": home / "state.json", "manifest": home / "pending/order.json"}
     return {
-        **{key: (home / name).read_text("utf-8", "replace") for key, name in files.items() if (home / name).is_file()},
+        **{key: path.read_text("utf-8", "replace") for key, path in records.items() if path.is_file()},
+        "settings": texts("site/settings.toml"),
+        "extras": texts("extras"),
         "environments": [path.parent.name for path in home.glob("environments/*/checked")],
     }
 
@@ -31,6 +40,11 @@ def _privilege() -> str:
         return "root"
     # -k passes over a password typed lately, which may expire while the wheels are built.
     return "password" if _output("sudo", "-n", "-k", "true") is None else "sudo"
+
+
+def _has_overlay_root(mounts: Path) -> bool:
+    """That of the package overlayroot, which raspi-config switches on. A container's overlay has another name."""
+    return mounts.exists() and any(line.startswith(b"overlayroot / ") for line in mounts.read_bytes().splitlines())
 
 
 def _describe(home: str, uploads: str, *show: str) -> "dict[str, object]":
@@ -44,6 +58,7 @@ def _describe(home: str, uploads: str, *show: str) -> "dict[str, object]":
         "privilege": _privilege(),
         "uploaded": {path.name: path.stat().st_size for path in Path(uploads).glob("pending/*.whl")},
         "service": _output(*show),
+        "volatile": _has_overlay_root(Path(home).parents[1] / "proc/mounts"),
     }
 
 

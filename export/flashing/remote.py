@@ -15,10 +15,10 @@ from pathlib import Path
 import msgspec
 
 from noctule.export.flashing import probe
+from noctule.export.flashing.archive import ReleaseArchive, pack_installer
 from noctule.export.flashing.board.records import encode
 from noctule.export.flashing.board.service import SHOW
-from noctule.export.flashing.board.tree import HOME, INSTALLER, ORDER
-from noctule.export.flashing.parcel import Parcel, pack_installer
+from noctule.export.flashing.board.tree import HOME, INSTALLER, MANIFEST
 from noctule.export.flashing.survey import Survey
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -50,13 +50,13 @@ class RemoteBoard:
             raise NoctuleError(f"{self.name} does not run systemd, which Noctule's service needs")
         return survey
 
-    def install(self, survey: Survey, parcel: Parcel) -> None:
+    def install(self, survey: Survey, archive: ReleaseArchive) -> None:
         contents = {
             name: content
-            for name, content in parcel.contents.items()
+            for name, content in archive.contents.items()
             if survey.uploaded.get(name.removeprefix("pending/")) != len(content)
         }
-        self._perform(survey, contents | {ORDER: encode(parcel.order)}, "install", self._uploads)
+        self._perform(survey, contents | {MANIFEST: encode(archive.manifest)}, "install", self._uploads)
 
     def roll_back(self, survey: Survey, trial_s: float) -> None:
         self._perform(survey, {f"pending/{INSTALLER}": pack_installer()}, "rollback", str(trial_s))
@@ -65,6 +65,11 @@ class RemoteBoard:
         self._perform(survey, {f"pending/{INSTALLER}": pack_installer()}, "uninstall")
 
     def _perform(self, survey: Survey, contents: Mapping[str, bytes], action: str, *arguments: str) -> None:
+        if survey.volatile:
+            raise NoctuleError(
+                f"{self.name} has a read-only overlay root, so the {action} would be undone at its next boot; "
+                "switch the overlay off (in raspi-config, or /etc/overlayroot.conf), reboot, and run this again"
+            )
         asks = survey.privilege == "password"
         if asks and not sys.stdin.isatty():
             raise NoctuleError(f"sudo on {self.name} wants a password; run this in a terminal, or log in as root")
@@ -81,12 +86,14 @@ class RemoteBoard:
 
     def _upload(self, contents: Mapping[str, bytes]) -> None:
         log.info("sending %.2f MB", sum(map(len, contents.values())) / 1e6)
-        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
             for name, content in contents.items():
                 member = tarfile.TarInfo(name)
                 member.size, member.mode = len(content), 0o600
-                archive.addfile(member, io.BytesIO(content))
-        command = ["sh", "-c", 'umask 077 && mkdir -p "$0" && tar -xmf - -C "$0"', self._uploads]
+                tar.addfile(member, io.BytesIO(content))
+        unpack = 'umask 077 && mkdir -p "$0" && tar -xmf - -C "$0"'
+        forget_secrets = f'rm -rf "$0/site" "$0/{MANIFEST}"'  # of a cut transfer, only wheels are worth keeping
+        command = ["sh", "-c", f"{unpack} || {{ {forget_secrets}; exit 1; }}", self._uploads]
         if subprocess.run(self._remote(command), input=buffer.getvalue(), stdout=sys.stderr).returncode:
             raise NoctuleError(f"the transfer to {self.name} broke off, and nothing there has changed; run this again")
 

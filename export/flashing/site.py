@@ -1,7 +1,6 @@
 """Turns the host's settings into a board's site: one settings file, and every file that it names."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,7 +9,8 @@ import msgspec
 from noctule.edge.config import SETTINGS_VERSION, Settings
 from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.link.urls import parse_url
-from noctule.export.flashing.board.tree import CARRIED, DATA, SETTINGS
+from noctule.export.flashing.board.sites import CARRIED, SETTINGS
+from noctule.export.flashing.board.tree import DATA
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.radar_profile import read_profile
 
@@ -21,28 +21,41 @@ WRITABLE = (f"/{DATA}", "/media", "/mnt", "/srv")  # as the unit allows
 MAX_FOLDER_FILES = 1000
 MAX_SITE_BYTES = 1 << 30
 
-log = logging.getLogger(__name__)
-
 
 class Site:
-    """`files` holds contents, and `links` paths from the board's root, both by their paths in the site's folder."""
+    """`files` holds contents, `links` paths from the board's root, and `kept` what the board's site has already.
 
-    def __init__(self, settings: Settings, config_files: Sequence[Path] = (), prefix: str = "") -> None:
+    All go by their paths in the site's folder. `on_board` holds the board's spelling of each path that is its own.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        config_files: Sequence[Path] = (),
+        prefix: str = "",
+        on_board: Mapping[Path, str] | None = None,
+    ) -> None:
         self.files: dict[str, bytes] = {}
         self.links: dict[str, str] = {}
+        self.kept: list[str] = []
+        self._on_board = on_board or {}
         self._host_folders = [path.absolute().parent for path in config_files]
         self._prefix = prefix
         self._bytes = 0
+        self._folder_members: list[str] = []
         for url in settings.link.urls:
             parse_url(url)
-        if not settings.link.urls and settings.record.path is None:
-            log.warning("the settings name no link and no recording, so the node's predictions will go nowhere")
         self.files[SETTINGS] = msgspec.toml.encode({"version": SETTINGS_VERSION, **self._translate(settings, "")})
+        # A key that lies in a bundle's folder must not outlive its turn as a part of that bundle.
+        secrets = [content for place, content in self.files.items() if place.startswith(f"{CARRIED}/link.")]
+        for place in self._folder_members:
+            if self.files[place] in secrets:
+                del self.files[place]
 
     def _translate(self, value: Any, key: str) -> Any:
         """As plain values, with the board's paths. Defaults are left out, so that a later Noctule may improve them."""
         if isinstance(value, Path):
-            return self._recording(value) if key == RECORDING_KEY else self._carry(value, key)
+            return self._place(value, key)
         if isinstance(value, msgspec.Struct):
             given = [field for field in msgspec.structs.fields(value) if getattr(value, field.name) != _default(field)]
             value = {field.encode_name: getattr(value, field.name) for field in given}
@@ -51,6 +64,17 @@ class Site:
         if isinstance(value, tuple | list):
             return [self._translate(item, f"{key}.{index}") for index, item in enumerate(value)]
         return msgspec.to_builtins(value)
+
+    def _place(self, path: Path, key: str) -> str:
+        if key == RECORDING_KEY:
+            return self._on_board.get(path) or self._recording(path)
+        place = self._on_board.get(path) or self._carry(path, key)
+        if not place.startswith(("/", "../")):
+            if path in self._on_board:
+                self.kept.append(place)
+            if key == SIGNING_KEY:  # the node keeps the signing time beside the key, and it must outlast the release
+                self.links[f"{place}.time"] = f"{DATA}/signing.time"
+        return place
 
     def _carry(self, path: Path, key: str) -> str:
         if key.endswith(".cfg"):
@@ -66,11 +90,10 @@ class Site:
             for count, member in enumerate(member for member in path.rglob("*") if member.is_file()):
                 if count == MAX_FOLDER_FILES:
                     raise NoctuleError(f"setting '{key}': {path} holds over {MAX_FOLDER_FILES} files; is it meant?")
-                self._add(f"{place}/{member.relative_to(path).as_posix()}", member)
+                self._folder_members.append(f"{place}/{member.relative_to(path).as_posix()}")
+                self._add(self._folder_members[-1], member)
         else:
             raise NoctuleError(f"setting '{key}' names {path}, which is not there to be carried to the board")
-        if key == SIGNING_KEY:  # the node keeps the signing time beside the key, and it must outlast the release
-            self.links[f"{place}.time"] = f"{DATA}/signing.time"
         return place
 
     def _add(self, place: str, path: Path) -> None:
@@ -84,7 +107,6 @@ class Site:
         relative = not path.root or ".." in path.parts or any(map(path.is_relative_to, self._host_folders))
         if relative or not any(map(on_board.is_relative_to, WRITABLE)):
             on_board = PurePosixPath("/", DATA, "recordings", path.name)
-        log.info("the board will record to %s", on_board)
         return f"{self._prefix}{on_board}"
 
 

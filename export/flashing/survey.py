@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from noctule.export.flashing.board.records import Release, State, decode_order, decode_state
+from noctule.export.flashing.board.records import Release, State, decode_manifest, decode_state
 from noctule.export.flashing.board.service import Health
 from noctule.export.flashing.board.tree import DATA, SITES
 from noctule.export.flashing.target import Target, parse_version
@@ -18,13 +18,15 @@ class Survey(msgspec.Struct, frozen=True):
     glibc: str
     environments: list[str]
     stored_state: str | None = msgspec.field(name="state", default=None)
-    order: str | None = None  # of an unfinished installation
-    settings: str | None = None
+    manifest: str | None = None  # of an unfinished installation
+    settings: dict[str, str] = {}  # the text of each release's, by its name
+    extras: dict[str, str] = {}  # likewise
     # Only a running board has these.
     service: str | None = None
     interpreter: str = ""
     privilege: Literal["root", "sudo", "password"] = "root"
     uploaded: dict[str, int] = {}  # the sizes of wheels from a transfer that was cut
+    volatile: bool = False  # whether what is written is lost at the next boot
 
     @property
     def target(self) -> Target:
@@ -36,11 +38,21 @@ class Survey(msgspec.Struct, frozen=True):
 
     @property
     def pending(self) -> Release | None:
-        return None if self.order is None else decode_order(self.order).release
+        return None if self.manifest is None else decode_manifest(self.manifest).release
+
+    @property
+    def latest(self) -> Release | None:
+        """The release that the next flash builds on."""
+        return self.pending or self.state.good
 
     @property
     def health(self) -> Health | None:
         return None if self.service is None else Health.parse(self.service)
+
+    @property
+    def outline(self) -> tuple[object, ...]:
+        """What any installation changes."""
+        return self.state, self.pending, self.health and self.health.process
 
     def report(self) -> str:
         state, health = self.state, self.health

@@ -3,9 +3,8 @@ import struct
 import subprocess
 
 import pytest
-from support.board import Board, flash, needs_sshd, snapshot, wrap_checkout, write_wheel
+from support.board import Board, flash, needs_sshd, pretend_booted, snapshot, wrap_checkout, write_wheel
 
-from noctule.export.flashing.board.records import State
 from noctule.export.flashing.board.tree import Tree
 from noctule.export.flashing.card import Card
 from noctule.export.flashing.target import Target
@@ -30,12 +29,6 @@ def card(tmp_path):
 def stage(tmp_path, card):
     write_wheel(tmp_path / "wheels", "noctule", tag="cp311-abi3-manylinux_2_28_aarch64")
     return lambda *arguments: flash("--root", card, "--wheelhouse", tmp_path / "wheels", *arguments)
-
-
-def pretend_finished(tree):
-    tree.activate(tree.order.release)
-    tree.state = State(tree.order.release, tree.state.good)
-    tree.tidy()
 
 
 def test_the_system_on_a_card_is_recognised(tmp_path):
@@ -96,20 +89,20 @@ def test_a_unit_and_a_command_of_the_users_own_are_left_alone(card, stage, capsy
 
 def test_settings_edited_on_the_board_are_never_lost(card, stage):
     stage("--sensor=/dev/ttyUSB0")
-    pretend_finished(tree := Tree(card))
+    pretend_booted(tree := Tree(card))
     (tree.home / "current/site/settings.toml").write_text("# edited")
     assert stage() == 0
     assert not tree.pending.exists()
     assert stage("--sensor=/dev/ttyUSB0") == 0
-    assert "ttyUSB0" in (tree.home / "current/site/settings.toml").read_text()
-    assert [path.read_text() for path in card.glob("etc/noctule/sites/*-edited-1/settings.toml")] == ["# edited"]
+    assert "ttyUSB0" in (tree.site(tree.pending_release) / "settings.toml").read_text()
+    assert (tree.site(tree.state.good) / "settings.toml").read_text() == "# edited"
 
 
 def test_two_releases_and_all_sites_are_kept_and_a_card_rolls_back(card, stage):
     tree = Tree(card)
     for number in range(3):
         stage(f"--sensor=/dev/ttyUSB{number}")
-        pretend_finished(tree)
+        pretend_booted(tree)
     assert (len(list(card.glob("opt/noctule/releases/*"))), len(list(card.glob("etc/noctule/sites/*")))) == (2, 3)
     assert flash("--root", card, "--rollback") == 0
     assert "ttyUSB1" in (tree.home / "current/site/settings.toml").read_text()
@@ -127,7 +120,7 @@ def test_a_damaged_record_is_named_and_can_be_uninstalled(card, stage, capsys):
 def test_systemd_accepts_the_units(card, stage):
     stage(f"--prefix={card}")
     units, tree = card / "etc/systemd/system", Tree(card)
-    tree.activate(tree.order.release)
+    tree.activate(tree.manifest.release)
     (card / "usr/bin/python3").unlink()
     (card / "usr/bin/python3").symlink_to("/bin/sh")  # a program must be there
 

@@ -7,10 +7,11 @@ import signal
 import stat
 import subprocess
 import threading
+from functools import partial
 
 import pytest
 from pymavlink.dialects.v20.common import MAVLINK_IFLAG_SIGNED
-from support.board import Board, cut_cable, needs_sshd, snapshot, wrap_checkout, write_wheel
+from support.board import Board, cut_cable, gives_away, holding, needs_sshd, snapshot, wrap_checkout, write_wheel
 from support.predictions import eventually
 from support.processes import NOCTULE, StockClient
 
@@ -29,9 +30,7 @@ def board(tmp_path_factory):
     with Board(tmp_path_factory.mktemp("board")).serving() as board:
         board.wheelhouse = wrap_checkout(board.folder / "wheels", {"ai_edge_litert/__init__.py": FATAL_IMPORT}).parent
         board.absent = f"--sensor={board.folder / 'absent'}"  # named, so that the node looks at no real port
-        board.update = lambda *arguments, **options: board.flash(
-            "--wheelhouse", board.wheelhouse, *arguments, **options
-        )
+        board.update = partial(board.flash, "--wheelhouse", board.wheelhouse)
         assert board.update(board.absent) == 0
         yield board
 
@@ -58,7 +57,9 @@ def test_a_board_on_which_no_runtime_works_keeps_its_release(board, tmp_path, ca
     before = board.tree.current, board.health.process
     wrap_checkout(tmp_path, {f"{name}/__init__.py": FATAL_IMPORT for name in ("ai_edge_litert", "onnxruntime")})
     assert board.flash("--wheelhouse", tmp_path) == 1
-    assert "onnxruntime does not work on this board (python was killed by SIGILL)" in capfd.readouterr().err
+    assert (
+        "onnxruntime does not work on this board (the runtime onnxruntime crashed with SIGILL" in capfd.readouterr().err
+    )
     assert (board.tree.current, board.health.process) == before
     assert len(list(board.tree.home.glob("environments/*"))) == 1
 
@@ -75,25 +76,45 @@ def test_flashing_twice_and_dry_runs_change_nothing(board, capfd):
     assert (snapshot(board.root / "opt"), snapshot(board.root / "etc"), board.health.process) == before
 
 
-def test_a_release_carries_its_files_and_can_be_rolled_back(board, tmp_path):
-    first, ground = board.tree.current, StockClient()
+def test_a_release_carries_its_files_keeps_them_under_a_flag_and_can_be_rolled_back(board, tmp_path, capfd):
+    ground = StockClient()
     shutil.copytree(SHIPPED / "elm", tmp_path / "tuned")
-    (tmp_path / "key").write_text("a passphrase")
+    (tmp_path / "key").write_text("open sesame")
     config = tmp_path / "site.toml"
     config.write_text(f'forecast.model = "tuned"\nlink = {{urls = ["{ground.url}"], signing_key_file = "key"}}')
     assert board.update("--config", config, board.absent) == 0
+    first, process = board.tree.current, board.health.process
+    assert board.update("--config", config, board.absent) == 0
+    assert "nothing to do" in capfd.readouterr().out
+    assert (board.tree.current, board.health.process) == (first, process)
     shutil.rmtree(tmp_path)
+    ground.close()
+    ground = StockClient()
+    assert board.update("--link", ground.url) == 0
+    assert (board.tree.site(board.tree.state.good) / "files/forecast.model/tuned/model.onnx").is_file()
     assert eventually(ground.poll)[0].get_header().incompat_flags == MAVLINK_IFLAG_SIGNED
     ground.close()
     key = board.tree.site(board.tree.state.good) / "files/link.signing_key_file/key"
-    assert not key.stat().st_mode & stat.S_IRWXO
+    assert stat.S_IMODE(key.stat().st_mode) == 0o640
+    assert not gives_away(board.root / "opt", "open sesame")
+    assert not gives_away(board.root / "etc", "open sesame")
     assert f"chgrp -hR noctule {key.parents[1]}" in board.calls
     assert (board.root / "var/lib/noctule/signing.time").exists()
     assert not (board.root / ".noctule-upload").exists()
 
     assert board.flash("--rollback") == 0
     assert (board.tree.current, board.health.state) == (first, "active")
-    assert key.read_text() == "a passphrase"
+    assert board.update(board.absent, "--reset") == 0
+    assert len(holding(board.root / "etc", "open sesame")) == 1  # the release before still has it
+
+
+def test_a_board_that_would_forget_the_flash_is_refused(board, capfd):
+    (mounts := board.root / "proc/mounts").parent.mkdir()
+    mounts.write_text("overlayroot / overlay rw,lowerdir=/media/root-ro,upperdir=/media/root-rw/overlay 0 0\n")
+    status = board.update(f"{board.absent}-forgotten")
+    mounts.write_text("overlay / overlay rw 0 0\n")
+    assert status == 1
+    assert "read-only overlay root" in capfd.readouterr().err
 
 
 def test_a_damaged_model_is_refused_before_the_node_is_stopped(board, tmp_path, capfd):
@@ -104,6 +125,14 @@ def test_a_damaged_model_is_refused_before_the_node_is_stopped(board, tmp_path, 
     assert board.update("--config", tmp_path / "site.toml", board.absent) == 1
     assert "model.onnx: its checksum does not match" in capfd.readouterr().err
     assert (board.tree.current, board.health.process) == before
+
+
+def test_a_provider_that_the_boards_runtime_lacks_fails_the_boards_check(board, tmp_path):
+    (tmp_path / "site.toml").write_text('inference.provider = "XnnpackExecutionProvider"\nforecast.elm = false')
+    python = board.tree.home / "current/environment/bin/python"
+    checked = board.shell(f"{python} -I -m noctule.export.flashing.checks settings {tmp_path / 'site.toml'}")
+    assert checked.returncode == 1
+    assert "no provider 'XnnpackExecutionProvider'" in checked.stderr
 
 
 def test_a_release_whose_node_ends_is_rolled_back(board, capfd):
@@ -139,7 +168,7 @@ def test_a_release_that_loses_the_sensor_is_rolled_back(board, capfd):
         assert "--allow-no-data" in capfd.readouterr().err
         assert board.tree.current == good
         eventually(lambda: board.health.hears_sensor)
-        assert board.update(board.absent, "--allow-no-data") == 0
+        assert board.update(board.absent, "--reset", "--allow-no-data") == 0
 
 
 def test_a_transfer_cut_midway_changes_nothing_and_is_resumed(board, tmp_path, capfd, caplog):

@@ -4,11 +4,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from noctule.edge.config import Settings, load_settings
+from noctule.edge.config import SETTINGS_VERSION, Settings, load_settings
 from noctule.edge.inference.bundle import SHIPPED
 from noctule.edge.schema import convert
 from noctule.edge.tracking.presets import PRESETS
-from noctule.export.flashing.parcel import HERE
+from noctule.export.flashing.archive import HERE
 from noctule.export.flashing.site import Site
 from noctule.firmware_bridge.discovery import TI_BRIDGES
 from noctule.firmware_bridge.errors import NoctuleError
@@ -62,7 +62,7 @@ def test_the_board_reads_the_same_settings(tmp_path, preset):
 
 
 def test_defaults_are_left_to_the_board():
-    assert Site(Settings()).files == {"settings.toml": b"version = 1\n"}
+    assert Site(Settings()).files == {"settings.toml": f"version = {SETTINGS_VERSION}\n".encode()}
 
 
 def test_a_shipped_profile_keeps_its_name(tmp_path):

@@ -2,21 +2,27 @@
 
 import contextlib
 import getpass
+import hashlib
+import itertools
 import os
 import shutil
 import site
 import socket
+import stat
 import subprocess
 import sys
 import sysconfig
 import threading
 import zipfile
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.predictions import eventually
 
-from noctule.edge import cli
+from noctule.edge import cli, load_settings
+from noctule.export.flashing.board.records import State
 from noctule.export.flashing.board.service import Health
 from noctule.export.flashing.board.tree import Tree
 from noctule.export.flashing.building import FOLDERS, PACKAGE
@@ -54,9 +60,13 @@ STAND_INS = {
 }
 
 
+_cached_parser = cache(cli.make_parser)
+
+
 def flash(*arguments):
-    """The command's exit status. It runs in this process, which spares its imports."""
-    return cli.main(["flash", *map(str, arguments)])
+    """The command's exit status. It runs in this process, which spares its imports and its search for commands."""
+    with mock.patch.object(cli, "make_parser", _cached_parser):
+        return cli.main(["flash", *map(str, arguments)])
 
 
 def write_wheel(folder, name, version="1.0", tag="py3-none-any", requires=(), files=None):
@@ -82,6 +92,81 @@ def wrap_checkout(folder, extra_files=None):
     python = f"cp{sysconfig.get_config_var('py_version_nodot')}"
     files |= {"borrowed.pth": "\n".join(borrowed), **(extra_files or {})}
     return write_wheel(folder, "noctule", "0.1.0", f"{python}-{python}-linux_{os.uname().machine}", files=files)
+
+
+def skip_syncs(monkeypatch):
+    """They matter only in a power cut, and take most of a card's time."""
+    for name in ("sync", "fsync"):
+        monkeypatch.setattr(os, name, lambda *_: None)
+
+
+def pretend_booted(tree):
+    """The first boot's work on a card, without unpacking or running anything."""
+    release, state = tree.manifest.release, tree.state
+    tree.environment(release).mkdir(parents=True, exist_ok=True)
+    (tree.environment(release) / "checked").touch()
+    tree.activate(release)
+    tree.state = State(release, state.previous if release == state.good else state.good)
+    tree.tidy()
+
+
+def next_settings(root):
+    """Those that a card will run after its next boot."""
+    tree = Tree(root)
+    return load_settings([tree.release(tree.pending_release or tree.state.good) / "site/settings.toml"])
+
+
+def regular_files(root):
+    return [path for path in root.rglob("*") if path.is_file() and not path.is_symlink()]
+
+
+def holding(root, text):
+    return [path for path in regular_files(root) if text.encode() in path.read_bytes()]
+
+
+def public_bytes(root):
+    """The names, links and contents that a user without any group can see."""
+    seen = []
+    for path in root.iterdir():
+        mode = path.lstat().st_mode
+        seen.append(os.fsencode(f"{path.name} {path.readlink() if path.is_symlink() else ''}"))
+        if stat.S_ISDIR(mode) and mode & stat.S_IXOTH:
+            seen.append(public_bytes(path))
+        elif stat.S_ISREG(mode) and mode & stat.S_IROTH:
+            seen.append(path.read_bytes())
+    return b"\n".join(seen)
+
+
+def gives_away(root, secret):
+    seen = public_bytes(root)
+    digests = (hashlib.sha256(each.encode()).hexdigest()[:12] for each in (secret, f"{secret}\n"))
+    return any(each.encode() in seen for each in (secret, *digests))
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def killed_at(step, root):
+    """From that change below `root` on, none is made, not even by a `finally`. Yields the changes that were refused."""
+    steps, refused = itertools.count(), []
+
+    def mortal(change):
+        def call(path, *arguments, **options):
+            idle = change.__name__ in ("mkdir", "rmtree") and os.path.lexists(path) == (change.__name__ == "mkdir")
+            if not idle and Path(path).is_relative_to(root) and next(steps) >= step:
+                refused.append(path)
+                raise Killed
+            return change(path, *arguments, **options)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
+        for name in ("rename", "replace", "unlink", "symlink_to", "mkdir"):
+            patch.setattr(Path, name, mortal(getattr(Path, name)))
+        patch.setattr(shutil, "rmtree", mortal(shutil.rmtree))
+        yield refused
 
 
 def snapshot(folder):

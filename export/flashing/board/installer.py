@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from noctule.export.flashing.board import service
-from noctule.export.flashing.board.records import Release, State, decode_order
-from noctule.export.flashing.board.tree import CARRIED, DATA, ORDER, SETTINGS, Tree
+from noctule.export.flashing.board import files, service, sites
+from noctule.export.flashing.board.records import Manifest, Release, State, decode_manifest
+from noctule.export.flashing.board.tree import DATA, MANIFEST, Tree
 from noctule.firmware_bridge.errors import NoctuleError
 
 CHECKED = "checked"  # the last file that an environment gets
@@ -37,29 +37,32 @@ def main() -> None:
         sys.exit(1)
 
 
-def install(tree: Tree, parcel: str) -> None:
+def install(tree: Tree, archive: str) -> None:
     try:
-        tree.stage(decode_order(Path(parcel, ORDER).read_text()), lambda name: Path(parcel, name).read_bytes())
+        manifest = decode_manifest(Path(archive, MANIFEST).read_text())
+        tree.stage(manifest, lambda name: Path(archive, name).read_bytes(), restart=not service.health().running)
     finally:
-        shutil.rmtree(parcel)
-    finish(tree)
+        shutil.rmtree(archive)
+    if tree.pending_release:
+        finish(tree)
 
 
 def finish(tree: Tree) -> None:
     """May be run again after a power cut at any point."""
-    order, state = tree.order, tree.state
-    release = order.release
+    manifest, state = tree.manifest, tree.state
+    release = manifest.release
     try:
         service.create_user(Path("/", DATA))
-        _prepare_environment(tree, release)
-        service.run("chgrp", "-hR", service.USER, tree.site(release) / CARRIED)
+        _prepare_environment(tree, manifest)
+        service.run("chgrp", "-hR", service.USER, tree.site(release) / sites.CARRIED)
+        sites.set_access(tree.site(release), sites.OWNER_AND_GROUP)
         _say("checking the settings and their models")
-        _check(tree, release, "settings", tree.site(release) / SETTINGS)
-        _try_out(tree, release, order.trial_s, needs_data=order.keep_data and service.health().hears_sensor)
+        _check(tree, release, "settings", tree.site(release) / sites.SETTINGS)
+        _try_out(tree, release, manifest.trial_s, needs_data=manifest.keep_data and service.health().hears_sensor)
     except (NoctuleError, OSError) as error:
         outcome = _fall_back(tree, state.good)
         tree.tidy()  # first, as the disk may be full
-        tree.state = replace(state, failure=f"{release.name} failed: {error}")
+        tree.state = replace(tree.state, failure=f"{release.name} failed: {error}")
         raise NoctuleError(f"{release.name} failed: {error}\n{outcome}") from None
     tree.state = State(release, state.previous if release == state.good else state.good)
     tree.tidy()
@@ -83,15 +86,19 @@ def uninstall(tree: Tree) -> None:
     service.reload()
 
 
-def _prepare_environment(tree: Tree, release: Release) -> None:
+def _prepare_environment(tree: Tree, manifest: Manifest) -> None:
     """Needs neither pip nor ensurepip, which Raspberry Pi OS may lack."""
+    release = manifest.release
     folder = tree.environment(release)
     if (folder / CHECKED).exists():
         return
     _say("unpacking the wheels")
     venv.create(folder, clear=True, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
-    for wheel in tree.pending.glob("*.whl"):
+    wheels = {tree.pending / name: digest for name, digest in manifest.part("pending").items() if name.endswith(".whl")}
+    for wheel, digest in wheels.items():
+        if files.sha256(wheel.read_bytes()) != digest:
+            raise NoctuleError(f"{wheel.name} is not the one that was sent; flash again")
         try:
             with zipfile.ZipFile(wheel) as archive:
                 archive.extractall(packages)

@@ -1,7 +1,7 @@
 """What the host asks of the board, and what the board remembers."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from noctule.firmware_bridge.errors import NoctuleError
@@ -11,20 +11,25 @@ RECORD_VERSION = 1
 
 @dataclass(frozen=True)
 class Release:
-    """Each part is named by a digest of its content, so releases share the parts that did not change."""
+    """Releases share the parts that did not change."""
 
     name: str
-    environment: str  # the wheels, unpacked
+    environment: str  # the wheels, unpacked; named by their digest
     site: str  # the settings, and the files that they name
 
 
 @dataclass(frozen=True)
-class Order:
+class Manifest:
     release: Release
-    files: dict[str, str]  # the SHA-256 of each, by its path in the parcel
+    files: dict[str, str]  # the SHA-256 of each, by its path in the archive
     links: dict[str, str]  # in the site's folder
     trial_s: float
     keep_data: bool  # whether a release that stops hearing the sensor has failed
+    kept: list[str] = field(default_factory=list)  # what the site takes over from an earlier one, as SITE/PATH
+
+    def part(self, part: str) -> dict[str, str]:
+        """The digests in one folder of the archive, by their paths in it."""
+        return {name.partition("/")[2]: digest for name, digest in self.files.items() if name.startswith(f"{part}/")}
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,19 @@ class State:
     previous: Release | None = None
     failure: str = ""  # of the latest installation
 
+    @property
+    def releases(self) -> list[Release]:
+        return [release for release in (self.good, self.previous) if release is not None]
 
-def encode(record: Order | State) -> bytes:
-    return json.dumps({"version": RECORD_VERSION, **asdict(record)}, indent=1).encode()
+
+def encode(record: Manifest | State) -> bytes:
+    values = {key: value for key, value in asdict(record).items() if value != []}  # a stored one keeps no files
+    return json.dumps({"version": RECORD_VERSION, **values}, indent=1).encode()
 
 
-def decode_order(text: str) -> Order:
+def decode_manifest(text: str) -> Manifest:
     values = _decode(text)
-    return Order(Release(**values.pop("release")), **values)
+    return Manifest(Release(**values.pop("release")), **values)
 
 
 def decode_state(text: str | None) -> State:

@@ -1,14 +1,12 @@
-"""Noctule's files on a board or its card. Each change is one rename, so a power cut leaves the old or the new."""
+"""Noctule's files on a board or its card. Whatever is cut short here is completed by doing it again."""
 
-import contextlib
-import hashlib
-import itertools
 import os
-import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from noctule.export.flashing.board.records import Order, Release, State, decode_order, decode_state, encode
+from noctule.export.flashing.board import files, sites
+from noctule.export.flashing.board.records import Manifest, Release, State, decode_manifest, decode_state, encode
 from noctule.firmware_bridge.errors import NoctuleError
 
 HOME = "opt/noctule"
@@ -18,16 +16,17 @@ COMMANDS = "usr/local/bin"
 UNITS = "etc/systemd/system"
 UNIT, INSTALL_UNIT, RULES = "noctule.service", "noctule-install.service", "70-noctule.rules"
 SYSTEM_FILES = {UNIT: f"{UNITS}/{UNIT}", RULES: f"etc/udev/rules.d/{RULES}"}
-ORDER, INSTALLER, SETTINGS, CARRIED = "order.json", "installer.pyz", "settings.toml", "files"
+MANIFEST, INSTALLER = "order.json", "installer.pyz"
 SIGNATURE = b"# Written by `noctule flash`"
-PRIVATE_FOLDER, PRIVATE_FILE = 0o750, 0o640
+
+Read = Callable[[str], bytes]  # a file of the release archive, by its path there
 
 
 class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.home = self.inside(HOME)
-        self.pending = self.home / "pending"
+        self.pending = self.inside(f"{HOME}/pending")
         self._current = self.home / "current"
         self._state = self.home / "state.json"
 
@@ -45,7 +44,7 @@ class Tree:
         return self.inside(f"{HOME}/environments") / release.environment
 
     def site(self, release: Release) -> Path:
-        return self.inside(SITES) / release.site
+        return self.inside(f"{SITES}/{release.site}")
 
     @property
     def state(self) -> State:
@@ -53,30 +52,40 @@ class Tree:
 
     @state.setter
     def state(self, state: State) -> None:
-        _replace(self._state, encode(state))
+        files.write(self._state, encode(state))
         os.sync()
 
     @property
-    def order(self) -> Order:
-        return decode_order((self.pending / ORDER).read_text())
+    def manifest(self) -> Manifest:
+        return decode_manifest((self.pending / MANIFEST).read_text())
+
+    @property
+    def pending_release(self) -> Release | None:
+        return self.manifest.release if (self.pending / MANIFEST).exists() else None
 
     @property
     def current(self) -> str | None:
         return self._current.readlink().name if self._current.is_symlink() else None
 
-    def stage(self, order: Order, read: Callable[[str], bytes]) -> None:
-        """Puts a release beside the others, and has the next boot finish it if nothing does before."""
+    def stage(self, manifest: Manifest, read: Read, *, restart: bool = False) -> None:
+        """Puts a release beside the others, and has the next boot finish it if nothing does before.
+
+        The running release is not staged again, except to `restart` it or to displace a pending one.
+        """
         for name in SYSTEM_FILES.values():
             if _is_foreign(self.inside(name)):
                 raise NoctuleError(f"{self.root / name} was not written by `noctule flash`; move it away first")
-        with _public_umask():
-            self._stage_site(order, read)
-            self._stage_release(order, read)
-            with _draft(self.pending) as draft:
-                _unpack(order, "pending", read, draft)
-                (draft / ORDER).write_bytes(encode(order))
-            _replace(self.inside(f"{UNITS}/{INSTALL_UNIT}"), (self.pending / INSTALL_UNIT).read_bytes())
-            self._start_at_boot(INSTALL_UNIT)
+        good, pending = self.state.good, self.pending_release
+        same = (release for release in (pending, good) if release and self._is_same(release, manifest))
+        manifest = replace(manifest, release=next(same, manifest.release))
+        with files.public_umask():
+            try:
+                if restart or pending or manifest.release != good:
+                    self._stage_site(manifest, read)
+                    self._stage_release(manifest, read)
+                    self._stage_installer(manifest, read)
+            finally:
+                self._prune(self.pending_release)
         os.sync()
 
     def activate(self, release: Release | None) -> None:
@@ -87,63 +96,124 @@ class Tree:
             self._remove_unit(UNIT)
             if not _is_foreign(rules := self.inside(SYSTEM_FILES[RULES])):
                 rules.unlink(missing_ok=True)
-            if command.is_symlink() and command.readlink() == _relative(launcher, command):
+            if files.links_to(command, launcher):
                 command.unlink()
             self._current.unlink(missing_ok=True)
             return
-        with _public_umask():
+        with files.public_umask():
             for name, installed in SYSTEM_FILES.items():
-                _replace(self.inside(installed), (self.release(release) / name).read_bytes())
-            _link(self._current, self.release(release))
+                files.write(self.inside(installed), (self.release(release) / name).read_bytes())
+            files.link(self._current, self.release(release))
             self._start_at_boot(UNIT)
             if not os.path.lexists(command):
-                _link(command, launcher)
+                files.link(command, launcher)
 
     def tidy(self) -> None:
-        """Ends an installation. Only the running release and the one before it stay; sites all do."""
-        state = self.state
-        kept = [release for release in (state.good, state.previous) if release is not None]
-        needed = {*map(self.release, kept), *map(self.environment, kept)}
-        for folder in (self.pending, *self.home.glob("releases/*"), *self.home.glob("environments/*")):
+        """Ends an installation. Only the running release and the one before it stay."""
+        files.remove(self.pending / MANIFEST)
+        with files.public_umask():
+            self._prune(None)
+        needed = [self.environment(release) for release in self.state.releases]
+        for folder in (self.pending, *self.home.glob("environments/*")):
             if folder not in needed:
-                _remove(folder)
+                files.remove(folder)
         self._remove_unit(INSTALL_UNIT)
 
     def uninstall(self) -> None:
-        """Sites and recordings stay."""
+        """Recordings stay, and sites without their keys and passwords."""
         self.activate(None)
         self._remove_unit(INSTALL_UNIT)
-        _remove(self.home)
+        files.remove(self.home)
+        for site in list(self.inside(SITES).glob("*")):
+            sites.retire(site)
+        os.sync()
 
-    def _stage_site(self, order: Order, read: Callable[[str], bytes]) -> None:
-        site = self.site(order.release)
-        if all(_matches(site / name, digest) for name, digest in _part(order, "site").items()):
-            return
-        with _draft(site) as draft:
-            (draft / CARRIED).mkdir(PRIVATE_FOLDER)  # before keys and passwords go in
-            _unpack(order, "site", read, draft)
-            for path in (draft / CARRIED).rglob("*"):
-                path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
-            for name, destination in order.links.items():
-                _link(draft / name, self.root / destination)
-            if site.exists():  # someone has edited it on the board
-                names = (site.with_name(f"{site.name}-edited-{number}") for number in itertools.count(1))
-                site.rename(next(name for name in names if not name.exists()))
+    def _is_same(self, release: Release, manifest: Manifest) -> bool:
+        """Only root can read a site's files, so the host cannot tell."""
+        folder, site = self.release(release), self.site(release)
+        if release.environment != manifest.release.environment or sites.is_named_by_digest(release.site):
+            return False
+        if files.digests(folder, folder) != manifest.part("release"):
+            return False
+        if release.site == manifest.release.site:
+            return True
+        wanted: dict[str, str] = {}
+        for source, earlier_site in self._kept(manifest):
+            wanted |= files.digests(source, earlier_site)
+        return files.digests(site, site) == wanted | manifest.part("site")
 
-    def _stage_release(self, order: Order, read: Callable[[str], bytes]) -> None:
-        if self.release(order.release).exists():
+    def _kept(self, manifest: Manifest) -> list[tuple[Path, Path]]:
+        """Each file or folder to be taken over, with its site. A shipped profile is named, but is in no site."""
+        places = [(self.inside(f"{SITES}/{name}"), self.inside(SITES) / name.split("/")[0]) for name in manifest.kept]
+        return [(source, site) for source, site in places if source.exists()]
+
+    def _stage_site(self, manifest: Manifest, read: Read) -> None:
+        if self.site(manifest.release).exists():
             return
-        with _draft(self.release(order.release)) as draft:
-            _unpack(order, "release", read, draft)
+        with files.new_folder(self.site(manifest.release)) as draft:
+            (draft / sites.CARRIED).mkdir(sites.OWNER)
+            for source, earlier_site in self._kept(manifest):
+                files.copy(source, draft / source.relative_to(earlier_site))
+            _unpack(manifest, "site", read, draft)
+            for name, destination in manifest.links.items():
+                files.link(draft / name, self.root / destination)
+            sites.set_access(draft, sites.OWNER)  # until the node's group exists
+
+    def _stage_release(self, manifest: Manifest, read: Read) -> None:
+        if self.release(manifest.release).exists():
+            return
+        with files.new_folder(self.release(manifest.release)) as draft:
+            _unpack(manifest, "release", read, draft)
             (draft / "noctule").chmod(0o755)
-            _link(draft / "environment", self.environment(order.release))
-            _link(draft / "site", self.site(order.release))
+            files.link(draft / "environment", self.environment(manifest.release))
+            files.link(draft / "site", self.site(manifest.release))
+
+    def _stage_installer(self, manifest: Manifest, read: Read) -> None:
+        """The manifest comes last, and makes the release pending. It is public, so it tells nothing of the site."""
+        _unpack(manifest, "pending", read, self.pending)
+        files.write(self.inside(f"{UNITS}/{INSTALL_UNIT}"), (self.pending / INSTALL_UNIT).read_bytes())
+        self._start_at_boot(INSTALL_UNIT)
+        os.sync()
+        public = {f"pending/{name}": digest for name, digest in manifest.part("pending").items()}
+        files.write(self.pending / MANIFEST, encode(replace(manifest, files=public, links={}, kept=[])))
+        for path in list(self.pending.iterdir()):
+            if path.name not in (MANIFEST, *manifest.part("pending")):
+                files.remove(path)
+
+    def _prune(self, pending: Release | None) -> None:
+        """Removes the releases that can never run again, with their keys and passwords."""
+        for release in self.state.releases:
+            if sites.is_named_by_digest(release.site) and sites.secrets(self.site(release)):
+                self._rename(release)
+        needed = {self.current, *(release.name for release in (*self.state.releases, pending) if release)}
+        releases = self.inside(f"{HOME}/releases")
+        for path in (*releases.glob("*"), *self.home.glob(".*")):  # the latter are drafts that a killed run left
+            if path.name not in needed:
+                files.remove(path)
+        in_use = {link.readlink().name for link in releases.glob("*/site") if link.is_symlink()}
+        for site in list(self.inside(SITES).glob("*")):
+            if site.name not in in_use:
+                sites.retire(site)
+
+    def _rename(self, old: Release) -> None:
+        """Both its names are digests of its secrets. It is copied, so that the node finds its files at any moment."""
+        site = sites.new_name()
+        new = Release(f"{old.name.rpartition('-')[0]}-{os.urandom(6).hex()}", old.environment, site)
+        with files.new_folder(self.site(new)) as draft:
+            files.copy(self.site(old), draft)
+        with files.new_folder(self.release(new)) as draft:
+            files.copy(self.release(old), draft)
+            files.link(draft / "site", self.site(new))
+        state = self.state
+        if old == state.good:
+            files.link(self._current, self.release(new))
+        self.state = State(new, state.previous) if old == state.good else State(state.good, new)
 
     def _boot_link(self, unit: str) -> Path:
         return self.inside(f"{UNITS}/multi-user.target.wants") / unit
 
     def _start_at_boot(self, unit: str) -> None:
-        _link(self._boot_link(unit), self.root / UNITS / unit)
+        files.link(self._boot_link(unit), self.root / UNITS / unit)
 
     def _remove_unit(self, unit: str) -> None:
         if not _is_foreign(path := self.inside(UNITS) / unit):
@@ -151,86 +221,13 @@ class Tree:
             path.unlink(missing_ok=True)
 
 
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _part(order: Order, part: str) -> dict[str, str]:
-    return {name.partition("/")[2]: digest for name, digest in order.files.items() if name.startswith(f"{part}/")}
-
-
-def _unpack(order: Order, part: str, read: Callable[[str], bytes], folder: Path) -> None:
-    for name, digest in _part(order, part).items():
+def _unpack(manifest: Manifest, part: str, read: Read, folder: Path) -> None:
+    for name, digest in manifest.part(part).items():
         content = read(f"{part}/{name}")
-        if sha256(content) != digest:
+        if files.sha256(content) != digest:
             raise NoctuleError(f"{name} was damaged on its way; flash again")
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-
-
-def _matches(path: Path, digest: str) -> bool:
-    return path.is_file() and sha256(path.read_bytes()) == digest
+        files.write(folder / name, content)
 
 
 def _is_foreign(path: Path) -> bool:
     return path.exists() and not path.read_bytes().startswith(SIGNATURE)
-
-
-@contextlib.contextmanager
-def _public_umask() -> Iterator[None]:
-    """The node's own user must be able to read what root writes."""
-    before = os.umask(0o022)
-    try:
-        yield
-    finally:
-        os.umask(before)
-
-
-@contextlib.contextmanager
-def _draft(folder: Path) -> Iterator[Path]:
-    """An empty folder, which takes the place of `folder` once it is whole."""
-    draft = _beside(folder)
-    draft.mkdir()
-    try:
-        yield draft
-        os.sync()
-        _remove(folder)
-        draft.rename(folder)
-    finally:
-        _remove(draft)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    with (draft := _beside(path)).open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-
-
-def _link(path: Path, destination: Path) -> None:
-    """Relative, so that it means the same on the mounted card as on the running board."""
-    (draft := _beside(path)).symlink_to(_relative(destination, path))
-    draft.replace(path)
-
-
-def _relative(destination: Path, link: Path) -> Path:
-    return Path(os.path.relpath(destination, link.parent.resolve()))
-
-
-def _beside(path: Path) -> Path:
-    """An unused name in the same folder."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
-    _remove(draft)
-    return draft
-
-
-def _remove(path: Path) -> None:
-    if path.is_symlink() or path.is_file():
-        path.unlink()
-    elif path.exists():
-        # Renamed first, or a power cut would leave a part of it under a name that promises the whole.
-        doomed = path.with_name(f".{path.name}.old")
-        shutil.rmtree(doomed, ignore_errors=True)
-        shutil.rmtree(path.rename(doomed))

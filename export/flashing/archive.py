@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from noctule.edge.config import Settings
-from noctule.export.flashing.board.records import Order, Release
-from noctule.export.flashing.board.tree import DATA, HOME, INSTALL_UNIT, INSTALLER, SETTINGS, sha256
+from noctule.export.flashing.board import sites
+from noctule.export.flashing.board.files import sha256
+from noctule.export.flashing.board.records import Manifest, Release
+from noctule.export.flashing.board.tree import DATA, HOME, INSTALL_UNIT, INSTALLER
 from noctule.export.flashing.site import Site
 from noctule.export.flashing.survey import Survey
 from noctule.firmware_bridge import errors
@@ -19,33 +20,37 @@ ENTRY = b"from noctule.export.flashing.board.installer import main\n\nmain()\n"
 
 
 @dataclass(frozen=True)
-class Parcel:
-    order: Order
+class ReleaseArchive:
+    manifest: Manifest
     contents: dict[str, bytes]  # by their paths, which begin with pending/, release/ or site/
 
-    def changes(self, survey: Survey) -> bool:
-        """Whether the board lacks anything of it."""
-        release, health = self.order.release, survey.health
-        if survey.pending is not None:
-            return health is not None or survey.pending != release  # a card finishes at its next boot anyway
-        settings = self.contents.get(f"site/{SETTINGS}")
-        edited = settings is not None and settings.decode() != survey.settings
-        return survey.state.good != release or edited or (health is not None and not health.running)
+    def is_installed(self, survey: Survey) -> bool:
+        """Whether the board is known to need nothing of it."""
+        health = survey.health  # a card has none, and finishes at its next boot anyway
+        return survey.latest == self.manifest.release and (health is None or (health.running and not survey.pending))
 
 
 def pack(
-    survey: Survey, wheels: Sequence[Path], site: Site | None, *, prefix: str, trial_s: float, keep_data: bool
-) -> Parcel:
+    survey: Survey,
+    wheels: Sequence[Path],
+    site: Site | None,
+    *,
+    extras: Sequence[str],
+    prefix: str,
+    trial_s: float,
+    keep_data: bool,
+) -> ReleaseArchive:
     """Without a site, the board keeps the one that it has."""
     libraries = {path.name: path.read_bytes() for path in wheels}
     environment = _name(libraries, survey.target)
-    if site is None and (latest := survey.pending or survey.state.good):
-        site_name = latest.site
-    else:
-        site = site or Site(Settings())
-        site_name = _name(site.files)
+    site_name, latest = sites.new_name(), survey.latest
+    kept = [f"{latest.site}/{name}" for name in site.kept] if site and latest else []
+    if site is None and latest:
+        site_name, kept = (site_name, [latest.site]) if sites.is_named_by_digest(latest.site) else (latest.site, [])
     system = {path.name: _system_file(path, prefix) for path in (HERE / "system").iterdir()}
     pending = {INSTALLER: pack_installer(), INSTALL_UNIT: system.pop(INSTALL_UNIT)}
+    if extras:
+        system["extras"] = " ".join(extras).encode()
     version = next(path.name.split("-")[1] for path in wheels if path.name.startswith("noctule-"))
     release = Release(f"{version}-{_name(system, environment, site_name)}", environment, site_name)
     parts = {
@@ -55,7 +60,7 @@ def pack(
     }
     contents = {f"{part}/{name}": content for part, files in parts.items() for name, content in files.items()}
     digests = {name: sha256(content) for name, content in contents.items()}
-    return Parcel(Order(release, digests, site.links if site else {}, trial_s, keep_data), contents)
+    return ReleaseArchive(Manifest(release, digests, site.links if site else {}, trial_s, keep_data, kept), contents)
 
 
 def pack_installer() -> bytes:
@@ -64,9 +69,9 @@ def pack_installer() -> bytes:
     modules["noctule/firmware_bridge/errors.py"] = Path(errors.__file__)
     packages = ("noctule", "noctule/export", "noctule/export/flashing", "noctule/firmware_bridge")
     members = {"__main__.py": ENTRY, **{f"{package}/__init__.py": b"" for package in packages}}
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as program:
         for name, content in (members | {name: path.read_bytes() for name, path in modules.items()}).items():
-            archive.writestr(zipfile.ZipInfo(name), content)
+            program.writestr(zipfile.ZipInfo(name), content)
     return buffer.getvalue()
 
 
