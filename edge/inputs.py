@@ -45,7 +45,8 @@ def read_inputs(path: Path | str, settings: Settings) -> Iterable[tuple[float, I
             raise NoctuleError(f"{path}: holds tracks, not a sensor's data; give the recording behind it") from None
         cause = next((cause for magic, cause in _CAUSES.items() if start.startswith(magic)), None)
         neither = "neither a known sensor's capture nor a table (UTF-8 CSV with a header such as 't,x,y')"
-        raise NoctuleError(f"{path}: {cause or neither}") from None
+        empty = "is empty, so " if path.is_file() and not start else ""
+        raise NoctuleError(f"{path}: {cause or empty + neither}") from None
 
 
 def _read_table(path: Path, settings: Settings, start: bytes) -> Iterable[tuple[float, Input]]:

@@ -69,7 +69,9 @@ def read_recorded_survey(paths: list[Path], truths: list[Path], tag: str | None 
     for path, truth_path in zip(paths, truths, strict=True):
         truth = TruthTable(truth_path, Placement(settings.pose, settings.mount), tag)
         if truth.target_count > 1:
-            raise NoctuleError(f"{truth_path} holds {truth.target_count} targets; --tag must name one of them")
+            raise NoctuleError(
+                f"{truth_path} holds {truth.target_count} targets; name one with --tag, or drop their names"
+            )
         for t, frame in read_inputs(path, settings):
             if isinstance(frame, RssiReading) and len(places_m := truth(t)):
                 rows.append((frame.anchor, frame.dbm, *places_m[0], t, frame.tag))
@@ -89,6 +91,8 @@ def _of_tag(columns: dict[str, NDArray[Any]], tag: str | None) -> dict[str, NDAr
     if heard and not chosen:
         raise NoctuleError(f"no packet of the tag {tag!r} is in the survey; it holds tags such as {heard[0]!r}")
     kept = np.isin(names, [*chosen, ""])
+    if not kept.all():
+        log.info("leaving out %d packets of tags other than %r", np.count_nonzero(~kept), tag)
     return {name: values[kept] for name, values in columns.items()}
 
 

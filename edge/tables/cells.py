@@ -16,7 +16,7 @@ _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}(?!\d))")
 _CLOCK = re.compile(r"\d:\d\d:\d\d|\d[-/.]\d{4}\s+\d+:\d\d|\d{4}[-/.]\d+[-/.]\d+[ T]\d+:\d\d")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d")
 _COMPACT_TIME = re.compile(r"([01]?\d|2[0-3])?([0-5]\d)([0-5]\d(?:[.,]\d+)?)")
-_DEGREES = re.compile(r"([nsew]?)(.*?)([nsew]?)", re.DOTALL)
+_DEGREES = re.compile(r"([nsew]?)([-+\s\d.,°]+)([nsew]?)", re.IGNORECASE)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
@@ -84,21 +84,24 @@ def _parse_spelt_time(text: str) -> datetime:
 
 def parse_degrees(cell: str, mark: str | None, hemispheres: str) -> float:
     """A latitude ("ns") or a longitude ("ew"), which may have its hemisphere before or after it."""
-    before, number, after = _DEGREES.fullmatch(cell.strip().lower()).groups()  # type: ignore[union-attr]
-    if not any(map(str.isdigit, number)):
+    if not (match := _DEGREES.fullmatch(cell.strip())):
         return parse_number(cell, mark)
-    return in_hemisphere(parse_number(number.replace("°", ""), mark), before + after, hemispheres)
+    before, number, after = match.groups()
+    degrees = parse_number(number.replace("°", ""), mark)
+    return in_hemisphere(degrees, before + after, hemispheres) if before or after else degrees
 
 
 def in_hemisphere(degrees: float, cell: str, hemispheres: str) -> float:
-    """The angle with the sign of the hemisphere that the cell names. A blank cell leaves it as it is."""
+    """The angle with the sign of the hemisphere that the cell names. Without one, it is unknown."""
     side = cell.strip().lower()
     side = HEMISPHERES.get(side, side)
+    if side in _MISSING:
+        return degrees if degrees < 0 else math.nan
     if side == hemispheres[1]:
         return -abs(degrees)
     if side == hemispheres[0] and degrees < 0:
         raise ValueError(f"{degrees:g} contradicts its hemisphere, {side.upper()}")
-    if side != hemispheres[0] and side not in _MISSING:
+    if side != hemispheres[0]:
         raise ValueError(f"hemisphere {cell.strip().upper()!r} is neither {' nor '.join(hemispheres.upper())}")
     return degrees
 

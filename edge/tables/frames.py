@@ -108,7 +108,7 @@ def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[st
 
     for values in table.rows("t", *coordinates.columns, optional=optional):
         for index, first in names.items():
-            name = table.latest[index].strip()
+            name = table.text(index, table.latest)
             names[index] = first or name
             if first and name and radio_key(name) != radio_key(first):
                 problem = f"{first!r} and {name!r} under {table.quoted(index)} are different targets"

@@ -49,7 +49,7 @@ def point_frames(table: Table, sensor: SensorSettings) -> Iterator[tuple[float, 
         del table.columns["z"]  # a radar's elevation is an angle
     if table.has("t"):
         times.check_uptime(table, table.mark, lambda: 0.0)
-        numbers = dict(table.sampled_rows("frame", "t")) if table.has("frame") else {}
+        numbers = {row[0]: row[1] for row in table.sampled_rows("frame", "t")} if table.has("frame") else {}
         if len(numbers) > 2 * len(set(numbers.values())):
             advice = "drop the column and give --rate"
             raise table.error(f"the times are too coarse to tell the frames apart; {advice}", table.header_line)

@@ -81,7 +81,7 @@ def hemisphere_columns(sheet: Sheet) -> dict[str, int]:
         cells = [cell.lower() for cell in sheet.sampled(index)]
         sides = [HEMISPHERES[cell] for cell in cells if cell in HEMISPHERES]
         name = squeezed(heading)
-        if name in ("ns", "ew") and not any(map(str.isdigit, cells)):
+        if name in ("ns", "ew") and cells and not any(map(str.isdigit, cells)):
             found["lat" if name == "ns" else "lon"].append(index)
         elif 2 * len(sides) > len(cells) and not tells_fix(heading) and not tells_status(heading):
             if set(sides) <= {"n", "s"} or set(sides) <= {"e", "w"}:

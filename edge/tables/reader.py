@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -120,7 +121,7 @@ class Table(Sheet):
             return lambda _: blank
         self.used.add(index)
         if column in _TEXT_COLUMNS:
-            return partial(self._text, index)
+            return partial(self.text, index)
         if (heading := self.headings[index]) and heading.in_other_unit:
             problem = f"column {self.quoted(index)} must be converted to {COLUMNS[column].units[0]}"
             raise self.error(problem, self.header_line)
@@ -135,10 +136,11 @@ class Table(Sheet):
             )
         return number
 
-    def _text(self, index: int, row: list[str]) -> str:
+    def text(self, index: int, row: list[str]) -> str:
+        """A name, with its accents in one form."""
         if not is_utf8(row[index]):
             raise self.error(f"the text under {self.quoted(index)} {SAVE_AS_UTF8}")
-        return row[index].strip()
+        return unicodedata.normalize("NFC", row[index].strip())
 
     def _number_reader(self, column: str, index: int) -> Reader:
         low, high = _BOUNDS.get(column, (-MAX_MAGNITUDE, MAX_MAGNITUDE))

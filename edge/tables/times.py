@@ -65,7 +65,7 @@ def dated_clock(sheet: Sheet, mark: str | None) -> Callable[[list[str]], float] 
         nonlocal latest, days_s
         if (day := row[date].strip()) and day != latest:  # a date that never changes may be as ambiguous as it likes
             if not _WHOLE_YEAR.search(day):
-                raise ValueError(f"the date {day!r} may start with the day or the year; write it like 2027-01-31")
+                raise ValueError(f"{day!r} is not a date with a whole year; write it like 2027-01-31")
             latest, days_s = day, parse_time(f"{day} 00:00:00", mark) - parse_time(f"{first} 00:00:00", mark)
         if not compact or not row[t].strip():
             return days_s + parse_time(row[t], mark)
@@ -82,7 +82,8 @@ def unix_s(t: float) -> float:
 
 def _is_compact_clock(sheet: Sheet) -> bool:
     cells = sheet.sampled(sheet.columns["t"])
-    return sheet.has("date") and not _states_unit(sheet) and all(compact_time_s(cell) is not None for cell in cells)
+    six_digits = all(len(cell) >= 6 and cell[:6].isdigit() and compact_time_s(cell) is not None for cell in cells)
+    return six_digits and sheet.has("date") and not _states_unit(sheet)
 
 
 def _states_unit(sheet: Sheet) -> bool:

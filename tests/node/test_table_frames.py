@@ -58,6 +58,14 @@ def test_a_hemisphere_gives_its_sign(read, header, row, place):
     assert (fix.lat, fix.lon) == place
 
 
+def test_a_row_that_lacks_its_hemisphere_is_left_out(read):
+    assert [t for t, _ in read("t,lat,N/S,lon,E/W\n0,30,S,60,W\n1,30,,60,W\n2,30,S,60,W\n")] == [0, 2]
+
+
+def test_an_accent_in_either_form_is_one_name(read):
+    assert {each.tag for _, each in read("t,anchor,tag,rssi\n0,A,Zo\u00e9,-60\n1,A,Zoe\u0301,-60\n")} == {"Zo\u00e9"}
+
+
 def test_a_moving_anchor_has_its_hemisphere_and_needs_a_fix(read):
     frames = read("t,anchor,rssi,lat,ns,lon,ew,fix\n0,A,-60,1,S,2,W,0\n1,A,-60,30,S,60,W,1\n2,A,-60,0,N,0,E,1\n")
     assert [each.anchor_geodetic and each.anchor_geodetic[:2] for _, each in frames] == [(-30, -60), None]
@@ -152,7 +160,7 @@ def test_slow_logs_in_seconds_are_read(read, heading, start, step, metres):
         (csv("t,anchor,rssi", [(250 * n, "A", -60) for n in range(9)]), "seconds or milliseconds"),
         (csv("time,x,y,doppler", [(50 * n, 1, 1, 0) for n in range(9)]), "seconds or milliseconds"),
         (csv("time,x,y", [(t, 0, 0) for t in (120058, 120059, 120100, 120101)]), "look like hhmmss"),
-        ("date,time,x,y\n270101,235959,0,0\n270102,000001,0,0\n", "line 3.*the day or the year"),
+        ("date,time,x,y\n270101,235959,0,0\n270102,000001,0,0\n", "line 3.*a whole year"),
         ("t,x,y,unit\n0,1,1,mm\n", "column 'unit' says mm"),
         ("t,lat,lon,Height (ft)\n0,47,8,1\n", "'Height \\(ft\\)' must be converted to m"),
         ("t,lat,N/S,lon,E/W\n0,-30,N,60,E\n", "line 2: lat: -30 contradicts its hemisphere"),
