@@ -39,7 +39,7 @@ class NmeaDecoder(LineDecoder):
         self._epochs_s: deque[float] = deque(maxlen=RECENT_EPOCHS)
         self._fix: tuple[Fix, int] | None = None  # the latest epoch's best and its end, until it is reported
         self._is_final = self._is_dated = False  # of the latest epoch: no better fix is to come; its date has come
-        self._height_seen = self._rmc_date_seen = False
+        self._height_seen = self._rmc_date_seen = self._date_follows_fix = False
         self._zda: tuple[float, int | None] = nan, None  # the time of day and date of a ZDA that is still unused
         self._velocity = nan, nan, nan  # the latest RMC's time of day, speed and course
         self._accuracy = nan, nan  # the latest GST's time of day, and its sigma along a level axis
@@ -130,6 +130,7 @@ class NmeaDecoder(LineDecoder):
 
     def _date_latest(self, day: int, time_of_day_s: float, date: int) -> None:
         calendar, self._is_dated, self._zda = self._calendar, True, (nan, None)
+        self._date_follows_fix = self._is_final
         if calendar.is_credible(time_of_day_s):
             day = calendar.dated_day(day, date)
             calendar.set_date(day, date, live=not isnan(self.arrival_s))
@@ -137,7 +138,7 @@ class NmeaDecoder(LineDecoder):
             calendar.advance(self._epochs_s[-1], self.arrival_s)
 
     def _report_if_ready(self) -> list[Decoded]:
-        may_wait = isnan(self.arrival_s) and self._calendar.first_unix_day is not None
+        may_wait = isnan(self.arrival_s) and self._date_follows_fix
         return self._report() if self._is_final and (self._is_dated or not may_wait) else []
 
     def _report(self) -> list[Decoded]:
