@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-HIGH_BAND_HZ = 70e9  # between the 60 and 77 GHz chips
+from noctule.firmware_bridge.radar_profile import HIGH_BAND_HZ
 
 
 class Board(NamedTuple):

@@ -13,6 +13,11 @@ def describe_profile(profile: RadarProfile, board: str | None = None) -> dict[st
     """Values for a `Description`. `board` overrides what the profile shows of its board."""
     if len(profile.subframes) > 1:
         raise NoctuleError("raw captures with subframes are not supported")
+    if profile.not_understood:
+        raise NoctuleError(
+            f"this kind of profile is not understood, as {profile.not_understood}; "
+            "leave it out, and describe the capture in the settings' [cube]"
+        )
     chirps = profile.subframes[0]
     receiver_mask = int(_last(profile, "channelCfg")[0])
     receivers = [index for index in range(receiver_mask.bit_length()) if receiver_mask >> index & 1]
@@ -39,6 +44,8 @@ def describe_profile(profile: RadarProfile, board: str | None = None) -> dict[st
 
 
 def _antennas(profile: RadarProfile, board: str | None, receivers: list[int]) -> dict[str, Any]:
+    if profile.subframes[0].phase_coded:  # its chirps are sums and differences of antennas
+        return {"antennas": None}
     across, up = _last(profile, "antGeometry0"), _last(profile, "antGeometry1")
     if across and len(across) == len(up):
         inverted = tuple(index for index, sign in enumerate(_last(profile, "antPhaseRot")[: len(up)]) if sign < 0)

@@ -149,6 +149,12 @@ def test_an_unknown_layout_is_refused_until_it_is_set(tmp_path, text):
     assert CubeProcessor(ranging=row).step(frame).points.shape == (0, 5)
 
 
+def test_a_phase_coded_profile_has_no_antennas_to_place(tmp_path):
+    (tmp_path / "a.cfg").write_text(f"% Platform:xWR18xx\n{PROFILE}bpmCfg -1 1 0 1\n")
+    (tmp_path / "a.bin").write_bytes(bytes(1 << 16))
+    assert read(tmp_path / "a.bin", tmp_path / "a.cfg")[1][0][1].waveform.antennas is None
+
+
 def test_the_setting_names_a_board_whatever_the_profile_says(tmp_path):
     (tmp_path / "a.bin").write_bytes(bytes(1 << 16))
     (tmp_path / "isk.cfg").write_text(PROFILE_60_GHZ)
