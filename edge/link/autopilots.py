@@ -148,7 +148,10 @@ class Autopilots:
 
 
 def _first_live(heard_s: dict[int, float], now_s: float) -> int | None:
-    return min((link for link, t in heard_s.items() if now_s - t <= SILENT_S), default=None)
+    for link in sorted(heard_s):
+        if now_s - heard_s[link] <= SILENT_S:
+            return link
+    return None
 
 
 def _conflict(before: tuple[int, float, Any], after: tuple[int, float, Any]) -> bool:
@@ -161,4 +164,4 @@ def _conflict(before: tuple[int, float, Any], after: tuple[int, float, Any]) -> 
     east_deg = math.remainder((new.lon - old.lon) / 1e7, 360) * math.cos(math.radians(new.lat / 1e7))
     speed_mps = max(math.hypot(old.vx, old.vy), math.hypot(new.vx, new.vy)) / 100 + SPEED_SLACK_MPS
     moved_m = METRES_PER_DEGREE * math.hypot(east_deg, (new.lat - old.lat) / 1e7)
-    return moved_m > POSITION_SLACK_M + speed_mps * abs(step_s)
+    return bool(moved_m > POSITION_SLACK_M + speed_mps * abs(step_s))

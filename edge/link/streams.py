@@ -33,8 +33,10 @@ class StreamRequests:
         self._refused = False
 
     def hear(self, message: Any) -> None:
-        self._heard[message.get_type()] += 1
-        self._refused |= vehicle.refuses_stream(message)
+        kind = message.get_type()
+        self._heard[kind] += 1
+        if kind == "COMMAND_ACK":
+            self._refused |= vehicle.refuses_stream(message)
 
     def due(self, now_s: float) -> list[Any]:
         elapsed_s, heartbeat = now_s - self._checked_s, self.autopilot.heartbeat

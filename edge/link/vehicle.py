@@ -65,12 +65,11 @@ def status_messages(heartbeat: Any) -> tuple[str, str]:
     return "GPS_RAW_INT", _ESTIMATOR_MESSAGES.get(heartbeat.autopilot, "ESTIMATOR_STATUS")
 
 
-def refuses_stream(message: Any) -> bool:
+def refuses_stream(answer: Any) -> bool:
     return bool(
-        message.get_type() == "COMMAND_ACK"
-        and message.command == dialect.MAV_CMD_SET_MESSAGE_INTERVAL
-        and message.result in (dialect.MAV_RESULT_DENIED, dialect.MAV_RESULT_FAILED)
-        and message.target_component in (0, dialect.MAV_COMP_ID_ONBOARD_COMPUTER)
+        answer.command == dialect.MAV_CMD_SET_MESSAGE_INTERVAL
+        and answer.result in (dialect.MAV_RESULT_DENIED, dialect.MAV_RESULT_FAILED)
+        and answer.target_component in (0, dialect.MAV_COMP_ID_ONBOARD_COMPUTER)
     )
 
 
