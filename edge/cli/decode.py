@@ -44,6 +44,8 @@ def _print(frames: Iterable[tuple[float, Any]]) -> None:
     for t, frame in frames:
         if isinstance(frame, Position):
             record = {"kind": "position", "t": t, "position": frame.position_m.tolist()}
+            if frame.accuracy_m > 0:
+                record["accuracy_m"] = frame.accuracy_m
         elif isinstance(frame, Plot):
             record = {"kind": "plot", "t": t, "range_m": frame.range_m, "azimuth_deg": math.degrees(frame.azimuth_rad)}
         else:

@@ -90,8 +90,8 @@ def _fixes(table: Table) -> Frames:
 
 
 def _positions(table: Table) -> Frames:
-    for t, x, y, z in _of_one_target(table, CARTESIAN, ("z",)):
-        yield t, Position(np.array([x, y] if math.isnan(z) else [x, y, z]))
+    for t, x, y, z, accuracy_m in _of_one_target(table, CARTESIAN, ("z", "accuracy_m")):
+        yield t, Position(np.array([x, y] if math.isnan(z) else [x, y, z]), accuracy_m if accuracy_m > 0 else math.nan)
 
 
 def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[str] = ()) -> Iterator[list[float]]:

@@ -62,6 +62,15 @@ def test_a_row_that_lacks_its_hemisphere_is_left_out(read):
     assert [t for t, _ in read("t,lat,N/S,lon,E/W\n0,30,S,60,W\n1,30,,60,W\n2,30,S,60,W\n")] == [0, 2]
 
 
+@pytest.mark.parametrize("columns", ["x,y", "lat,lon"])
+def test_a_tracks_region_follows_the_accuracy(read, columns):
+    def sigma_m(accuracy_m):
+        *_, last = Pipeline().run(read(csv(f"t,{columns},accuracy", [(t, 47, 8, accuracy_m) for t in range(3)])))
+        return math.sqrt(last.tracks.covariances[0, 0, 0])
+
+    assert sigma_m(3) < 10 < 100 < sigma_m(300)
+
+
 def test_an_accent_in_either_form_is_one_name(read):
     assert {each.tag for _, each in read("t,anchor,tag,rssi\n0,A,Zo\u00e9,-60\n1,A,Zoe\u0301,-60\n")} == {"Zo\u00e9"}
 
