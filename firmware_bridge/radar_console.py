@@ -75,7 +75,7 @@ class RadarConsole:
         Only the echo shows that the line has left the USB bridge, which would send its rest at the new rate.
         """
         self._send(command)
-        self._read_until(re.compile(re.escape(command.encode()) + rb"[\r\n]\Z"), WAKE_S)
+        self._read_until(re.compile(re.escape(command.encode()) + rb"[\r\n]\Z"), ANSWER_S)
         if not self._wake("version", (baud,)):
             raise NoctuleError(f"{self._port.name}: the radar no longer answers after '{command}'")
 
