@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from noctule.edge.config import SETTINGS_VERSION, Settings
+from noctule.edge.config import Settings
 from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.link.urls import parse_url
+from noctule.edge.migrations import SETTINGS_VERSION
 from noctule.export.flashing.board.sites import CARRIED, SETTINGS
 from noctule.export.flashing.board.tree import DATA
 from noctule.firmware_bridge.errors import NoctuleError
