@@ -66,6 +66,8 @@ class LibraryDecoder(nmea.NmeaDecoder):
     def parse(self, line, end):
         decoded = []
         for match in () if line.startswith(b"# ") else nmea._SENTENCE.finditer(line):
+            if match[2] in (b"GST", b"ZDA"):
+                continue
             try:
                 has_height = match[2] in (b"GGA", b"GNS")
                 fix = self.read(match[0], match[2], has_height)
@@ -130,7 +132,7 @@ def make_fix(lat, lon, time, quality, alt="", satellites="", hdop="", separation
 
 def fixes(kind, data):
     decoder = kind(SensorSettings())
-    return np.array([astuple(fix) for fix, _, _ in decoder.feed(data) + decoder.finish()], float)
+    return np.array([astuple(fix)[:-2] for fix, _, _ in decoder.feed(data) + decoder.finish()], float)
 
 
 def nmea_rows():

@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
 from support.scores import CHI_SQUARED_95
 
+from benchmarks import following
 from benchmarks.harness import RECORDINGS, judged, table
 from noctule.calibration.mount import fit_mount
 from noctule.edge.config import Settings
@@ -73,4 +74,6 @@ and compass bias, which the stated uncertainty allows for, so expect lower cover
 and a tenth of the points moving.
 
 {table(["Error", "Median", "Worst", "Target"], mount)}
+
+{following.section()}
 """

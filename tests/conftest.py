@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -45,3 +46,9 @@ def noctule(noctule_command):
         return result
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _quiet_log():
+    """A command that ran in an earlier test leaves the log at INFO."""
+    logging.getLogger("noctule").setLevel(logging.NOTSET)

@@ -15,8 +15,7 @@ UNIX_2000_S = 946_684_800  # a later time is a date
 SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
 SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
 MINUTE_JUMP = 40  # hhmmss goes from 59 to 100
-# Steps from which a board's milliseconds are as likely as seconds. The heading "t" is itself a sign of seconds.
-DOUBTFUL_STEP, DOUBTFUL_STEP_UNDER_T, DOUBTFUL_UNIX_STEP = 10, 100, 10_000
+DOUBTFUL_STEP, DOUBTFUL_UNIX_STEP = 10, 10_000  # from which a board's milliseconds are as likely as seconds
 SUPERSONIC_IN_MS = 0.35  # metres in a unit of time
 _WHOLE_YEAR = re.compile(r"(?<!\d)\d{4}(?:\d{4})?(?!\d)")
 
@@ -46,8 +45,10 @@ def check_uptime(sheet: Sheet, mark: str | None, usual_speed: Callable[[], float
     if len(times) < 2 or _states_unit(sheet) or _is_compact_clock(sheet):
         return
     index, step = sheet.columns["t"], median(later - earlier for earlier, later in pairwise(times))
-    doubtful = DOUBTFUL_STEP_UNDER_T if sheet.header[index].strip().lower() == "t" else DOUBTFUL_STEP
-    if step >= (DOUBTFUL_UNIX_STEP if times[0] > UNIX_2000_S else doubtful) and not usual_speed() > SUPERSONIC_IN_MS:
+    if sheet.header[index].strip().lower() == "t":  # Noctule's own heading, which means seconds
+        return
+    doubtful = DOUBTFUL_UNIX_STEP if times[0] > UNIX_2000_S else DOUBTFUL_STEP
+    if step >= doubtful and not usual_speed() > SUPERSONIC_IN_MS:
         advice = "state the unit by heading it 't (s)', after converting it if it is in ms"
         problem = f"{sheet.quoted(index)} rises by {step:g} a row, so it may be in seconds or milliseconds; {advice}"
         raise sheet.error(problem, sheet.header_line)
