@@ -11,13 +11,13 @@ from support.predictions import ZURICH, free_port
 
 from benchmarks.harness import duration, judged, table
 from benchmarks.processes import ground_station, process_numbers
-from noctule.edge.geodesy import world_at
+from noctule.edge.core.geodesy import world_at
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import NodeStatus
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.edge.link.settings import LinkSettings
-from noctule.edge.predictions import Prediction
-from noctule.edge.status import NodeStatus
-from noctule.edge.tracks import Forecasts, TrackTable
 
 TRACKS = 10
 RATE_HZ = 10

@@ -15,13 +15,13 @@ from benchmarks import plots
 from benchmarks.harness import RECORDINGS, duration, judged, race, table
 from benchmarks.pages import on_front, verdict
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.forecasting.forecaster import Forecaster, TrackForecaster
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim.motion import KINDS, random_motion
 from noctule.edge.sim.points import walkers
-from noctule.edge.tracks import TrackTable
 from noctule.export.exporting import export_bundle
 from noctule.export.models import make_recipe
 from noctule.export.recipe import Job

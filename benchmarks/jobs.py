@@ -18,8 +18,8 @@ from support.rssi_halls import write_table
 from benchmarks.harness import NOCTULE, duration, judged, table
 from benchmarks.processes import ground_station, process_numbers, whole_process
 from noctule.edge.config import Settings, write_settings
+from noctule.edge.core.predictions import to_json
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.predictions import to_json
 from noctule.edge.recording.writing import NodeRecorder
 from noctule.edge.sim import gnss
 from noctule.edge.sim.motion import random_motion

@@ -11,6 +11,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.harness import RECORDINGS, duration, judged, race, table
 from benchmarks.pages import verdict
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.bundle import open_bundle, shipped_bundles
 from noctule.edge.inference.model import load_model
 from noctule.edge.inference.refiner import Refiner
@@ -21,7 +22,6 @@ from noctule.edge.tracking.filter import TargetFilter
 from noctule.edge.tracking.presets import PRESETS
 from noctule.edge.tracking.settings import TrackerSettings
 from noctule.edge.tracking.tracker import Tracker
-from noctule.edge.tracks import TrackTable
 from noctule.export.exporting import export_bundle, original_model
 from noctule.export.models import make_recipe
 from noctule.export.recipe import Job

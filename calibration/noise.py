@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noctule.edge.geodesy import WorldFrame
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.gnss.noise import MOST_HDOP, typical_error_m
 from noctule.edge.gnss.settings import NoiseSettings
 from noctule.edge.measurements import Input, Position

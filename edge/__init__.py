@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from noctule.edge.dsp.isvmd import isvmd
     from noctule.edge.dsp.ranging import beat_ranges
     from noctule.edge.forecasting.forecaster import Forecaster
-    from noctule.edge.inputs import read_inputs
     from noctule.edge.pipeline import Pipeline
+    from noctule.edge.readers.inputs import read_inputs
     from noctule.edge.tracking.tracker import Tracker
     from noctule.firmware_bridge.errors import NoctuleError
 
@@ -26,7 +26,7 @@ _HOMES = {
     "beat_ranges": "edge.dsp.ranging",
     "isvmd": "edge.dsp.isvmd",
     "load_settings": "edge.config",
-    "read_inputs": "edge.inputs",
+    "read_inputs": "edge.readers.inputs",
 }
 
 

@@ -10,25 +10,25 @@ import numpy as np
 from msgspec.structs import astuple, replace
 
 from noctule.edge.config import Settings
+from noctule.edge.core.lane import Lane
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import NodeStatus, Trouble
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.placement import Placement
 from noctule.edge.pose.samples import AutopilotMessage, PoseLost
-from noctule.edge.predictions import Prediction
-from noctule.edge.sources.lane import Lane
-from noctule.edge.status import NodeStatus, Trouble
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Fix, PointFrame, RssiReading
 
-# By module in noctule.edge.sources and class, so that a node loads only what its sensors need.
+# By module in noctule.edge and class, so that a node loads only what its sensors need.
 _SOURCES: dict[type, tuple[str, str]] = {
-    PointFrame: ("radar", "RadarSource"),
-    BeatFrame: ("radar", "RadarSource"),
-    Position: ("target", "TargetSource"),
-    Plot: ("target", "TargetSource"),
-    RssiReading: ("rssi", "RssiSource"),
-    Fix: ("gnss", "GnssSource"),
+    PointFrame: ("tracking.source", "RadarSource"),
+    BeatFrame: ("tracking.source", "RadarSource"),
+    Position: ("tracking.target_source", "TargetSource"),
+    Plot: ("tracking.target_source", "TargetSource"),
+    RssiReading: ("rssi.source", "RssiSource"),
+    Fix: ("gnss.source", "GnssSource"),
 }
 
 
@@ -119,7 +119,7 @@ class Pipeline:
         return _joined([prediction if each is lane else each.carry(self._t) for each in self._lanes.values()])
 
     def _open(self, kind: tuple[str, str]) -> Lane:
-        source = getattr(import_module(f"noctule.edge.sources.{kind[0]}"), kind[1])(self.settings, self.placement)
+        source = getattr(import_module(f"noctule.edge.{kind[0]}"), kind[1])(self.settings, self.placement)
         lane = self._lanes[kind] = Lane(source, self._fresh_ids)
         return lane
 

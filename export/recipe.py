@@ -11,9 +11,9 @@ from torch import nn
 
 from noctule.edge.cli.options import settings_from
 from noctule.edge.config import Settings
+from noctule.edge.core.schema import SectionT, convert
 from noctule.edge.inference.bundle import Arrays, Tensor
 from noctule.edge.inference.model import Model
-from noctule.edge.schema import SectionT, convert
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Section
 

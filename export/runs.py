@@ -8,9 +8,9 @@ import msgspec
 import torch
 from torch import nn
 
-from noctule.edge.files import replacing
+from noctule.edge.core.files import replacing
+from noctule.edge.core.schema import convert
 from noctule.edge.inference.bundle import MANIFEST, open_bundle
-from noctule.edge.schema import convert
 from noctule.export.formats.onnx import read_weights
 from noctule.export.models import RECIPES, make_recipe
 from noctule.export.recipe import Job, Ranges, Recipe

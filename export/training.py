@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from noctule.edge.files import replacing
+from noctule.edge.core.files import replacing
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import NonNegative, Positive, Section
 

@@ -9,11 +9,11 @@ from support.scores import CHI_SQUARED_95
 from benchmarks.harness import RECORDINGS, duration, race, table
 from noctule.calibration.noise import fit_noise
 from noctule.edge.config import load_settings
-from noctule.edge.inputs import read_inputs
+from noctule.edge.gnss.source import GnssSource
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.placement import Placement
+from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.sim.gnss import drive
-from noctule.edge.sources.gnss import GnssSource
 from noctule.edge.tracking.filter import TargetFilter
 
 FOLDER = RECORDINGS / "gnss"

@@ -11,8 +11,8 @@ from benchmarks.harness import RECORDINGS, duration, judged, table
 from benchmarks.pages import on_front
 from benchmarks.rssi import paper, walks
 from noctule.edge.config import Settings
+from noctule.edge.core.predictions import to_json
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.predictions import to_json
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.sim.rssi import Hall

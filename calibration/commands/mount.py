@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from noctule.calibration.mount import fit_mount
-    from noctule.edge.inputs import read_inputs
+    from noctule.edge.readers.inputs import read_inputs
     from noctule.firmware_bridge.radar_profile import read_profile
 
     check_free(args.out, [args.file, *args.config], force=args.force)

@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     from noctule.calibration.noise import fit_noise
     from noctule.edge.config import Settings, write_settings
     from noctule.edge.gnss.noise import total_error_m
-    from noctule.edge.inputs import read_inputs
+    from noctule.edge.readers.inputs import read_inputs
 
     check_free(args.out, [args.log], force=args.force)
     fit = fit_noise(read_inputs(args.log, Settings()))

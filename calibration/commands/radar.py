@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from noctule.calibration.radar import fit_radar, read_truth, straight_ahead
-    from noctule.edge.inputs import read_inputs
+    from noctule.edge.readers.inputs import read_inputs
     from noctule.firmware_bridge.raw.capture import open_raw
 
     check_free(args.out, [*args.recordings, *(args.truth or ()), *args.config], force=args.force)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from noctule.calibration.commands.output import add_output_flags, check_free
 from noctule.edge.config import write_settings
-from noctule.edge.files import replacing
+from noctule.edge.core.files import replacing
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)

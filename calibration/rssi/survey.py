@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
-from noctule.edge.inputs import read_inputs
 from noctule.edge.pose.placement import Placement
+from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM
 from noctule.edge.tables import Table

@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from noctule.edge.demo.scenes import SCENES, radar_scene
-    from noctule.edge.timing import time_scene
+    from noctule.edge.demo.timing import time_scene
 
     settings = settings_from(args)
     scenes = {

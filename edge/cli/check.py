@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
-from noctule.edge.predictions import Prediction
+from noctule.edge.core.predictions import Prediction
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from noctule.edge.runs import read_run
+    from noctule.edge.readers.runs import read_run
     from noctule.edge.testing import results
 
     settings = settings_from(args)

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from noctule.edge.inputs import read_inputs
+    from noctule.edge.readers.inputs import read_inputs
     from noctule.firmware_bridge.recordings import is_mcap, read_capture
 
     settings = settings_from(args)
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _print(frames: Iterable[tuple[float, Any]]) -> None:
     from noctule.edge.measurements import Plot, Position
-    from noctule.firmware_bridge.records import to_record
+    from noctule.firmware_bridge.frame_json import to_record
 
     encode, write = msgspec.json.Encoder().encode, sys.stdout.buffer.write
     for t, frame in frames:

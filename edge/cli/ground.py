@@ -53,7 +53,7 @@ def _listen(args: argparse.Namespace, settings: Settings) -> None:
 def _play(args: argparse.Namespace, settings: Settings) -> None:
     from noctule.edge.ground.playback import Playback
     from noctule.edge.ground.server import serve
-    from noctule.edge.runs import read_run
+    from noctule.edge.readers.runs import read_run
 
     log.info("reading %s", args.file)
     with serve(Playback(read_run(args.file, settings)), args.host, args.port) as address:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from noctule.edge.config import Settings, load_settings
-from noctule.edge.migrations import migrated
+from noctule.edge.config.migrations import migrated
 from noctule.edge.tracking.presets import PRESETS
 from noctule.firmware_bridge.recordings import is_mcap
 

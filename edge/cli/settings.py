@@ -9,7 +9,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from noctule.edge.template import template
+    from noctule.edge.config.template import template
 
     if args.file is None:
         print(template(), end="")

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
-from noctule.edge.inputs import read_inputs
+from noctule.edge.core.predictions import to_json
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.predictions import to_json
+from noctule.edge.readers.inputs import read_inputs
 
 HINT = "`noctule decode` shows a capture's frames, and a radar's still targets need tracker.still_targets"
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from noctule.edge.geodesy import world_at
+from noctule.edge.core.geodesy import world_at
 from noctule.edge.sim import beat, gnss, points, rssi
 from noctule.firmware_bridge.frames import Floats
 from noctule.firmware_bridge.protocols import nmea, rssi_text, ti, urad

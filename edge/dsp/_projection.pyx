@@ -9,7 +9,7 @@ from libc.math cimport M_PI
 from libc.string cimport memcpy, memset
 
 from noctule.edge.dsp._phasors cimport LANES, angle_at, phasor, project, synthesise
-from noctule.edge.tracking._ekf cimport factorise, set_identity, solve
+from noctule.edge.estimation._ekf cimport factorise, set_identity, solve
 
 import numpy as np
 

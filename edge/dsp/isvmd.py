@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.schema import convert
 from noctule.edge.dsp._isvmd import find_centres
 from noctule.edge.dsp._modes import Splitter
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, hann, peak_scale, require_positive, spectrum
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
-from noctule.edge.schema import convert
 from noctule.firmware_bridge.frames import Floats
 
 PAPER_ALPHA = 2000.0

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from noctule.edge.core.schema import convert
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, range_cell_m, require_positive
 from noctule.edge.dsp.tones import Tones, find_tones
 from noctule.edge.measurements import Echoes
-from noctule.edge.schema import convert
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Floats, Sweep
 

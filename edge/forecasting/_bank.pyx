@@ -7,12 +7,12 @@ nothing here knows the size of the target's motion or of the sensor's noise.
 from libc.math cimport M_LOG2E, fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge._fast cimport exp2_fast, log2_fast
-from noctule.edge._space cimport cross, dot, normalise, out_of_frame
+from noctule.edge.estimation._fast cimport exp2_fast, log2_fast
+from noctule.edge.estimation._space cimport cross, dot, normalise, out_of_frame
 from noctule.edge.forecasting._columns cimport add_axes, apply_row, inner_product, project, smallest, summed
 from noctule.edge.forecasting._fading cimport fading_rate
 from noctule.edge.forecasting._models cimport EVIDENCE, Outlook, Votes
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation cimport _ekf
 
 # Memories, in units.
 cdef double NEXT_SAMPLE_MEMORY = 6

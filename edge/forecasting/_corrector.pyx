@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from noctule.edge._space cimport dot, out_of_frame
+from noctule.edge.estimation._space cimport dot, out_of_frame
 from noctule.edge.forecasting cimport _features
 from noctule.edge.forecasting._fading cimport clip
 from noctule.edge.forecasting._learner cimport MAX_HIDDEN, agree, best_share

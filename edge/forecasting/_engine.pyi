@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.forecasting._corrector import Corrector
-from noctule.edge.tracks import Forecasts, TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 class Engine:

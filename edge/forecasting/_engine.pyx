@@ -4,7 +4,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
 
-from noctule.edge.tracks import Forecasts
+from noctule.edge.core.tracks import Forecasts
 
 from noctule.edge.forecasting cimport _clock, _models, _track
 from noctule.edge.forecasting._corrector cimport Corrector

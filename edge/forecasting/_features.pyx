@@ -3,7 +3,7 @@
 from libc.math cimport logf, sqrt
 from libc.string cimport memcpy
 
-from noctule.edge._space cimport dot, into_frame, total
+from noctule.edge.estimation._space cimport dot, into_frame, total
 from noctule.edge.forecasting._bank cimport average, disagreement
 
 COUNT = FEATURES

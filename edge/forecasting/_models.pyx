@@ -7,7 +7,7 @@ Constant velocity, constant acceleration, Singer's model and a steady turn are a
 from libc.math cimport cbrt, fabs
 from libc.string cimport memcpy, memset
 
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation cimport _ekf
 
 cdef double NATURAL_UNIT_S = 0.1
 cdef double SERIES_REACH = 0.55  # units over which TERMS suffice

@@ -5,7 +5,7 @@ Those errors are against measurements, while the covariance is the true position
 
 from libc.math cimport exp, log, pow
 
-from noctule.edge._space cimport dot, into_frame, total
+from noctule.edge.estimation._space cimport dot, into_frame, total
 from noctule.edge.forecasting._bank cimport disagreement, expect_errors
 from noctule.edge.forecasting._fading cimport clip, fading_rate
 from noctule.edge.forecasting._features cimport KEPT

@@ -2,7 +2,7 @@
 
 from libc.string cimport memset
 
-from noctule.edge._space cimport dot, into_frame, out_of_frame
+from noctule.edge.estimation._space cimport dot, into_frame, out_of_frame
 from noctule.edge.forecasting cimport _bank, _features, _region
 from noctule.edge.forecasting._fading cimport clip, fading_rate
 from noctule.edge.forecasting._learner cimport agree, best_share

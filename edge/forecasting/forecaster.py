@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.schema import convert
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.forecasting._corrector import Corrector
 from noctule.edge.forecasting._engine import Engine
 from noctule.edge.forecasting.bank_table import FILTERS
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference.settings import InferenceSettings
-from noctule.edge.schema import convert
-from noctule.edge.tracks import Forecasts, TrackTable
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 

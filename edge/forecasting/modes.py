@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.schema import convert
 from noctule.edge.dsp.isvmd import isvmd_batch
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.dsp.signals import MIN_SAMPLES, as_signal
-from noctule.edge.schema import convert
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, M_PI, exp, fabs, log, sqrt
 from libc.string cimport memset
 
-from noctule.edge.tracking cimport _axis, _ekf
+from noctule.edge.estimation cimport _axis, _ekf
 
 cdef enum:
     STILL, CRUISING

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import msgspec
 import numpy as np
 
-from noctule.edge.geodesy import WorldFrame, world_at
+from noctule.edge.core.geodesy import WorldFrame, world_at
 from noctule.edge.ground.picture import Sighting
 from noctule.edge.link.payload import ReceivedTracks, unpack_tracks
 from noctule.firmware_bridge.frames import Floats

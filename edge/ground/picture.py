@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.link import payload
-from noctule.edge.status import NodeStatus
 
 STALE_S = 2.5
 TRACK_EXPIRY_S = 15.0  # longer than a track waits for its turn on a full radio link

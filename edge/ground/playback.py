@@ -7,12 +7,12 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.ground.picture import TRACK_EXPIRY_S, TRAIL_SPACING_S, Picture, Sighting
 from noctule.edge.ground.view import View, view
 from noctule.edge.link import payload
 from noctule.edge.link.outbox import Outbox
-from noctule.edge.predictions import Prediction
-from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.errors import NoctuleError
 
 MAX_PAYLOADS = 5_000_000  # about a gigabyte

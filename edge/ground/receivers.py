@@ -5,14 +5,14 @@ from typing import Protocol
 
 import msgspec
 
+from noctule.edge.core.predictions import from_json
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.link import payload, vehicle
 from noctule.edge.link.channel import Channel
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.outbox import Outbox
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.link.urls import LinkUrl, parse_url
-from noctule.edge.predictions import from_json
-from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.errors import NoctuleError
 
 GROUND_SYSTEM_ID = 254  # not 255, whose heartbeat would mask an autopilot's failsafe for a lost ground station

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from noctule.edge.geodesy import WorldFrame, world_at
+from noctule.edge.core.geodesy import WorldFrame, world_at
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.ground.merging import intersect, plan_covariances, same_targets
 from noctule.edge.ground.picture import STALE_S, TRAIL_POINTS, HeardTrack, Picture
 from noctule.edge.link.payload import unpack_tracks
-from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.frames import Floats
 
 COASTING_S = 0.6  # a missed frame, or the pause between a tag's packets, is not worth showing

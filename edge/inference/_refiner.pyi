@@ -1,6 +1,6 @@
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.settings import FilterProperties
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 class Windows:

@@ -9,11 +9,11 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.core.schema import SectionT, convert
 from noctule.edge.inference._crash import reporting_crash
 from noctule.edge.inference.bundle import Arrays, Bundle, Manifest, Tensor, Variant, deviation, open_bundle
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, Run
 from noctule.edge.inference.settings import InferenceSettings, Precision
-from noctule.edge.schema import SectionT, convert
 from noctule.firmware_bridge.errors import NoctuleError
 
 DEFAULT_MAX_ROWS = 256

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.settings import FilterProperties, InferenceSettings, RefinerSettings
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import NodeStatus, Trouble
 from noctule.edge.link.channel import Channel
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
-from noctule.edge.predictions import Prediction
-from noctule.edge.status import NodeStatus, Trouble
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone
 from xml.etree import ElementTree
 
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.link.base import ChannelLink, LinkContext
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
-from noctule.edge.predictions import Prediction
 
 log = logging.getLogger(__name__)
 

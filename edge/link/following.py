@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.link.settings import FollowSettings
-from noctule.edge.predictions import Prediction
 from noctule.edge.rssi.names import radio_key
 from noctule.firmware_bridge.frames import Floats
 
 if TYPE_CHECKING:
-    from noctule.edge.geodesy import WorldFrame
+    from noctule.edge.core.geodesy import WorldFrame
 
 log = logging.getLogger(__name__)
 

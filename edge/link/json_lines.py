@@ -4,11 +4,11 @@ from collections import deque
 
 import msgspec
 
+from noctule.edge.core.predictions import Prediction, to_json
 from noctule.edge.link.base import ChannelLink, LinkContext
 from noctule.edge.link.udp import MAX_DATAGRAM_BYTES
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
-from noctule.edge.predictions import Prediction, to_json
 
 
 class JsonLink(ChannelLink):

@@ -4,12 +4,12 @@ import os
 
 import msgspec
 
+from noctule.edge.core.predictions import Prediction, to_json
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.link.base import Link, LinkContext
 from noctule.edge.link.broker import Broker
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
-from noctule.edge.predictions import Prediction, to_json
-from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols.rssi_text import decode_json, encode_json
 

@@ -3,9 +3,9 @@
 import math
 from itertools import islice
 
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.link import payload
 from noctule.edge.link._payload import pack_tracks
-from noctule.edge.predictions import Prediction
 
 BURST_S = 0.25
 MAX_DEBT_S = 1.0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.edge.status import NAME_BYTES, NodeStatus, Trouble
+from noctule.edge.core.status import NAME_BYTES, NodeStatus, Trouble
 from noctule.firmware_bridge.frames import Floats
 
 TRACK, ENDED, STATUS, NAME, UNHEARD = range(0x9E01, 0x9E06)  # types above 32767 need no registration

@@ -9,9 +9,9 @@ import threading
 import time
 from collections import deque
 
+from noctule.edge.core.predictions import Prediction, to_json
 from noctule.edge.link.base import Link, LinkContext
 from noctule.edge.link.urls import LinkUrl
-from noctule.edge.predictions import Prediction, to_json
 
 log = logging.getLogger(__name__)
 

@@ -5,6 +5,8 @@ import logging
 import math
 from typing import TYPE_CHECKING, Any
 
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import NodeStatus, Trouble
 from noctule.edge.link import payload, vehicle
 from noctule.edge.link.autopilots import ANSWER_S, Autopilot, Autopilots
 from noctule.edge.link.base import ChannelLink, LinkContext
@@ -14,8 +16,6 @@ from noctule.edge.link.streams import LEAST_RATE_HZ, StreamRequests
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
 from noctule.edge.pose.samples import AutopilotMessage
-from noctule.edge.predictions import Prediction
-from noctule.edge.status import NodeStatus, Trouble
 
 if TYPE_CHECKING:
     from noctule.edge.link.following import Follower, Target

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from noctule.edge.tracks import Forecasts, TrackTable
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 def with_biases(

@@ -1,6 +1,6 @@
 """What a vehicle's GPS and compass biases add to the doubt in its targets, however long they have been seen."""
 
-from noctule.edge._space cimport add_outer, cross, subtract
+from noctule.edge.estimation._space cimport add_outer, cross, subtract
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length
 
 

@@ -6,9 +6,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.math cimport INFINITY, nextafter, sqrt
 from libc.string cimport memmove, memset
 
-from noctule.edge._space cimport cross, dot, subtract
+from noctule.edge.estimation._space cimport cross, dot, subtract
 from noctule.edge.pose.rotations cimport set_angles, set_turn, turn_between
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation cimport _ekf
 from noctule.firmware_bridge._arrays cimport new_doubles
 
 cdef double MAX_AGE_S = 0.75  # the farthest that a pose is carried from a sample; a 2 Hz stream stays within it

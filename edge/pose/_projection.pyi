@@ -1,7 +1,7 @@
 from numpy.typing import ArrayLike
 
-from noctule.edge.geodesy import WorldFrame
-from noctule.edge.tracks import TrackTable
+from noctule.edge.core.geodesy import WorldFrame
+from noctule.edge.core.tracks import TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 class Projection:

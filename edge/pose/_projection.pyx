@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from libc.math cimport atan2, cos, hypot, isnan, sin
 
-from noctule.edge._space cimport dot, into_frame, out_of_frame
-from noctule.edge.geodesy cimport WorldFrame, set_earth_centred, set_local_axes, set_radii
+from noctule.edge.estimation._space cimport dot, into_frame, out_of_frame
+from noctule.edge.core.geodesy cimport WorldFrame, set_earth_centred, set_local_axes, set_radii
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles
 
 cdef double REACH_M = 50e3  # within which the scale errs by under a ten-thousandth

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.measurements import SensorPose
 from noctule.edge.pose import rotations
 from noctule.edge.pose._biases import with_biases
 from noctule.edge.pose._history import VehicleHistory
 from noctule.edge.pose.samples import Attitude, PoseLost, PoseSample
 from noctule.edge.pose.settings import MountSettings, PoseSettings
-from noctule.edge.tracks import Forecasts, TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 if TYPE_CHECKING:
-    from noctule.edge.geodesy import WorldFrame
+    from noctule.edge.core.geodesy import WorldFrame
     from noctule.edge.pose._projection import Projection
 
 log = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ class Placement:
 
     def _world_around(self, lat: float, lon: float, alt: float) -> "WorldFrame":
         if self.world is None:
-            from noctule.edge.geodesy import world_at  # a node without coordinates never loads it
+            from noctule.edge.core.geodesy import world_at  # a node without coordinates never loads it
 
             self.world = world_at((lat, lon, 0.0 if math.isnan(alt) else alt))
             self.placed = True

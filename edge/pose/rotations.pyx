@@ -2,7 +2,7 @@
 
 from libc.math cimport atan2, cos, sin, sqrt
 
-from noctule.edge._space cimport dot
+from noctule.edge.estimation._space cimport dot
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles
 
 cdef double SMALL_ANGLE_RAD = 1e-9

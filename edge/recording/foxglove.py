@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.measurements import SensorPose
-from noctule.edge.predictions import Prediction
 from noctule.firmware_bridge.frames import Floats, PointFrame
 
 Message = dict[str, Any]

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from noctule.edge.config import Settings
+from noctule.edge.core.predictions import Prediction, to_json
 from noctule.edge.measurements import Input, SensorPose
 from noctule.edge.pose.samples import AutopilotMessage
-from noctule.edge.predictions import Prediction, to_json
 from noctule.edge.recording import foxglove
 from noctule.firmware_bridge.frames import PointFrame, RssiReading
 from noctule.firmware_bridge.mcap_writer import Topic

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, M_LN10, cos, isfinite, log10, sin
 from libc.string cimport memcpy, memmove, memset
 
 from noctule.edge.rssi._site cimport Anchor, Audience, Field, add_steady_error, admit, check_row
-from noctule.edge.tracking cimport _axis, _ekf
+from noctule.edge.estimation cimport _axis, _ekf
 
 cdef double PACKET_GATE2 = 16
 cdef double LOST_DISTANCE2 = 20  # between fix and state

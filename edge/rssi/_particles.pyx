@@ -8,7 +8,7 @@ their estimates and need not sample them.
 from libc.math cimport M_LN2, M_LN10, M_SQRT1_2, cos, exp, hypot, sin, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge._fast cimport clip, exp2_fast, log2_fast, sqrtf
+from noctule.edge.estimation._fast cimport clip, exp2_fast, log2_fast, sqrtf
 from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, add_steady_error, admit, check_row
 from noctule.edge.rssi._swarm cimport DENSITY_STEPS, LANES, Block, Swarm, Workshop, lane_sum, normals, uniform
 

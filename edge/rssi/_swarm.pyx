@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY, M_LN2, M_PI, cos, log, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge._fast cimport exp2_fast
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation._fast cimport exp2_fast
+from noctule.edge.estimation cimport _ekf
 
 import numpy as np
 

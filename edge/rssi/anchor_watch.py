@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.rssi.site import Site
-from noctule.edge.tracks import TrackTable
 
 PATIENCE_S = 30.0
 MISSED_GAPS = 5  # where packets are rare, so many of an anchor's usual gaps must pass as well

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.edge.files import replacing
+from noctule.edge.core.files import replacing
 from noctule.edge.rssi._site import MAX_SIDE
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats

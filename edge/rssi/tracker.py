@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.edge.rssi._kalman import Follower
 from noctule.edge.rssi._particles import Cloud
@@ -21,7 +22,6 @@ from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
 from noctule.edge.rssi.search import Search
 from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM, RssiSettings
 from noctule.edge.rssi.site import MAX_ANCHORS, Site
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:

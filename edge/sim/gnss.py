@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noctule.edge.geodesy import WorldFrame
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.sim.motion import random_motion
 from noctule.firmware_bridge.frames import Fix, Floats
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from noctule.edge.config import Settings
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.link.base import Link
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.node import Node
-from noctule.edge.predictions import Prediction
 from noctule.edge.recording.settings import RecordSettings
 from noctule.edge.testing.playback import read_playback
 from noctule.firmware_bridge.fake_device import FakeDevice

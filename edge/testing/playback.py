@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from noctule.edge.config import Settings
-from noctule.edge.inputs import read_inputs
+from noctule.edge.readers.inputs import read_inputs
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
 from noctule.firmware_bridge.faults import Chunk
 from noctule.firmware_bridge.frames import Fix, RssiReading

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from noctule.edge.config import load_settings
-from noctule.edge.predictions import Prediction
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.testing.loop import run_in_the_loop
 from noctule.edge.testing.results import LIVE, Results, Tolerance, compare
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from noctule.edge.files import replacing
-from noctule.edge.geodesy import world_at
+from noctule.edge.core.files import replacing
+from noctule.edge.core.geodesy import world_at
+from noctule.edge.core.predictions import Matrix, Prediction, Vector
 from noctule.edge.pose.settings import Latitude, Longitude, Metres
-from noctule.edge.predictions import Matrix, Prediction, Vector
 from noctule.edge.rssi.names import radio_key
 from noctule.firmware_bridge.errors import NoctuleError
 

@@ -1,5 +1,5 @@
 from noctule.edge.dsp._cluster cimport Site
-from noctule.edge.tracking._assignment cimport CostMatrix
+from noctule.edge.estimation._assignment cimport CostMatrix
 from noctule.edge.tracking._group cimport Group
 from noctule.edge.tracking._track_list cimport MAX_TARGETS, TrackList
 from noctule.edge.tracking._sensor cimport MAX_POINTS, Sensor

@@ -8,7 +8,8 @@ tracks by global nearest neighbour, or initiate tentative ones.
 from libc.math cimport M_PI, fabs, isnan, sqrt
 
 from noctule.edge.dsp._cluster cimport label_sites
-from noctule.edge.tracking cimport _assignment, _target
+from noctule.edge.estimation cimport _assignment
+from noctule.edge.tracking cimport _target
 from noctule.edge.tracking._group cimport add_point, close_group, open_group
 from noctule.edge.tracking._sensor cimport Point, leak_span_mps
 from noctule.edge.tracking._target cimport Target

@@ -6,8 +6,9 @@ A tentative track that continues a lost track takes over its id.
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from noctule.edge._space cimport add_block, subtract
-from noctule.edge.tracking cimport _ekf, _imm, _target
+from noctule.edge.estimation._space cimport add_block, subtract
+from noctule.edge.estimation cimport _ekf, _imm
+from noctule.edge.tracking cimport _target
 from noctule.edge.tracking._ghosts cimport could_be_ghost, outshines
 from noctule.edge.tracking._track_list cimport MAX_TARGETS, MAX_TRACKS, MOVING_HITS, remove
 from noctule.edge.tracking._target cimport Target

@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.tracking.settings import FilterSettings
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 class FilterKernel:

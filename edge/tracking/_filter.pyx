@@ -8,15 +8,15 @@ from libc.math cimport INFINITY, NAN, cos, fabs, isfinite, isnan, sin, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from noctule.edge._space cimport dot, subtract
-from noctule.edge.tracking cimport _ekf, _imm, _table
+from noctule.edge.estimation._space cimport dot, subtract
+from noctule.edge.estimation cimport _ekf, _imm, _table
 from noctule.edge.tracking._adaptation cimport NoiseEstimates, adapt, guess_noise
-from noctule.edge.tracking._imm cimport Bank, Mixture, Step
-from noctule.edge.tracking._measurement cimport MAX_VALUES, Measurement, backdate, expand
-from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.estimation._imm cimport Bank, Mixture, Step
+from noctule.edge.estimation._measurement cimport MAX_VALUES, Measurement, backdate, expand
+from noctule.edge.estimation._motion cimport Estimate
 from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
-from noctule.edge.tracking._soundness cimport is_covariance
-from noctule.edge.tracking._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
+from noctule.edge.estimation._soundness cimport is_covariance
+from noctule.edge.estimation._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
 
 cdef double MAX_VALUE = 1e12
 cdef double FIRST_NOISE_M = 1, FIRST_SPEED_MPS = 10  # stand in until a second sample shows the scale

@@ -2,7 +2,7 @@
 
 from libc.math cimport log10, sqrt
 
-from noctule.edge._space cimport dot, subtract
+from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.tracking._sensor cimport Sensor
 from noctule.edge.tracking._target cimport Target, could_move_at
 

@@ -3,7 +3,7 @@
 from libc.math cimport fabs, isnan, log
 from libc.string cimport memcpy, memset
 
-from noctule.edge._space cimport add_outer, dot, subtract
+from noctule.edge.estimation._space cimport add_outer, dot, subtract
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
 
 

@@ -5,8 +5,9 @@ from noctule.edge.tracking.settings import ModelSettings
 from libc.math cimport INFINITY, exp, hypot, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge._space cimport dot, subtract
-from noctule.edge.tracking cimport _imm, _target
+from noctule.edge.estimation._space cimport dot, subtract
+from noctule.edge.estimation cimport _imm
+from noctule.edge.tracking cimport _target
 from noctule.edge.tracking._group cimport is_moving
 from noctule.edge.tracking._track_list cimport MAX_TARGETS, MOVING_HITS, bank_of, remove
 from noctule.edge.tracking._initiation cimport has_predecessor

@@ -1,11 +1,11 @@
 from libc.math cimport exp, isnan
 from libc.stdint cimport int64_t
 
-from noctule.edge._space cimport dot, subtract
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation._space cimport dot, subtract
+from noctule.edge.estimation cimport _ekf
 from noctule.edge.tracking._group cimport Group
-from noctule.edge.tracking._imm cimport Bank, Mixture
-from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.estimation._imm cimport Bank, Mixture
+from noctule.edge.estimation._motion cimport Estimate
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
 
 cdef enum:

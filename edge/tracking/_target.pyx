@@ -7,9 +7,10 @@ a person or a vehicle seen through the sensor's noise.
 from libc.math cimport INFINITY, M_PI, copysign, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge._space cimport add_block, add_outer, variance_along
-from noctule.edge.tracking cimport _imm, _sensor
-from noctule.edge.tracking._measurement cimport Measurement, backdate, of_position
+from noctule.edge.estimation._space cimport add_block, add_outer, variance_along
+from noctule.edge.estimation cimport _imm
+from noctule.edge.tracking cimport _sensor
+from noctule.edge.estimation._measurement cimport Measurement, backdate, of_position
 
 # Standard deviations of the points about a target's centre
 cdef double PERSON_M = 0.18, HEIGHT_M = 0.4, ECHO_M = 0.1

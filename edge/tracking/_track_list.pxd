@@ -3,8 +3,8 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
-from noctule.edge.tracking._assignment cimport MAX_ROWS
-from noctule.edge.tracking._imm cimport Bank
+from noctule.edge.estimation._assignment cimport MAX_ROWS
+from noctule.edge.estimation._imm cimport Bank
 from noctule.edge.tracking._initiation cimport Seeds
 from noctule.edge.tracking._target cimport Target
 

@@ -1,8 +1,8 @@
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.measurements import Echoes, SensorPose
 from noctule.edge.tracking.settings import TrackerSettings
-from noctule.edge.tracks import TrackTable
 
 class TrackerKernel:
     def __init__(self, settings: TrackerSettings) -> None: ...

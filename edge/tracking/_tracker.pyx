@@ -5,16 +5,17 @@ from noctule.firmware_bridge.errors import NoctuleError
 from libc.math cimport INFINITY, isfinite
 from libc.stdlib cimport calloc, free
 
-from noctule.edge.tracking cimport _clutter, _imm, _management, _sensor, _table, _target
+from noctule.edge.estimation cimport _imm, _table
+from noctule.edge.tracking cimport _clutter, _management, _sensor, _target
 from noctule.edge.tracking._association cimport Association, associate
 from noctule.edge.tracking._clutter cimport Clutter
 from noctule.edge.tracking._confirmation cimport confirm, split_pairs
-from noctule.edge.tracking._imm cimport Mixture
-from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.estimation._imm cimport Mixture
+from noctule.edge.estimation._motion cimport Estimate
 from noctule.edge.tracking._track_list cimport MAX_TRACKS, TrackList, bank_of
 from noctule.edge.tracking._sensor cimport Sensor
 from noctule.edge.tracking._target cimport Target
-from noctule.edge.tracking._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
+from noctule.edge.estimation._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length
 
 cdef double LEAVING_S = 0.5

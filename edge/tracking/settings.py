@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from noctule.edge.schema import SectionT, convert
+from noctule.edge.core.schema import SectionT, convert
 from noctule.firmware_bridge.settings import Finite, NonNegative, Positive, Section
 
 DEFAULT_RANGE_NOISE_M = 0.05

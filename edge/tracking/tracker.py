@@ -4,11 +4,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.tracks import Track
+from noctule.edge.estimation._table import split_table
 from noctule.edge.measurements import SensorPose
-from noctule.edge.tracking._table import split_table
 from noctule.edge.tracking._tracker import TrackerKernel
 from noctule.edge.tracking.settings import TrackerSettings, with_keywords
-from noctule.edge.tracks import Track
 
 
 class Tracker(TrackerKernel):

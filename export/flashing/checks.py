@@ -62,9 +62,9 @@ def check_runtime(name: str) -> None:
 def check_settings(path: str) -> None:
     """Builds the stages that the node would build only at its first frame, which a trial may never see."""
     from noctule.edge.config import Settings, load_settings
+    from noctule.edge.core.lane import Lane
     from noctule.edge.link.urls import parse_url
     from noctule.edge.pipeline import Pipeline
-    from noctule.edge.sources.lane import Lane
 
     settings, usual = load_settings([Path(path)]), Settings()
     if settings.inference.provider:
@@ -72,7 +72,9 @@ def check_settings(path: str) -> None:
     placement = Pipeline(settings).placement
     sources = {"radar": True, "rssi": settings.rssi != usual.rssi, "gnss": settings.gnss != usual.gnss}
     for name in (name for name, wanted in sources.items() if wanted):
-        source = getattr(import_module(f"noctule.edge.sources.{name}"), f"{name.title()}Source")
+        source = getattr(
+            import_module(f"noctule.edge.{name.replace('radar', 'tracking')}.source"), f"{name.title()}Source"
+        )
         Lane(source(settings, placement), itertools.count())
     import_module("noctule.edge.node")
     if any(parse_url(url).format == "mavlink" for url in settings.link.urls):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from noctule.edge.config import Settings, load_settings, write_settings
-from noctule.edge.migrations import migrated
+from noctule.edge.config.migrations import migrated
 from noctule.edge.tracking.presets import PRESETS
 from noctule.export.flashing.board.sites import SETTINGS
 from noctule.export.flashing.site import Site

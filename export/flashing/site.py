@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from noctule.edge.config import Settings
+from noctule.edge.config.migrations import SETTINGS_VERSION
 from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.link.urls import parse_url
-from noctule.edge.migrations import SETTINGS_VERSION
 from noctule.export.flashing.board.sites import CARRIED, SETTINGS
 from noctule.export.flashing.board.tree import DATA
 from noctule.firmware_bridge.errors import NoctuleError

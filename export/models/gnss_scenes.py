@@ -14,8 +14,8 @@ from noctule.edge.config import Settings
 from noctule.edge.gnss.refiner import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
-from noctule.edge.inputs import read_inputs
 from noctule.edge.pose.placement import Placement
+from noctule.edge.readers.inputs import read_inputs
 from noctule.export.training import simulating
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Fix, Floats

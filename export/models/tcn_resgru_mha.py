@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from torch import Tensor, nn
 
+from noctule.edge.core.schema import convert
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.settings import FilterProperties
-from noctule.edge.schema import convert
 from noctule.edge.sim import surveillance
 from noctule.export.recipe import THIS_FOLDER, Recipe
 from noctule.export.track_filter import scenes

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.settings import FilterProperties, RefinerSettings
-from noctule.edge.inputs import read_inputs
 from noctule.edge.pipeline import Pipeline
+from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.sim import points, surveillance
 from noctule.edge.tracking.settings import TrackerSettings
 from noctule.edge.tracking.tracker import Tracker
-from noctule.edge.tracks import TrackTable
 from noctule.export.track_filter.windows import COLUMNS, MEASURED, TIME, TRUTH
 from noctule.firmware_bridge.frames import Floats
 

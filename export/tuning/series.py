@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from noctule.edge.config import Settings
-from noctule.edge.inputs import read_inputs
 from noctule.edge.pipeline import Pipeline
+from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.sim.motion import KINDS, random_motion
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats, RssiReading

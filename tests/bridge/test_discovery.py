@@ -15,9 +15,9 @@ import serial
 from support.predictions import eventually
 from support.wire import PROFILE, SAMPLES, Eavesdropper, cloud
 
-from noctule.edge import sensors
 from noctule.edge.cli import doctor
-from noctule.edge.sensors import SensorSlot
+from noctule.edge.node import sensors
+from noctule.edge.node.sensors import SensorSlot
 from noctule.firmware_bridge import diagnosis, discovery, port_watch, radar_console
 from noctule.firmware_bridge.discovery import Port, PortFinder
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError

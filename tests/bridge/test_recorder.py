@@ -16,10 +16,10 @@ from support.recording import MB, dated, record
 from support.wire import PROFILE, SAMPLES, listen, sweep
 
 from noctule.edge.config import load_settings
+from noctule.edge.core.predictions import to_json
 from noctule.edge.measurements import SensorPose
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.samples import AutopilotMessage
-from noctule.edge.predictions import to_json
 from noctule.edge.recording import foxglove
 from noctule.edge.recording.reading import recorded_inputs, recorded_settings
 from noctule.edge.recording.writing import NodeRecorder

@@ -5,8 +5,8 @@ import msgspec
 import pytest
 
 from noctule.edge.config import SETTINGS_VERSION, Settings, load_settings
+from noctule.edge.core.schema import convert
 from noctule.edge.inference.bundle import SHIPPED
-from noctule.edge.schema import convert
 from noctule.edge.tracking.presets import PRESETS
 from noctule.export.flashing.archive import HERE
 from noctule.export.flashing.site import Site

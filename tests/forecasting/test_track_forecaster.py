@@ -3,9 +3,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.forecasting.forecaster import ROWS_PER_RUN, TrackForecaster
 from noctule.edge.forecasting.settings import ForecastSettings
-from noctule.edge.tracks import TrackTable
 
 TIMES = np.arange(200) / 10
 

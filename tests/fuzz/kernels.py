@@ -9,19 +9,19 @@ from fuzz import scenes
 from fuzz.promises import finite, may_refuse, sound, sound_table, valid
 
 from noctule.edge import Forecaster, Pipeline, Tracker, beat_ranges, isvmd
+from noctule.edge.core.schema import convert
 from noctule.edge.dsp.cluster import cluster_points
 from noctule.edge.dsp.cubes import CubeProcessor
 from noctule.edge.dsp.isvmd import isvmd_batch
 from noctule.edge.dsp.ranging import Ranger
 from noctule.edge.dsp.settings import CubeSettings, IsvmdSettings, RangingSettings
+from noctule.edge.estimation import _assignment, _ekf
 from noctule.edge.forecasting._learner import Learner
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference._window import describe_windows
 from noctule.edge.inference.settings import FilterProperties
 from noctule.edge.measurements import Echoes, SensorPose
-from noctule.edge.schema import convert
 from noctule.edge.sim.beat import BeatRadar, Reflector
-from noctule.edge.tracking import _assignment, _ekf
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.frames import PointFrame

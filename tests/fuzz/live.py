@@ -15,6 +15,8 @@ from support import wire
 
 from noctule.edge import Pipeline
 from noctule.edge.config import Settings
+from noctule.edge.core.predictions import from_json, to_json
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.ground import exports, terminal
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.view import view
@@ -24,12 +26,10 @@ from noctule.edge.link.outbox import Outbox
 from noctule.edge.pose.autopilot import POSE_MESSAGES
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.pose.settings import PoseSettings
-from noctule.edge.predictions import from_json, to_json
-from noctule.edge.status import NodeStatus
+from noctule.firmware_bridge.frame_json import to_record
 from noctule.firmware_bridge.frames import BeatFrame
 from noctule.firmware_bridge.protocols import PROTOCOLS, nmea, rssi_text, ti, urad
 from noctule.firmware_bridge.radar_profile import parse_profile
-from noctule.firmware_bridge.records import to_record
 from noctule.firmware_bridge.stream import Stream
 
 SENDERS = (

@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 
 from noctule.edge import NoctuleError, Pipeline
+from noctule.edge.core.predictions import to_json
 from noctule.edge.link import cot, payload, vehicle
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.following import Follower
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.outbox import Outbox
 from noctule.edge.link.settings import FollowSettings
-from noctule.edge.predictions import to_json
 from noctule.edge.recording.writing import NodeRecorder
 
 ROUNDING = 1e-6  # of a correlation

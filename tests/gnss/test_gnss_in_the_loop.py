@@ -7,7 +7,7 @@ import numpy as np
 from support.fixes import rms
 from support.processes import running
 
-from noctule.edge.geodesy import WorldFrame
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.sim.gnss import ORIGIN, drive
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.protocols import nmea

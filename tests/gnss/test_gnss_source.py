@@ -10,8 +10,8 @@ from support.fixes import coverage, follow, make_source, rms, to_fixes
 from support.scores import CHI_SQUARED_95
 
 from noctule.edge.config import Settings
-from noctule.edge.inputs import read_inputs
 from noctule.edge.pipeline import Pipeline
+from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.sim.gnss import coloured_noise, drive, manoeuvring_track, track_of
 from noctule.firmware_bridge.frames import Fix
 from noctule.firmware_bridge.protocols import nmea

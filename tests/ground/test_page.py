@@ -11,13 +11,13 @@ import pytest
 from support.predictions import ZURICH, eventually, free_port, prediction
 from support.processes import running
 
+from noctule.edge.core.predictions import to_json
+from noctule.edge.core.status import NodeStatus, Trouble
 from noctule.edge.ground.server import serve
 from noctule.edge.ground.station import Station
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.edge.link.settings import LinkSettings
-from noctule.edge.predictions import to_json
-from noctule.edge.status import NodeStatus, Trouble
 
 HOSTILE = '<img src=x onerror="evil=1">'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]

@@ -8,6 +8,7 @@ import pymap3d
 import pytest
 from support.predictions import ZURICH, prediction, tell
 
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.ground.exports import to_csv, to_geojson, to_kml
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.playback import Playback
@@ -15,7 +16,6 @@ from noctule.edge.ground.terminal import as_text
 from noctule.edge.ground.view import view
 from noctule.edge.link import payload
 from noctule.edge.link.outbox import Outbox
-from noctule.edge.status import NodeStatus
 
 EAST_OF_ZURICH = tuple(map(float, pymap3d.enu2geodetic(100, 0, 0, *ZURICH)))
 

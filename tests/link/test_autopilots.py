@@ -19,11 +19,11 @@ from support.autopilots import (
 from support.predictions import ZURICH, prediction
 
 from noctule.edge import Pipeline
+from noctule.edge.core.predictions import to_json
+from noctule.edge.core.status import Trouble
 from noctule.edge.pose.samples import AutopilotMessage
-from noctule.edge.predictions import to_json
 from noctule.edge.recording.reading import recorded_inputs
 from noctule.edge.recording.writing import NodeRecorder
-from noctule.edge.status import Trouble
 
 ELSEWHERE = (ZURICH[0] + 0.0045, *ZURICH[1:])  # 500 m north
 

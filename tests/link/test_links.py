@@ -15,12 +15,12 @@ from pymavlink.dialects.v20 import ardupilotmega as stock
 from support.links import datagrams, far_northbound, link_to, udp_socket, url_of
 from support.predictions import ZURICH, eventually, free_port, prediction
 
+from noctule.edge.core.predictions import from_json, to_json
 from noctule.edge.link import payload
 from noctule.edge.link.json_lines import split_line
 from noctule.edge.link.mavlink import Mavlink
 from noctule.edge.link.settings import CotSettings
 from noctule.edge.link.urls import parse_url
-from noctule.edge.predictions import from_json, to_json
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 

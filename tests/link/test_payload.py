@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.predictions import ZURICH, prediction
 
+from noctule.edge.core.predictions import from_json, to_json
+from noctule.edge.core.status import NodeStatus, Trouble
 from noctule.edge.ground.merging import plan_covariances
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.view import view
 from noctule.edge.link import payload
 from noctule.edge.link._payload import pack_tracks
 from noctule.edge.link.outbox import Outbox
-from noctule.edge.predictions import from_json, to_json
-from noctule.edge.status import NodeStatus, Trouble
 
 vectors = st.tuples(*[st.floats(-1e30, 1e30)] * 3)
 

@@ -13,6 +13,7 @@ from support.links import link_to
 from support.predictions import ZURICH, eventually, free_port, prediction
 from support.processes import StockClient, program, running
 
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.ground.station import Station
 from noctule.edge.link import broker, payload
 from noctule.edge.link.base import LinkContext
@@ -20,7 +21,6 @@ from noctule.edge.link.registry import open_link
 from noctule.edge.link.settings import LinkSettings, MqttSettings, TlsSettings
 from noctule.edge.link.urls import parse_url
 from noctule.edge.sim.points import walkers
-from noctule.edge.status import NodeStatus
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols import ti

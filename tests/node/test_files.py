@@ -1,6 +1,6 @@
 import pytest
 
-from noctule.edge.files import replacing
+from noctule.edge.core.files import replacing
 
 
 def test_an_interrupted_write_leaves_the_earlier_file_and_no_draft(tmp_path):

@@ -19,12 +19,12 @@ from support.track_scores import firmware_agreement
 
 from noctule.edge import NoctuleError, load_settings
 from noctule.edge.config import write_settings
+from noctule.edge.core.status import Trouble
 from noctule.edge.link import payload
 from noctule.edge.link.base import Link
 from noctule.edge.node import Node
 from noctule.edge.sim.points import walkers
 from noctule.edge.sim.rssi import Hall
-from noctule.edge.status import Trouble
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.protocols import rylr, ti
 from noctule.firmware_bridge.recordings import read_capture

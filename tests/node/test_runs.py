@@ -8,10 +8,10 @@ from support.predictions import prediction
 
 from noctule.edge.cli import main
 from noctule.edge.config import Settings
+from noctule.edge.core.predictions import to_json
 from noctule.edge.ground.exports import to_csv
 from noctule.edge.ground.playback import Playback
-from noctule.edge.predictions import to_json
-from noctule.edge.runs import read_run
+from noctule.edge.readers.runs import read_run
 
 
 def lines(east_m, times, run_id=0, coasting_s=0.0):

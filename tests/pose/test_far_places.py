@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pymavlink.dialects.v20 import common
 
 from noctule.edge import Pipeline, load_settings
-from noctule.edge.geodesy import WorldFrame
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.measurements import Plot, Position
 from noctule.edge.pose._projection import Projection
 from noctule.edge.pose.samples import AutopilotMessage

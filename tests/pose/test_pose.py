@@ -9,7 +9,7 @@ from pymavlink.dialects.v20 import common
 from scipy.spatial.transform import Rotation, Slerp
 from support.predictions import prediction
 
-from noctule.edge.geodesy import WorldFrame
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.pose import rotations
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.clock import BootClock

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from noctule.edge import Pipeline, load_settings
+from noctule.edge.core.predictions import to_json
+from noctule.edge.core.status import NodeStatus, Trouble
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.view import view
 from noctule.edge.link import payload
-from noctule.edge.predictions import to_json
-from noctule.edge.status import NodeStatus, Trouble
 from noctule.firmware_bridge.frames import RssiReading
 
 CORNERS_M = {"A": (0, 0), "B": (20, 0), "C": (20, 20), "D": (0, 20)}

@@ -12,12 +12,12 @@ from support.processes import running
 from support.rssi_halls import write_table
 
 from noctule.edge.config import Settings, load_settings
+from noctule.edge.core.predictions import to_json
+from noctule.edge.node.check import check_sources
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.pose.settings import PoseSettings
-from noctule.edge.predictions import to_json
 from noctule.edge.sim.rssi import Hall
-from noctule.edge.sources.check import check_sources
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.frames import RssiReading

@@ -11,9 +11,9 @@ from pymavlink.dialects.v20 import ardupilotmega as stock
 from support.predictions import ZURICH
 
 from noctule.edge import Pipeline, load_settings
+from noctule.edge.core.status import Trouble
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
-from noctule.edge.status import Trouble
 from noctule.firmware_bridge.frames import PointFrame
 
 ARDUPILOT, PX4 = stock.MAV_AUTOPILOT_ARDUPILOTMEGA, stock.MAV_AUTOPILOT_PX4

@@ -8,10 +8,10 @@ import numpy as np
 from support.predictions import ZURICH
 
 from noctule.edge import Tracker
-from noctule.edge.geodesy import world_at
+from noctule.edge.core.geodesy import world_at
+from noctule.edge.core.predictions import Prediction
 from noctule.edge.link.following import Follower
 from noctule.edge.link.settings import FollowSettings
-from noctule.edge.predictions import Prediction
 
 RATE_HZ = 10
 LEAD_FRAMES, LOCK_EVERY_FRAMES = 30, 40

@@ -5,12 +5,12 @@ import time
 
 import numpy as np
 
-from noctule.edge.geodesy import world_at
+from noctule.edge.core.geodesy import world_at
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import NodeStatus
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.link import payload
 from noctule.edge.link.outbox import Outbox
-from noctule.edge.predictions import Prediction
-from noctule.edge.status import NodeStatus
-from noctule.edge.tracks import Forecasts, TrackTable
 
 ZURICH = (47.397742, 8.545594, 488.0)
 

@@ -13,7 +13,7 @@ from support.scores import is_inside
 from noctule.calibration.rssi.fit import fit_site
 from noctule.calibration.rssi.survey import Survey, read_survey
 from noctule.calibration.rssi.validation import validate
-from noctule.edge.geodesy import WorldFrame
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.rssi.site import read_anchors
 
 ROBOT_ANCHORS = {"1": (0, 0), "2": (0, 1.75), "3": (2.34, 1.75), "4": (2.34, 0)}

@@ -6,9 +6,9 @@ import time
 import numpy as np
 
 from noctule.firmware_bridge.fake_firmware import Firmware
+from noctule.firmware_bridge.frame_json import to_record
 from noctule.firmware_bridge.frames import BeatFrame, Fix, PointFrame, RssiReading
 from noctule.firmware_bridge.protocols import PROTOCOLS, esp32_csi, ld2450, nmea, rssi_text, rylr, ti, urad, xbee
-from noctule.firmware_bridge.records import to_record
 from noctule.firmware_bridge.settings import GatewaySettings, SensorSettings, UradSettings
 
 PROFILE = """\

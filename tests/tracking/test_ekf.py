@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from filterpy.kalman import KalmanFilter
 
-from noctule.edge.tracking._ekf import predict_linear, update_linearised
+from noctule.edge.estimation._ekf import predict_linear, update_linearised
 
 
 def covariance_of(size, random):

@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
 from noctule.edge.dsp.cluster import cluster_points
-from noctule.edge.tracking._assignment import best_columns
+from noctule.edge.estimation._assignment import best_columns
 from noctule.firmware_bridge.errors import NoctuleError
 
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.dsp.correction import correct_points
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.pose.placement import Placement
-from noctule.edge.sources.base import Source
+from noctule.edge.stages import Source
 from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.tracker import Tracker
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.frames import BeatFrame, PointFrame
 from noctule.firmware_bridge.radar_profile import read_profile
 

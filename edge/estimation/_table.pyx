@@ -1,6 +1,6 @@
 """Builds a TrackTable, and splits one into tracks."""
 
-from noctule.edge.tracks import Track, TrackTable
+from noctule.edge.core.tracks import Track, TrackTable
 
 from libc.math cimport NAN
 from libc.string cimport memcpy, memset

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from noctule.edge.config import Settings
-from noctule.edge.inputs import read_inputs
+from noctule.edge.core.predictions import Prediction, from_json
+from noctule.edge.core.status import NodeStatus
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.predictions import Prediction, from_json
-from noctule.edge.status import NodeStatus
+from noctule.edge.readers.inputs import read_inputs
 from noctule.firmware_bridge.recordings import file_start
 
 log = logging.getLogger(__name__)

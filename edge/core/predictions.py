@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import numpy as np
 
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.pose.settings import Latitude, Longitude, Metres
-from noctule.edge.tracks import Forecasts, TrackTable
 
 if TYPE_CHECKING:
-    from noctule.edge.geodesy import WorldFrame
+    from noctule.edge.core.geodesy import WorldFrame
 
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
@@ -100,7 +100,7 @@ def from_json(text: bytes) -> tuple[Prediction, int]:
 
 
 def _prediction(line: _Line) -> Prediction:
-    from noctule.edge.geodesy import world_at
+    from noctule.edge.core.geodesy import world_at
 
     tracks, count = line.tracks, len(line.tracks)
     steps = len(tracks[0].forecast) if tracks else 0

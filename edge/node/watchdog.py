@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 
-from noctule.edge.status import NodeStatus
+from noctule.edge.core.status import NodeStatus
 
 
 def feed_watchdog(status: NodeStatus) -> None:

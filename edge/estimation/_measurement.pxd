@@ -3,7 +3,7 @@
 from libc.math cimport atan2, hypot, isnan
 from libc.string cimport memset
 
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation cimport _ekf
 
 cdef enum:
     MAX_VALUES = 4

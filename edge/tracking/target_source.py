@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.measurements import Plot, Position
 from noctule.edge.pose._projection import moved_tracks
 from noctule.edge.pose.placement import Placement
-from noctule.edge.sources.base import Source
+from noctule.edge.stages import Source
 from noctule.edge.tracking.filter import TargetFilter
-from noctule.edge.tracks import TrackTable
 
 _AT_THE_SENSOR = np.zeros(3)
 

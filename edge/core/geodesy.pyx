@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from libc.math cimport M_PI, atan2, cos, hypot, isnan, sin, sqrt
 
-from noctule.edge._space cimport dot, into_frame, out_of_frame
+from noctule.edge.estimation._space cimport dot, into_frame, out_of_frame
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles
 
 cdef double MAJOR_M = 6378137.0

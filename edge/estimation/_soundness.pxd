@@ -1,7 +1,7 @@
 from libc.float cimport DBL_MIN
 from libc.string cimport memcpy
 
-from noctule.edge.tracking cimport _ekf
+from noctule.edge.estimation cimport _ekf
 
 
 cdef inline bint is_covariance(int n, const double* A) noexcept nogil:

@@ -1,6 +1,6 @@
-from noctule.edge.tracking._ekf cimport Fit
-from noctule.edge.tracking._measurement cimport Measurement
-from noctule.edge.tracking._motion cimport MAX_SIZE, Estimate, Model
+from noctule.edge.estimation._ekf cimport Fit
+from noctule.edge.estimation._measurement cimport Measurement
+from noctule.edge.estimation._motion cimport MAX_SIZE, Estimate, Model
 
 cdef enum:
     MAX_MODELS = 6

@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY, exp
 from libc.string cimport memcpy, memset
 
-from noctule.edge.tracking cimport _ekf, _motion
-from noctule.edge.tracking._measurement cimport MAX_VALUES, expand
+from noctule.edge.estimation cimport _ekf, _motion
+from noctule.edge.estimation._measurement cimport MAX_VALUES, expand
 
 cdef double MIN_PROBABILITY = 1e-12  # keeps the mixing weights defined
 

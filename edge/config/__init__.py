@@ -6,18 +6,18 @@ from typing import Any
 
 import msgspec
 
+from noctule.edge.config.migrations import SETTINGS_VERSION, migrated
+from noctule.edge.core.files import replacing
+from noctule.edge.core.schema import convert
+from noctule.edge.core.status import NAME_BYTES
 from noctule.edge.dsp.settings import CubeSettings, RangingSettings
-from noctule.edge.files import replacing
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.inference.settings import InferenceSettings, RefinerSettings
 from noctule.edge.link.settings import LinkSettings
-from noctule.edge.migrations import SETTINGS_VERSION, migrated
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.edge.recording.settings import RecordSettings
 from noctule.edge.rssi.settings import RssiSettings
-from noctule.edge.schema import convert
-from noctule.edge.status import NAME_BYTES
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Section, SensorSettings

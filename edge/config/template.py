@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from noctule.edge.config import Settings
-from noctule.edge.migrations import SETTINGS_VERSION
-from noctule.edge.schema import inner_types
+from noctule.edge.config.migrations import SETTINGS_VERSION
+from noctule.edge.core.schema import inner_types
 
 _INTRODUCTION = f"""\
 # Noctule's settings, for `--config`. Every key is shown with its default: remove the # before those you change.

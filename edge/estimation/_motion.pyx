@@ -11,7 +11,7 @@
 from libc.math cimport INFINITY, M_PI, cos, fabs, sin, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge.tracking cimport _axis, _ekf
+from noctule.edge.estimation cimport _axis, _ekf
 
 KINDS = {"cv": CV, "ca": CA, "singer": SINGER, "cs": CS, "ct": CT, "cta": CTA}
 

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from noctule.edge.config import Settings
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.status import Trouble
 from noctule.edge.link.base import Link, LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.edge.link.urls import parse_url
 from noctule.edge.measurements import Input
+from noctule.edge.node.check import check_sources
+from noctule.edge.node.sensors import SensorSlot
+from noctule.edge.node.watchdog import feed_watchdog
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.predictions import Prediction
-from noctule.edge.sensors import SensorSlot
-from noctule.edge.sources.check import check_sources
-from noctule.edge.status import Trouble
-from noctule.edge.watchdog import feed_watchdog
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, PointFrame, RssiReading
 

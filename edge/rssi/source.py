@@ -3,12 +3,12 @@
 import math
 
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose.placement import Placement
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.tracker import RssiTracker
-from noctule.edge.sources.base import Source
-from noctule.edge.tracks import TrackTable
+from noctule.edge.stages import Source
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from noctule.edge.tracking._motion cimport Estimate
+from noctule.edge.estimation._motion cimport Estimate
 
 
 cdef struct Columns:

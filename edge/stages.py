@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.pose.placement import Placement
-from noctule.edge.tracks import TrackTable
 from noctule.firmware_bridge.frames import Floats
 
 FrameT = TypeVar("FrameT")

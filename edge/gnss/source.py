@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from noctule.edge.config import Settings
+from noctule.edge.core.tracks import TrackTable
 from noctule.edge.gnss.filter import Estimate
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose._projection import Projection
 from noctule.edge.pose.placement import Placement
-from noctule.edge.sources.base import Source
-from noctule.edge.tracks import TrackTable
+from noctule.edge.stages import Source
 from noctule.firmware_bridge.frames import Fix, Floats
 
 DAY_S = 86400.0

@@ -1,3 +1,3 @@
-from noctule.edge.tracks import Track, TrackTable
+from noctule.edge.core.tracks import Track, TrackTable
 
 def split_table(table: TrackTable) -> list[Track]: ...

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.forecasting.forecaster import TrackForecaster
-from noctule.edge.predictions import Prediction
-from noctule.edge.sources.base import Source
-from noctule.edge.tracks import Forecasts, TrackTable
+from noctule.edge.stages import Source
 
 
 class Lane:

@@ -1,0 +1,1 @@
+"""What all stages share: tracks, predictions, status and coordinates."""

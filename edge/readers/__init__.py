@@ -1,0 +1,1 @@
+"""Files as the pipeline's inputs."""

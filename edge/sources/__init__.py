@@ -1,1 +1,0 @@
-"""Each kind of sensor's way from frames to tracks."""
