@@ -6,10 +6,11 @@ The network sees offsets from the filter's estimate, turned into the direction o
 import cmath
 import math
 from collections.abc import Callable
-from operator import le
 from typing import TYPE_CHECKING
 
 from noctule.edge.gnss.filter import Estimate, FixFilter
+from noctule.edge.inference._guard import Guard
+from noctule.edge.inference.guard import GuardHealth
 
 if TYPE_CHECKING:
     from noctule.edge.inference.model import Model
@@ -20,10 +21,7 @@ UNIT_M = 2.0
 INTERVAL_S = (0.9, 1.1)  # between fixes, as in training
 LEAST_JITTER_M = 0.25  # smoother fixes leave nothing to remove
 STEADYING_MPS = 3.0  # below this speed the direction of travel changes slowly
-RANGE_MARGIN = 0.05  # as a share of each feature's range in training
-RECOVERY_FIXES = 20  # for which an input outside it taints the network's state
-JUDGED_FIXES = 40
-WORSE_RATIO = 1.05  # of squared errors in predicting the next fix, beyond which the network yields
+RECOVERY_FIXES = 20  # for which an out-of-distribution input stays in the network's recurrent state
 
 
 class Features:
@@ -82,11 +80,13 @@ class Refiner:
         self._features = Features()
         self._load = load
         self._model: Model | None = None  # most receivers never need it
-        self._lows: list[float] = []
-        self._highs: list[float] = []
+        self._guard: Guard
         self._resting = True
         self._tainted_fixes = 0
-        self._network_m2 = self._filter_m2 = 0.0
+
+    @property
+    def health(self) -> GuardHealth:
+        return self._guard.health if self._model else GuardHealth()
 
     def step(self, first: FixFilter, second: FixFilter | None, fused: Estimate) -> None:
         self.correction, self.yielded = 0j, True
@@ -100,12 +100,11 @@ class Refiner:
         model.run(1)
         fix_ahead, fix_left, _, _, ahead, left = model.outputs["offsets"][0].tolist()
         to_world = UNIT_M * self._features.heading
-        miss, kept = first.measured - first.expected_fix, 1 - 1 / JUDGED_FIXES
-        self._filter_m2 = kept * self._filter_m2 + abs(miss) ** 2
-        self._network_m2 = kept * self._network_m2 + abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2
-        familiar = all(map(le, self._lows, row)) and all(map(le, row, self._highs))
-        self._tainted_fixes = max(self._tainted_fixes - 1, 0) if familiar else RECOVERY_FIXES
-        if not self._tainted_fixes and self._network_m2 <= WORSE_RATIO * self._filter_m2:
+        miss = first.measured - first.expected_fix
+        self._guard.compare(abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2, abs(miss) ** 2)
+        in_range = self._guard.in_range(model.inputs["features"][:1]) and math.isfinite(ahead + left)
+        self._tainted_fixes = max(self._tainted_fixes - 1, 0) if in_range else RECOVERY_FIXES
+        if self._guard.accept(not self._tainted_fixes):
             self.correction, self.yielded = complex(ahead, left) * to_world, False
 
     def prepare(self) -> "Model":
@@ -116,8 +115,6 @@ class Refiner:
             inputs={"features": (PAST_FEATURES + PRESENT_FEATURES,), "state": state},
             outputs={"offsets": (6,), "next_state": state},
         )
-        low, high = model.input_range("features")
-        margin = RANGE_MARGIN * (high - low)
-        self._lows, self._highs = (low - margin).tolist(), (high + margin).tolist()
+        self._guard = Guard(*model.input_range("features"))
         self._model = model
         return model
