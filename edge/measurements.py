@@ -31,6 +31,16 @@ class Position:
 
 
 @dataclass(slots=True)
+class TaggedPositions:
+    """The positions, measured at one time, of targets that say who they are."""
+
+    tags: list[str]
+    places: Floats  # (N, 3): x, y, z in the world frame, or lat, lon, alt; an unknown height is NaN
+    accuracies_m: Floats  # (N,): one sigma on each axis; learnt where NaN
+    geodetic: bool = False
+
+
+@dataclass(slots=True)
 class Plot:
     """One target as a surveillance radar reports it."""
 
@@ -49,4 +59,4 @@ class SensorPose:
     covariance: Floats = field(default_factory=lambda: np.zeros((9, 9)))
 
 
-Input: TypeAlias = Frame | Position | Plot | AutopilotMessage  # all that the pipeline takes
+Input: TypeAlias = Frame | Position | TaggedPositions | Plot | AutopilotMessage  # all that the pipeline takes

@@ -14,7 +14,7 @@ from noctule.edge.core.lane import Lane
 from noctule.edge.core.predictions import Prediction
 from noctule.edge.core.status import NodeStatus, Trouble
 from noctule.edge.core.tracks import TrackTable
-from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position
+from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position, TaggedPositions
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.placement import Placement
 from noctule.edge.pose.samples import AutopilotMessage, PoseLost
@@ -27,6 +27,7 @@ _SOURCES: dict[type, tuple[str, str]] = {
     BeatFrame: ("tracking.source", "RadarSource"),
     Position: ("tracking.target_source", "TargetSource"),
     Plot: ("tracking.target_source", "TargetSource"),
+    TaggedPositions: ("tracking.tagged_source", "TaggedSource"),
     RssiReading: ("rssi.source", "RssiSource"),
     Fix: ("gnss.source", "GnssSource"),
 }

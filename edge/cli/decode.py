@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _print(frames: Iterable[tuple[float, Any]]) -> None:
-    from noctule.edge.measurements import Plot, Position
+    from noctule.edge.measurements import Plot, Position, TaggedPositions
     from noctule.firmware_bridge.frame_json import to_record
 
     encode, write = msgspec.json.Encoder().encode, sys.stdout.buffer.write
@@ -46,6 +46,11 @@ def _print(frames: Iterable[tuple[float, Any]]) -> None:
             record = {"kind": "position", "t": t, "position": frame.position_m.tolist()}
             if frame.accuracy_m > 0:
                 record["accuracy_m"] = frame.accuracy_m
+        elif isinstance(frame, TaggedPositions):
+            key = "geodetic" if frame.geodetic else "position"
+            rows = zip(frame.tags, frame.places.tolist(), frame.accuracies_m.tolist(), strict=True)
+            targets = [{"tag": tag, key: place, "accuracy_m": accuracy_m} for tag, place, accuracy_m in rows]
+            record = {"kind": "targets", "t": t, "targets": targets}
         elif isinstance(frame, Plot):
             record = {"kind": "plot", "t": t, "range_m": frame.range_m, "azimuth_deg": math.degrees(frame.azimuth_rad)}
         else:

@@ -15,12 +15,12 @@ from noctule.edge.tables import qualifiers, times
 from noctule.edge.tables.points import holds_points, point_frames
 from noctule.edge.tables.reader import Table
 from noctule.edge.tables.scatter import RESOLUTION_M, Place, ScatterTest
+from noctule.edge.tables.targets import names_several, tagged_frames
 from noctule.firmware_bridge.frames import Fix, RssiReading
 from noctule.firmware_bridge.settings import SensorSettings
 
 log = logging.getLogger(__name__)
 
-MAX_DISORDER_S = 2.0  # loggers that merge several receivers write a few rows late
 EARTH_RADIUS_M = 6.371e6
 UNNAMED_TAG = "tag"
 
@@ -55,9 +55,11 @@ def table_frames(table: Table, sensor: SensorSettings) -> Frames:
     elif table.has("range_m") and not table.has("x", "y"):
         frames = _plots(table)
     elif table.has("lat") and not table.has("x", "y"):
-        frames = _fixes(table)
+        frames = _targets(table, GEODETIC) if names_several(table) else _fixes(table)
+    elif holds_points(table):
+        frames = point_frames(table, sensor)
     else:
-        frames = point_frames(table, sensor) if holds_points(table) else _positions(table)
+        frames = _targets(table, CARTESIAN) if names_several(table) else _positions(table)
     first = list(islice(frames, 1))
     unread = [table.quoted(i) for i, name in enumerate(table.header) if i not in table.used and name.strip()]
     if unread:
@@ -94,6 +96,11 @@ def _positions(table: Table) -> Frames:
         yield t, Position(np.array([x, y] if math.isnan(z) else [x, y, z]), accuracy_m if accuracy_m > 0 else math.nan)
 
 
+def _targets(table: Table, coordinates: Coordinates) -> Frames:
+    _check_uptime(table, coordinates, "target")
+    return tagged_frames(table, coordinates is GEODETIC)
+
+
 def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[str] = ()) -> Iterator[list[float]]:
     _check_uptime(table, coordinates)
     naming = qualifiers.target_columns(table)
@@ -103,7 +110,7 @@ def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[st
 
     def check(apart_m: float) -> None:
         if apart_m:
-            advice = "give one target at a time; radar points need a 'doppler' column, which may be blank"
+            advice = "name the targets in a column 'id'; radar points need a 'doppler' column, which may be blank"
             raise table.error(f"rows of one time lie {apart_m:.3g} m apart, so are not one target; {advice}", line)
 
     for values in table.rows("t", *coordinates.columns, optional=optional):
@@ -119,10 +126,12 @@ def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[st
     check(scatter.finish())
 
 
-def _check_uptime(table: Table, coordinates: Coordinates) -> None:
+def _check_uptime(table: Table, coordinates: Coordinates, *naming: str) -> None:
     def usual_speed() -> float:
-        places = {t: coordinates.place_m(*pair) for t, *pair in table.sampled_rows("t", *coordinates.columns)}
-        return median([math.dist(places[a], places[b]) / (b - a) for a, b in pairwise(sorted(places))] or [0.0])
+        rows = table.sampled_rows("t", *coordinates.columns, *naming)
+        places = {(*name, t): coordinates.place_m(first, second) for t, first, second, *name in rows}
+        steps = [(a, b) for a, b in pairwise(sorted(places)) if a[:-1] == b[:-1]]
+        return median([math.dist(places[a], places[b]) / (b[-1] - a[-1]) for a, b in steps] or [0.0])
 
     if table.has("t"):
         times.check_uptime(table, table.mark, usual_speed)
@@ -131,7 +140,6 @@ def _check_uptime(table: Table, coordinates: Coordinates) -> None:
 def _in_order(table: Table, frames: Frames) -> Frames:
     latest_t = -math.inf
     for t, frame in frames:
-        if t < latest_t - MAX_DISORDER_S:
-            raise table.error(f"time goes back by {latest_t - t:.3g} s; sort the rows by time, oldest first")
+        times.check_order(table, t, latest_t)
         latest_t = max(latest_t, t)
         yield t, frame

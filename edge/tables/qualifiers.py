@@ -12,6 +12,7 @@ from noctule.edge.tables.sheet import Sheet
 
 LEAST_COUNTED_ROWS = 3
 RISING_SHARE = 0.9  # of a counter's steps, as it may wrap or restart
+CROWD_ROWS = 300  # so many rows of one time are not one target's
 MAX_STATES = 64
 _NO_FIX = re.compile(r"(?<![a-z])(?:no[\W_]?(?:fix|gps)|fix not (?:available|valid))", re.IGNORECASE)
 _NEGATIVES = frozenset(
@@ -70,7 +71,7 @@ def _counts_rows(sheet: Sheet, index: int) -> bool:
     # Many targets in turn rise too, but they come round again at a new time.
     t = sheet.columns.get("t", sheet.columns.get("frame", -1))
     recurs = distinct < max(map(len, numbers.values()), default=0) * RISING_SHARE
-    at_once = len({row[t] for row in sheet.sample}) == 1 and t >= 0
+    at_once = len({row[t] for row in sheet.sample}) <= max(1, len(sheet.sample) // CROWD_ROWS) and t >= 0
     return distinct >= LEAST_COUNTED_ROWS and sum(rises) >= RISING_SHARE * len(rises) and not recurs and not at_once
 
 

@@ -102,7 +102,7 @@ class Table(Sheet):
 
     def readers(self, required: Sequence[str], optional: Iterable[str]) -> list[Reader]:
         """For each column, what takes its value from a row's cells."""
-        if missing := [column for column in required if column not in self.columns]:
+        if missing := [column for column in required if column not in (*self.columns, "target")]:
             raise self.missing(missing)
         readers = [self._reader(column) for column in (*required, *optional)]
         if "t" in required:

@@ -11,6 +11,7 @@ from noctule.edge.tables.cells import compact_time_s, is_time_of_day, parse_numb
 from noctule.edge.tables.sheet import Sheet
 from noctule.firmware_bridge.errors import NoctuleError
 
+MAX_DISORDER_S = 2.0  # loggers that merge several receivers write a few rows late
 UNIX_2000_S = 946_684_800  # a later time is a date
 SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
 SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
@@ -52,6 +53,11 @@ def check_uptime(sheet: Sheet, mark: str | None, usual_speed: Callable[[], float
         advice = "state the unit by heading it 't (s)', after converting it if it is in ms"
         problem = f"{sheet.quoted(index)} rises by {step:g} a row, so it may be in seconds or milliseconds; {advice}"
         raise sheet.error(problem, sheet.header_line)
+
+
+def check_order(sheet: Sheet, t: float, latest_t: float) -> None:
+    if t < latest_t - MAX_DISORDER_S:
+        raise sheet.error(f"time goes back by {latest_t - t:.3g} s; sort the rows by time, oldest first")
 
 
 def dated_clock(sheet: Sheet, mark: str | None) -> Callable[[list[str]], float] | None:

@@ -40,7 +40,7 @@ def test_a_mistake_gives_one_line_and_a_failing_exit(noctule, tmp_path, argument
     (tmp_path / "typo.toml").write_text("[forecast]\nstpes = 3")
     (tmp_path / "notes.txt").write_text("Remember the batteries.\n")
     (tmp_path / "backwards.csv").write_text("t,x,y\n9,0,0\n1,0,0\n")
-    (tmp_path / "two.csv").write_text("t,id,x,y\n0,a,0,0\n0,b,5,5\n")
+    (tmp_path / "two.csv").write_text("t,id,range_m,azimuth_deg\n0,a,1,0\n0,b,5,5\n")
     (line,) = noctule(*arguments, status=1, cwd=tmp_path).stderr.splitlines()
     assert line.startswith("noctule: error: ")
     assert message in line

@@ -136,9 +136,11 @@ def test_any_column_that_says_who_tells_targets_apart(read, heading):
     names = ["1", "2"] * 3
     readings = read(csv(f"t,anchor,{heading},rssi", [(t, "A", name, -60) for t, name in enumerate(names)]))
     assert [reading.tag for _, reading in readings] == names
-    for columns in ("x,y", "lat,lon", "range_m,azimuth_deg"):
-        with pytest.raises(NoctuleError, match=f"line 3: '1' and '2' under '{heading}' are different targets"):
-            read(csv(f"t,{heading},{columns}", [(t, name, 1, 1) for t, name in enumerate(names)]))
+    rows = [(t, name, 1, 1) for t, name in enumerate(names)]
+    for columns in ("x,y", "lat,lon"):
+        assert [frame.tags[0] for _, frame in read(csv(f"t,{heading},{columns}", rows))] == names
+    with pytest.raises(NoctuleError, match=f"line 3: '1' and '2' under '{heading}' are different targets"):
+        read(csv(f"t,{heading},range_m,azimuth_deg", rows))
 
 
 def test_an_id_that_counts_rows_names_nobody(read):
@@ -166,7 +168,7 @@ def test_slow_logs_in_seconds_are_read(read, heading, start, step, metres):
     ("text", "message"),
     [
         (csv("timestamp,x,y", [(5000 + 100 * n, n / 10, 0) for n in range(9)]), "seconds or milliseconds"),
-        (csv("t,anchor,rssi", [(250 * n, "A", -60) for n in range(9)]), "seconds or milliseconds"),
+        (csv("time,anchor,rssi", [(250 * n, "A", -60) for n in range(9)]), "seconds or milliseconds"),
         (csv("time,x,y,doppler", [(50 * n, 1, 1, 0) for n in range(9)]), "seconds or milliseconds"),
         (csv("time,x,y", [(t, 0, 0) for t in (120058, 120059, 120100, 120101)]), "look like hhmmss"),
         ("date,time,x,y\n270101,235959,0,0\n270102,000001,0,0\n", "line 3.*a whole year"),
