@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,8 +32,8 @@ def test_training_helps_and_the_node_runs_what_was_trained(stacked, monkeypatch)
     after_m = recipe.score(model)
     assert after_m < before_m
 
-    monkeypatch.setattr("noctule.edge.gnss.refiner.WORSE_RATIO", math.inf)
-    monkeypatch.setattr("noctule.edge.gnss.refiner.RANGE_MARGIN", 1e9)
+    lenient = SimpleNamespace(in_range=lambda _: True, compare=lambda *_: None, accept=lambda _: True)
+    monkeypatch.setattr("noctule.edge.gnss.refiner.Guard", lambda *_: lenient)
     errors_m = []
     for truth_m, fixes_m in zip(*recipe.part(2), strict=True):
         tracker = FixTracker(GnssSettings())
