@@ -13,7 +13,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 
 GATHER_S = 0.03  # the anchors' reports of one transmission arrive within this
-LONGEST_GAP_S = 0.5  # between reports, while there are tracks
+LONGEST_GAP_S = 0.5  # between reports, while a tag that is heard often has a track
 SILENCE_SHARE = 1 / 60  # or this share of a long silence, so that reports grow only as its logarithm
 
 
@@ -41,7 +41,7 @@ class RssiSource(Source[RssiReading]):
         table = self.tracker.tracks(t)
         self._waiting, self._reported_s = False, t
         gap_s = max(LONGEST_GAP_S, self.settings.rssi.interval_s, SILENCE_SHARE * (t - self.tracker.latest_s))
-        self.due_s = t + gap_s if len(table.ids) else math.inf
+        self.due_s = max(t + gap_s, self.tracker.quiet_until_s())
         return t, self._in_world(table)
 
     def coast(self, t: float) -> TrackTable:

@@ -16,6 +16,7 @@ from noctule.edge.rssi._kalman import Follower
 from noctule.edge.rssi._particles import Cloud
 from noctule.edge.rssi._swarm import Workshop
 from noctule.edge.rssi.anchor_watch import AnchorWatch
+from noctule.edge.rssi.cadence import Cadence, LastPlace
 from noctule.edge.rssi.course import Course
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
@@ -32,12 +33,11 @@ log = logging.getLogger(__name__)
 Place = tuple[float, float, float]
 
 MAX_LATE_S = 2.0
-MISSED_PACKETS = 3  # a tag that is heard rarely expires only after so many of its usual gaps
-LONGEST_GAP = 10  # times the expiry: a tag that is back within this is taken to be heard rarely
-GAP_MEMORY = 0.98  # of the longest gap, from packet to packet
+FIRST_EXPIRY = 70  # times the usual, after a first transmission where no tag is heard often: 35 minutes
+LONGEST_GAP = 3000  # times the expiry, which is over a day: a rare tag that is back within this keeps its id
 SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, and the beacon stays
 SAME_PLACE_M = 1.0
-MAX_WAITING_TAGS = 4096
+MAX_WAITING_TAGS = MAX_ABSENT_TAGS = 4096
 FIXING_ANCHORS = 3  # so many can follow a tag that moves
 HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 
@@ -46,10 +46,10 @@ HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 class _Tag:
     id: int
     name: str  # as it was first spelt
-    heard_s: float
-    gap_s: float = 0.0
+    cadence: Cadence
     shown: bool = False  # has been in a report
     estimator: Cloud | Follower | Search | None = None
+    last_place: LastPlace | None = None  # reported in the estimator's stead, past `expire_s` of silence
     anchors: set[str] = field(default_factory=set)  # that have heard it, up to FIXING_ANCHORS
 
 
@@ -66,16 +66,19 @@ class RssiTracker:
     ) -> None:
         self.settings = settings
         self.site = Site(settings, radio_map)
-        self.names: dict[int, str] = {}  # of the living tracks
+        self.names: dict[int, str] = {}  # of the living tracks, and of ended ones whose tags would get their ids back
         self.dropped = 0
         self.latest_s = -math.inf
         self.refused = 0  # packets of tags for which there was no room
         self.watch = AnchorWatch(self.site)
         self._tags: dict[str, _Tag] = {}  # by radio key, as the next three are
         self._waiting: dict[str, set[str]] = {}  # the anchors that have heard each tag for which there is no room
-        self._gone: dict[str, float] = {}  # when tags that have expired were last heard
+        self._absent: dict[str, tuple[int, Cadence]] = {}  # the ids of ended tracks whose tags may be rare ones
         self._wanted = {radio_key(name): name for name in settings.tags}
         self._last_id = 0
+        self._often_heard_s = -math.inf  # when a tag that is heard often was last heard
+        self._overdue: list[str] = []  # tags that were heard once, over `expire_s` before `_crowded_s`
+        self._crowded_s = -math.inf
         self._roamers: set[str] = set()  # anchors that give their own positions
         self._roamed_m = np.full((2, 3), math.nan)  # the corners of a box around those
         self._warned: set[str] = set()
@@ -97,6 +100,18 @@ class RssiTracker:
     @property
     def network_yielded(self) -> bool:
         return self._locator is not None and self._locator.yielded
+
+    @property
+    def searches(self) -> dict[int, Search]:
+        """By track id."""
+        return {tag.id: tag.estimator for tag in self._tags.values() if isinstance(tag.estimator, Search)}
+
+    def quiet_until_s(self) -> float:
+        """When the first track ends, if all wait for a rare tag's next packet. Otherwise minus infinity."""
+        tags = self._tags.values()
+        if all(tag.last_place or tag.cadence.rare for tag in tags):
+            return min((self._end_s(tag) for tag in tags), default=math.inf)
+        return -math.inf
 
     def add(self, t: float, anchor: str, tag: str, dbm: float, position_m: Place | None = None) -> bool:
         """Whether the packet was used. An anchor that moves gives its `position_m`, with NaN for an unknown height."""
@@ -149,6 +164,11 @@ class RssiTracker:
                 tag.estimator.settle()
         if self._locator:
             self._locator.settle([tag.estimator for tag in self._tags.values() if isinstance(tag.estimator, Follower)])
+        for tag in self._tags.values():
+            if tag.last_place is None and t - tag.cadence.heard_s > self.settings.expire_s:
+                tag.last_place = self._last_place(tag)
+                if tag.last_place and not tag.cadence.gaps_s:
+                    tag.estimator = None  # it may be a passer-by, and a filter is large
         return self.carried(t)
 
     def carried(self, t: float) -> TrackTable:
@@ -162,12 +182,16 @@ class RssiTracker:
             if isinstance(tag.estimator, Search):
                 tag.estimator.report(states, covariances, row)
                 states[row, :3] -= origin_m
-            elif tag.estimator:
-                tag.estimator.report(t, states, covariances, row)
-                if self.settings.region_scale != 1:
-                    covariances[row] *= self._widening
+                continue
+            if t - tag.cadence.heard_s > self.settings.expire_s and (place := tag.last_place or self._last_place(tag)):
+                place.report(t, states, covariances, row)
+            elif estimator := tag.last_place or tag.estimator:
+                estimator.report(t, states, covariances, row)
+            if self.settings.region_scale != 1:
+                covariances[row] *= self._widening
         states[:, :3] += origin_m
-        ids, coasting_s = np.array([tag.id for tag in tags], np.int64), np.array([t - tag.heard_s for tag in tags])
+        ids = np.array([tag.id for tag in tags], np.int64)
+        coasting_s = np.array([t - tag.cadence.heard_s for tag in tags])
         return TrackTable(ids, states, covariances, np.full((count, 3), math.nan), np.maximum(coasting_s, 0.0))
 
     def _hear(self, name: str, t: float, anchor: str | None = None) -> _Tag | None:
@@ -175,25 +199,44 @@ class RssiTracker:
             self.latest_s = t
         key = radio_key(name)
         tag = self._tags.get(key)
-        if tag is not None and t - tag.heard_s > self.settings.expire_s and self._expired(tag, t):
+        if tag is not None and self._expired(tag, t):
             self._forget(key)
             tag = None
         if tag is None:
             if len(self._tags) >= self.settings.max_tags and not self._make_room(key, anchor):
                 return None
-            self._last_id += 1
-            tag = _Tag(self._last_id, self._wanted.get(key, name), t, anchors=self._waiting.pop(key, set()))
-            if (gap_s := t - self._gone.pop(key, -math.inf)) < LONGEST_GAP * self.settings.expire_s:
-                tag.gap_s = gap_s
-            self._tags[key], self.names[tag.id] = tag, tag.name
-        elif t > tag.heard_s:
-            tag.gap_s, tag.heard_s = max(t - tag.heard_s, GAP_MEMORY * tag.gap_s), t
+            tag = self._start(key, name, t, anchor)
+        tag.cadence.hear(t, anchor)
+        tag.last_place = None
+        if tag.cadence.often:
+            self._often_heard_s = t
         if anchor is not None and len(tag.anchors) < FIXING_ANCHORS:
             tag.anchors.add(anchor)
         return tag
 
+    def _start(self, key: str, name: str, t: float, anchor: str | None) -> _Tag:
+        track_id, cadence = self._absent.pop(key, (0, None))
+        if cadence is None or t - cadence.heard_s > LONGEST_GAP * self.settings.expire_s:
+            self.names.pop(track_id, None)
+            track_id, cadence = self._last_id + 1, Cadence(t, anchor)
+            self._last_id = track_id
+        name = self.names.setdefault(track_id, self._wanted.get(key, name))
+        tag = _Tag(track_id, name, cadence, anchors=self._waiting.pop(key, set()))
+        self._tags[key] = tag
+        if track_id < self._last_id:  # a table's ids ascend
+            self._tags = dict(sorted(self._tags.items(), key=lambda item: item[1].id))
+        return tag
+
     def _make_room(self, key: str, anchor: str | None) -> bool:
-        """A tag that more anchors hear takes the place of one that fewer do, such as a passer-by's."""
+        """A tag takes the place of a likely passer-by: one heard once and not since, or one that fewer anchors hear."""
+        if self._crowded_s != self.latest_s // 1:  # look once a second, for a crowd sends many packets
+            self._crowded_s, overdue_s = self.latest_s // 1, self.latest_s - self.settings.expire_s
+            self._overdue = [other for other, tag in self._tags.items() if tag.cadence.only_before(overdue_s)]
+        while self._overdue:
+            other = self._overdue.pop(0)
+            if other in self._tags and not self._tags[other].cadence.gaps_s:
+                self._forget(other)
+                return True
         anchors = self._waiting[key] = self._waiting.pop(key, set())
         if len(self._waiting) > MAX_WAITING_TAGS:
             del self._waiting[next(iter(self._waiting))]
@@ -202,7 +245,7 @@ class RssiTracker:
         anchors.add(anchor)
         if len(anchors) == 1:
             return False
-        weakest = min(self._tags, key=lambda other: (len(self._tags[other].anchors), self._tags[other].heard_s))
+        weakest = min(self._tags, key=lambda other: (len(self._tags[other].anchors), self._tags[other].cadence.heard_s))
         if has_room := len(self._tags[weakest].anchors) < len(anchors):
             self._forget(weakest)
         return has_room
@@ -228,16 +271,34 @@ class RssiTracker:
             tag.estimator = Search(self.settings.height_m)
         return tag.estimator if isinstance(tag.estimator, Search) and len(tag.anchors) < FIXING_ANCHORS else None
 
+    def _last_place(self, tag: _Tag) -> LastPlace | None:
+        if tag.estimator is None or isinstance(tag.estimator, Search):
+            return None
+        t, states, covariances = tag.cadence.heard_s + self.settings.expire_s, np.zeros((1, 6)), np.zeros((1, 6, 6))
+        tag.estimator.report(t, states, covariances, 0)
+        field = self.site.field
+        diagonal_m = math.hypot(field.east - field.west, field.north - field.south)
+        return LastPlace(t, states[0, :2], covariances[0, :2, :2], field.speed_mps, diagonal_m)
+
+    def _end_s(self, tag: _Tag) -> float:
+        cadence, expire_s = tag.cadence, self.settings.expire_s
+        patience_s = expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
+        # One transmission may be a rare tag's or a passer-by's. The site's other tags tell which is likelier.
+        if not cadence.gaps_s and self._often_heard_s < cadence.heard_s - FIRST_EXPIRY * expire_s:
+            patience_s = FIRST_EXPIRY * expire_s
+        return cadence.heard_s + max(patience_s, cadence.patience_s)
+
     def _expired(self, tag: _Tag, t: float) -> bool:
-        patience_s = self.settings.expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
-        return t - tag.heard_s > max(patience_s, MISSED_PACKETS * tag.gap_s)
+        return t - tag.cadence.heard_s > self.settings.expire_s and t >= self._end_s(tag)
 
     def _forget(self, key: str) -> None:
         tag = self._tags.pop(key)
-        del self.names[tag.id]
-        self._gone[key] = tag.heard_s
-        if len(self._gone) > self.settings.max_tags:
-            del self._gone[next(iter(self._gone))]
+        if tag.cadence.often:
+            del self.names[tag.id]
+            return
+        self._absent[key] = tag.id, tag.cadence
+        if len(self._absent) > MAX_ABSENT_TAGS:
+            del self.names[self._absent.pop(next(iter(self._absent)))[0]]
 
     def drop(self, what: str, *details: object) -> bool:
         """Counts a packet that is left out, and says why at the first of its kind."""

@@ -107,14 +107,6 @@ def test_tracks_coast_with_a_growing_region_and_expire():
     assert len(tracker.tracks(95).ids) == len(tracker.names) == 0
 
 
-def test_a_tag_that_is_heard_once_a_minute_keeps_its_second_track():
-    tracker = RssiTracker(SITE)
-    for minute in range(5):
-        tracker.tracks(60 * minute - 1)
-        tracker.add(60 * minute, "A1", "tag", -60)
-    assert tracker.names == {2: "tag"}
-
-
 def test_late_unknown_and_surplus_packets_are_counted():
     tracker = RssiTracker(replace(SITE, max_tags=1, tags=("a", "b")))
     packets = [(10, "A1", "a", -60), (9, "A2", "a", -60), (7, "A2", "a", -60), (10, "?", "a", -60)]
