@@ -141,7 +141,7 @@ def moving():
         ("Forecast of `noctule track`, 5 s ahead", "4.65"),
     ]
     header = [
-        "Mean level error, m",
+        "Mean horizontal error, m",
         "Target (car)",
         "Car, 10 Hz, against RTK",
         "Car, 1 Hz, RTK, against SPAN",
@@ -188,7 +188,7 @@ Default settings. An outage of 5 s is begun at every fix, and the error is that 
 {body}
 
 On the 10 Hz car, Noctule's velocity is {velocity_mps:.3f} m/s from the RTK receiver's (RMS of an axis).
-The filter's constants come from simulation, but that car's outage figure was in view while the styles of coasting
+The filter's constants come from simulation, but that car's outage figure was in view while the models of dead reckoning
 were chosen. The 1 Hz car's fixes trail the reference by a median of {behind_m:.2f} m along the road. An antenna's
 offset would do that, and a region of RTK size does not allow for one.
 

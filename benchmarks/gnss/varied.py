@@ -17,12 +17,12 @@ TRACKS, FIXES, SEED = 20, 300, 2027
 
 
 def follow(times_s, *receivers_m, **settings):
-    """The level positions and their variances, after each epoch's fixes."""
+    """The horizontal positions and their variances, after each epoch's fixes."""
     tracker, estimates = FixTracker(GnssSettings(**settings)), []
     for index, t in enumerate(times_s.tolist()):
         for number in reversed(range(len(receivers_m))):
             tracker.add(t, (*receivers_m[number][index].tolist(), math.nan), receiver=number)
-        estimates.append(tracker.level_at(t))
+        estimates.append(tracker.horizontal_at(t))
     positions_m = np.array([(each.position.real, each.position.imag) for each in estimates])
     return positions_m, np.array([each.position_variance for each in estimates])
 

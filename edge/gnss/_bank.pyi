@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-class Bank:
+class NoiseBank:
     position: complex
     velocity: complex
     acceleration: complex

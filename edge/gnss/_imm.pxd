@@ -3,10 +3,10 @@
 cdef enum:
     POSITION, VELOCITY, ACCELERATION, WANDER  # an axis's state ends in two Gauss-Markov errors
     N = 5
-    MOTIONS = 6
+    MODES = 6
 
 
-cdef struct Filter:
+cdef struct ModeFilter:
     double x[2][N]
     double P[N * N]  # the axes share it
 
@@ -18,34 +18,35 @@ cdef struct Colour:
 
 
 cdef struct Hypothesis:
-    bint awake
+    bint active
     double log_odds
     double variance  # at an HDOP of 1; a `scale` is the square of the HDOP
     Colour* colour
-    double odds[MOTIONS]
-    double habits[MOTIONS]  # the share of recent time spent in each motion
-    Filter filters[MOTIONS]
+    double probabilities[MODES]
+    double mode_priors[MODES]  # the share of recent time spent in each mode
+    ModeFilter filters[MODES]
 
 
-cdef struct Step:
+cdef struct ModeTransitions:
     double dt
-    double F[MOTIONS][9]
-    double Q[MOTIONS][9]
+    double F[MODES][9]
+    double Q[MODES][9]
 
 
-cdef struct Moments:
+cdef struct MixtureMoments:
     # A weighted sum of filters, about a state near them all so that the squares do not cancel.
     double mean[2][N]
     double square[N * N]
 
 
-cdef void plan(Step* step, double dt) noexcept nogil
-cdef void begin(Hypothesis* hypothesis, const double* fix, double scale) noexcept nogil
-cdef void adopt(Hypothesis* hypothesis, const Hypothesis* other, double scale) noexcept nogil
-cdef void predict(Hypothesis* hypothesis, const Step* step, double scale, int axes) noexcept nogil
-cdef double weigh(const Hypothesis* hypothesis, const double* fix, double scale, int axes, double* odds) noexcept nogil
+cdef void discretise(ModeTransitions* step, double dt) noexcept nogil
+cdef void initiate(Hypothesis* hypothesis, const double* fix, double scale) noexcept nogil
+cdef void copy_motion(Hypothesis* hypothesis, const Hypothesis* other, double scale) noexcept nogil
+cdef void predict(Hypothesis* hypothesis, const ModeTransitions* step, double scale, int axes) noexcept nogil
+cdef double log_likelihood(const Hypothesis* hypothesis, const double* fix, double scale, int axes,
+                           double* probabilities) noexcept nogil
 cdef double update(Hypothesis* hypothesis, const double* fix, double scale, int axes) noexcept nogil
-cdef const Filter* likeliest(const Hypothesis* hypothesis) noexcept nogil
-cdef void add_filters(Moments* total, const Hypothesis* hypothesis, double weight, const Filter* about,
+cdef const ModeFilter* likeliest(const Hypothesis* hypothesis) noexcept nogil
+cdef void add_filters(MixtureMoments* total, const Hypothesis* hypothesis, double weight, const ModeFilter* about,
                       int axes) noexcept nogil
-cdef void from_moments(const Moments* moments, const Filter* about, int axes, Filter* one) noexcept nogil
+cdef void from_moments(const MixtureMoments* moments, const ModeFilter* about, int axes, ModeFilter* one) noexcept nogil

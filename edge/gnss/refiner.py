@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from noctule.edge.gnss.filter import Estimate, FixFilter
+from noctule.edge.gnss.filter import FixEstimate, FixFilter
 from noctule.edge.inference._guard import Guard
 from noctule.edge.inference.guard import GuardHealth
 
@@ -32,8 +32,8 @@ class Features:
         self._t = -math.inf
         self._before = (0j, 0j, 0j, 0.0)
 
-    def read(self, first: FixFilter, second: FixFilter | None, fused: Estimate) -> list[float] | None:
-        """The past features, then the present ones. None, if the network must rest and later start afresh."""
+    def read(self, first: FixFilter, second: FixFilter | None, fused: FixEstimate) -> list[float] | None:
+        """The past features, then the present ones. None, if the network must skip this fix and reset its state."""
         bank, fix, dt = first.bank, first.measured, first.t - self._t
         residual, velocity, acceleration, variance = self._before
         self._t = first.t
@@ -71,41 +71,41 @@ class Features:
         ]
 
 
-class Refiner:
-    """Runs the network a step for each fix, and judges it by how well it predicts them."""
+class FixRefiner:
+    """Runs the network a step for each fix, and guards it by how well it predicts them."""
 
     def __init__(self, load: Callable[[], "Model"]) -> None:
         self.correction = 0j
-        self.yielded = True
+        self.fell_back = True
         self._features = Features()
         self._load = load
         self._model: Model | None = None  # most receivers never need it
         self._guard: Guard
-        self._resting = True
-        self._tainted_fixes = 0
+        self._idle = True
+        self._recovery_fixes = 0
 
     @property
     def health(self) -> GuardHealth:
         return self._guard.health if self._model else GuardHealth()
 
-    def step(self, first: FixFilter, second: FixFilter | None, fused: Estimate) -> None:
-        self.correction, self.yielded = 0j, True
+    def step(self, first: FixFilter, second: FixFilter | None, fused: FixEstimate) -> None:
+        self.correction, self.fell_back = 0j, True
         row = self._features.read(first, second, fused)
-        resting, self._resting = self._resting, row is None
+        idle, self._idle = self._idle, row is None
         if row is None or first.measured is None:
             return
         model = self._model or self.prepare()
         model.inputs["features"][0] = row
-        model.inputs["state"][0] = 0 if resting else model.outputs["next_state"][0]
+        model.inputs["state"][0] = 0 if idle else model.outputs["next_state"][0]
         model.run(1)
         fix_ahead, fix_left, _, _, ahead, left = model.outputs["offsets"][0].tolist()
         to_world = UNIT_M * self._features.heading
         miss = first.measured - first.expected_fix
         self._guard.compare(abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2, abs(miss) ** 2)
         in_range = self._guard.in_range(model.inputs["features"][:1]) and math.isfinite(ahead + left)
-        self._tainted_fixes = max(self._tainted_fixes - 1, 0) if in_range else RECOVERY_FIXES
-        if self._guard.accept(not self._tainted_fixes):
-            self.correction, self.yielded = complex(ahead, left) * to_world, False
+        self._recovery_fixes = max(self._recovery_fixes - 1, 0) if in_range else RECOVERY_FIXES
+        if self._guard.accept(not self._recovery_fixes):
+            self.correction, self.fell_back = complex(ahead, left) * to_world, False
 
     def prepare(self) -> "Model":
         """Loads and checks the model."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
-from noctule.edge.gnss.filter import Estimate
+from noctule.edge.gnss.filter import FixEstimate
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose._projection import Projection
@@ -38,7 +38,7 @@ class GnssSource(Source[Fix]):
     def step(self, t: float, frame: Fix) -> TrackTable | None:
         utc_s = frame.utc_s if math.isfinite(frame.utc_s) else math.nan
         epoch_s, known = self._epoch_of(t, utc_s), self._tracker.receivers.get(frame.receiver)
-        is_new = math.isfinite(epoch_s) and (known is None or epoch_s >= known.level.t + LEAST_INTERVAL_S)
+        is_new = math.isfinite(epoch_s) and (known is None or epoch_s >= known.horizontal.t + LEAST_INTERVAL_S)
         if not (is_new and abs(frame.lat) <= 90 and abs(frame.lon) <= 360):
             self._dropped += 1
             return None
@@ -49,12 +49,12 @@ class GnssSource(Source[Fix]):
         if abs(convergence_rad := self._projection.convergence_rad) > LEAST_CONVERGENCE_RAD:
             frame = replace(frame, course_deg=frame.course_deg - math.degrees(convergence_rad))
         receiver = self._tracker.add(epoch_s, position_m, frame, frame.receiver)
-        level, height = self._tracker.level_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
-        fix, up = receiver.level.measured, receiver.height.measured if has_alt else None
+        horizontal, height = self._tracker.horizontal_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
+        fix, up = receiver.horizontal.measured, receiver.height.measured if has_alt else None
         self._up_m, measured_m = height.position.real, _NOWHERE
         if fix is not None and len(self._tracker.receivers) == 1:  # two receivers' fixes in turn would look like motion
             measured_m = fix.real, fix.imag, self._up_m if up is None else up.real
-        return self._projection.tracks_in_world(_table(level, height, measured_m, 0.0))
+        return self._projection.tracks_in_world(_table(horizontal, height, measured_m, 0.0))
 
     def coast(self, t: float) -> TrackTable:
         coasting_s = max(t - self._came_s, 0.0)
@@ -63,7 +63,7 @@ class GnssSource(Source[Fix]):
                 np.zeros(0, np.int64), np.zeros((0, 6)), np.zeros((0, 6, 6)), np.zeros((0, 3)), np.zeros(0)
             )
         epoch_s = self._epoch_s + coasting_s
-        table = _table(self._tracker.level_at(epoch_s), self._tracker.height_at(epoch_s), _NOWHERE, coasting_s)
+        table = _table(self._tracker.horizontal_at(epoch_s), self._tracker.height_at(epoch_s), _NOWHERE, coasting_s)
         return self._projection.tracks_in_world(table)
 
     def ahead(self, step_s: float, steps: int) -> Floats:
@@ -83,7 +83,7 @@ class GnssSource(Source[Fix]):
 
     @property
     def network_yielded(self) -> bool:
-        return self._tracker.refiner is not None and self._tracker.refiner.yielded
+        return self._tracker.refiner is not None and self._tracker.refiner.fell_back
 
     def _epoch_of(self, t: float, utc_s: float) -> float:
         elapsed_s = t - self._came_s
@@ -94,14 +94,16 @@ class GnssSource(Source[Fix]):
         return self._epoch_s + elapsed_s + (gained_s if keeps_time else 0.0)
 
 
-def _table(level: Estimate, height: Estimate, measured_m: tuple[float, float, float], coasting_s: float) -> TrackTable:
+def _table(
+    horizontal: FixEstimate, height: FixEstimate, measured_m: tuple[float, float, float], coasting_s: float
+) -> TrackTable:
     covariance = np.zeros((1, 6, 6))
-    for axis, each in enumerate((level, level, height)):
+    for axis, each in enumerate((horizontal, horizontal, height)):
         covariance[0, axis, axis] = each.position_variance
         covariance[0, axis, axis + 3] = covariance[0, axis + 3, axis] = each.cross_covariance
         covariance[0, axis + 3, axis + 3] = each.velocity_variance
-    position = level.position.real, level.position.imag, height.position.real
-    velocity = level.velocity.real, level.velocity.imag, height.velocity.real
+    position = horizontal.position.real, horizontal.position.imag, height.position.real
+    velocity = horizontal.velocity.real, horizontal.velocity.imag, height.velocity.real
     return TrackTable(
         np.array([1], np.int64),
         np.array([position + velocity]),

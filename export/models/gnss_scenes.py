@@ -22,14 +22,14 @@ from noctule.firmware_bridge.frames import Fix, Floats
 
 FEATURES = PAST_FEATURES + PRESENT_FEATURES
 PAIRED_EVERY = 5  # one simulated track in so many has a second receiver
-RESTING = [0.0] * FEATURES
+IDLE = [0.0] * FEATURES
 
 
-class Step(NamedTuple):
+class TrainingFix(NamedTuple):
     """One fix of the first receiver."""
 
     features: list[float]
-    active: bool  # false where the network rests
+    active: bool  # false where the network does not run
     targets: list[complex]  # offsets in UNIT_M: of the fix and the truth from the prediction, and of the truth
     raw_error_m: float
 
@@ -43,7 +43,7 @@ class Sequences(NamedTuple):
     weights: NDArray[np.float32]  # one a track, which scales the raw fixes' mean squared error to 1
 
 
-def sequence(steps: Sequence[Step]) -> Sequences:
+def sequence(steps: Sequence[TrainingFix]) -> Sequences:
     """Of one track."""
     features, active, targets, raw_errors_m = zip(*steps, strict=True)
     weight = 2 * UNIT_M**2 / np.mean(np.square(raw_errors_m))
@@ -90,11 +90,11 @@ def recorded(recording: Path, truth_table: Path, settings: Settings, length: int
     return [sequence(stretch) for stretch in usable]
 
 
-def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> Iterator[Step]:
+def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> Iterator[TrainingFix]:
     placement, truth = Placement(settings.pose, settings.mount), None
     tracker, reader = FixTracker(replace(settings.gnss, network=False)), Features()
     for t, fix in read_inputs(recording, settings):
-        if not isinstance(fix, Fix) or ((known := tracker.receivers.get(fix.receiver)) and t <= known.level.t):
+        if not isinstance(fix, Fix) or ((known := tracker.receivers.get(fix.receiver)) and t <= known.horizontal.t):
             continue
         east_m, north_m, _ = placement.to_local(fix.lat, fix.lon, fix.alt).tolist()
         tracker.add(t, (east_m, north_m, math.nan), fix, fix.receiver)
@@ -104,11 +104,11 @@ def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> I
             yield _step(tracker, reader, complex(east_m, north_m), true)
 
 
-def _step(tracker: FixTracker, reader: Features, fix: complex, truth: complex) -> Step:
+def _step(tracker: FixTracker, reader: Features, fix: complex, truth: complex) -> TrainingFix:
     """Just after the tracker has taken `fix`."""
-    first = tracker.receivers[0].level
-    fused = tracker.level_at(first.t)
+    first = tracker.receivers[0].horizontal
+    fused = tracker.horizontal_at(first.t)
     row = reader.read(first, tracker.second, fused)
     offsets = fix - first.expected_fix, truth - first.predicted, truth - fused.position
     targets = [offset / (UNIT_M * reader.heading) for offset in offsets]
-    return Step(row or RESTING, row is not None, targets, abs(fix - truth))
+    return TrainingFix(row or IDLE, row is not None, targets, abs(fix - truth))

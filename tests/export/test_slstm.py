@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from noctule.edge.gnss.refiner import Refiner
+from noctule.edge.gnss.refiner import FixRefiner
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.inference.model import load_model
@@ -37,10 +37,10 @@ def test_training_helps_and_the_node_runs_what_was_trained(stacked, monkeypatch)
     errors_m = []
     for truth_m, fixes_m in zip(*recipe.part(2), strict=True):
         tracker = FixTracker(GnssSettings())
-        tracker.refiner = Refiner(lambda: model)
+        tracker.refiner = FixRefiner(lambda: model)
         for t, fix_m in enumerate(fixes_m[0]):
             tracker.add(t, (*fix_m, math.nan))
-            errors_m.append(abs(tracker.level_at(t).position - complex(*truth_m[t])))
+            errors_m.append(abs(tracker.horizontal_at(t).position - complex(*truth_m[t])))
     assert math.sqrt(np.mean(np.square(errors_m)) / 2) == pytest.approx(after_m, rel=1e-5)
 
 

@@ -32,13 +32,13 @@ def test_its_correction_turns_with_the_track_and_ignores_where_it_is():
     [(TRUTH_M[0], TIMES_S), (FIXES_M[0, 0], TIMES_S / 10), (TRUTH_M[0] + 20 * (FIXES_M[0, 0] - TRUTH_M[0]), TIMES_S)],
     ids=["smooth", "another rate", "far noisier"],
 )
-def test_it_yields_to_the_filter_on_unfamiliar_fixes(fixes_m, times_s):
+def test_it_falls_back_to_the_filter_on_fixes_that_are_out_of_distribution(fixes_m, times_s):
     refined, source = positions_m(fixes_m, times_s, network=True)
     assert source.network_yielded
     assert np.array_equal(refined[20:], positions_m(fixes_m, times_s, network=False)[0][20:])
 
 
-def test_it_yields_when_it_predicts_worse_than_the_filter(monkeypatch):
+def test_it_falls_back_when_it_predicts_worse_than_the_filter(monkeypatch):
     model = models.load_model("slstm", ROLE)
     sound_run = model.run
 

@@ -34,5 +34,5 @@ def rms(errors_m):
 
 
 def coverage(errors_m, covariances):
-    """The share of level errors that lie within the 95% region."""
+    """The share of horizontal errors that lie within the 95% region."""
     return float(np.mean(is_inside(errors_m[:, :2], covariances[:, :2, :2])))
