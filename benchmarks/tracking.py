@@ -3,10 +3,11 @@
 from functools import partial
 
 import numpy as np
-from support.track_scores import firmware_agreement, score
+from support.track_scores import firmware_agreement
 
 from benchmarks import tracking_peer as peer
 from benchmarks.harness import RECORDINGS, duration, judged, race, table
+from noctule.edge.scoring import score_positions
 from noctule.edge.sim.points import walkers
 from noctule.edge.tracking.tracker import Tracker
 from noctule.firmware_bridge.recordings import read_capture
@@ -34,11 +35,16 @@ def run(moments, method):
         step(t, frame.points, pose)
 
 
+def figures(moments, tracks, cutoff_m):
+    score = score_positions([moment.truth for moment in moments], tracks, cutoff_m)
+    return score.gospa_m, score.position.rms_m, score.missed_per_frame, score.false_per_frame, score.id_changes
+
+
 def accuracy():
     for name, (scene, cutoff_m) in peer.SCENES.items():
         runs = [list(scene(SECONDS, seed)) for seed in SEEDS]
         theirs, ours = (
-            np.mean([score([m.truth for m in moments], tracker(moments), cutoff_m) for moments in runs], axis=0)
+            np.mean([figures(moments, tracker(moments), cutoff_m) for moments in runs], axis=0)
             for tracker in (partial(peer.track, choices=peer.TUNED[name]), track)
         )
         pairs = [f"{a:.2f} / {b:.2f}" for a, b in zip(theirs[:4], ours[:4], strict=True)]

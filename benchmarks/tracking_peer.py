@@ -15,10 +15,10 @@ from stonesoup.tracker.simple import MultiTargetTracker
 from stonesoup.types.detection import Detection
 from stonesoup.types.state import GaussianState
 from stonesoup.updater.kalman import KalmanUpdater
-from support.track_scores import score
 
 from noctule.edge.dsp.cluster import cluster_points
 from noctule.edge.measurements import SensorPose
+from noctule.edge.scoring import score_positions
 from noctule.edge.sim.points import cars, walkers
 
 # By name: the scene as a function of seconds and seed, and GOSPA's cutoff in m.
@@ -90,7 +90,7 @@ def tune(name):
     runs = [list(scene(TUNING_S, seed)) for seed in TUNING_SEEDS]
 
     def cost(choices):
-        return np.mean([score([m.truth for m in run], track(run, choices), cutoff_m).gospa_m for run in runs])
+        return np.mean([score_positions([m.truth for m in run], track(run, choices), cutoff_m).gospa_m for run in runs])
 
     best = TUNED[name]
     costs = {tuple(best): cost(best)}

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from noctule.calibration.robust import robust_sigma
-from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.cubes import CubeProcessor
 from noctule.edge.dsp.ranging import Ranger
 from noctule.edge.pose.placement import Placement
+from noctule.edge.scoring import truth_table
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Floats, PointFrame
 from noctule.firmware_bridge.raw.cube import CubeFrame
@@ -56,7 +56,7 @@ def straight_ahead(distance_m: float) -> Truth:
 def read_truth(path: Path, settings: Settings) -> Truth:
     """World positions, as seen from the sensor's fixed pose. Without a height, a reflector is level with the sensor."""
     placement = Placement(settings.pose, settings.mount)
-    table, pose = TruthTable(path, placement), placement.latest
+    table, pose = truth_table.read_truth(path, placement.world), placement.latest
     return lambda t: np.nan_to_num(table(t) - pose.position_m) @ pose.rotation
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.pose.placement import Placement
 from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.settings import MAX_COORDINATE_M, MAX_DBM
+from noctule.edge.scoring import read_truth
 from noctule.edge.tables import Table
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats, RssiReading
@@ -67,7 +67,7 @@ def read_recorded_survey(paths: list[Path], truths: list[Path], tag: str | None 
         raise NoctuleError(f"give one --truth for each recording, not {len(truths)} for {len(paths)}")
     settings, rows = Settings(), []
     for path, truth_path in zip(paths, truths, strict=True):
-        truth = TruthTable(truth_path, Placement(settings.pose, settings.mount), tag)
+        truth = read_truth(truth_path, Placement(settings.pose, settings.mount).world, tag)
         if truth.target_count > 1:
             raise NoctuleError(
                 f"{truth_path} holds {truth.target_count} targets; name one with --tag, or drop their names"

@@ -1,49 +1,53 @@
 """Scores what the ground station received against the scene's truth."""
 
-import math
-from bisect import bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from noctule.edge.core.predictions import Prediction
+from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.demo.scenes import Moment
-from noctule.edge.link.payload import unpack_tracks
+from noctule.edge.link.payload import track_head, unpack_tracks
+from noctule.edge.scoring import Rules, Scorer, Truth
+from noctule.edge.scoring.results import Errors
 
 
 def summary(moments: Sequence[Moment], node_times: Sequence[float], payloads: Sequence[bytes], match_m: float) -> str:
     """`node_times` dates the moments' frames as the node did. Errors are horizontal."""
-    received, scene_times = unpack_tracks(payloads), [moment.t for moment in moments]
-    errors_m, forecast_errors_m, horizons_s, followed = [], [], [], set()
-    for row, t in enumerate(received.t):
-        now = moments[max(bisect_right(node_times, t) - 1, 0)]
-        distances_m = {name: math.dist(true[:2], received.positions_m[row, :2]) for name, true in now.truth.items()}
-        target = min(distances_m, key=distances_m.__getitem__, default=None)
-        if target is None or distances_m[target] > match_m:
-            continue
-        errors_m.append(distances_m[target])
-        followed.add(target)
-        steps = int(received.steps[row])
-        horizon_s = steps * received.step_s[row]
-        after = bisect_right(scene_times, now.t + horizon_s)
-        pair = moments[after - 1 : after + 1]
-        if steps and len(pair) == 2 and all(target in moment.truth for moment in pair):
-            share = (now.t + horizon_s - pair[0].t) / (pair[1].t - pair[0].t)
-            true_m = (1 - share) * pair[0].truth[target] + share * pair[1].truth[target]
-            forecast_errors_m.append(math.dist(true_m[:2], received.paths_m[row, steps - 1, :2]))
-            horizons_s.append(horizon_s)
-
-    targets = {name for moment in moments for name in moment.truth}
+    scorer = Scorer(Truth.from_frames((moment.t, moment.truth) for moment in moments), Rules(match_m))
+    heard_s, played_s = np.array(node_times), np.array([moment.t for moment in moments])
+    for prediction in _received(payloads):
+        prediction.t = float(np.interp(prediction.t, heard_s, played_s))
+        scorer.add(prediction)
+    score = scorer.result()
     lines = [
         f"Simulated scene: {len(moments)} frames in, {len(payloads)} track reports received on the ground",
-        f"Targets tracked: {len(followed)} of {len(targets)}",
-        f"Reports over {match_m:g} m from any target: {len(payloads) - len(errors_m)}",
+        f"Targets tracked: {score.targets_tracked} of {scorer.truth.target_count}",
+        f"Reports over {match_m:g} m from any target: {len(payloads) - score.position.samples}",
     ]
-    if errors_m:
-        lines.append(f"Position error against truth: {_spread(errors_m)}")
-    if forecast_errors_m:
-        lines.append(f"Forecast error {np.median(horizons_s):.2g} s ahead: {_spread(forecast_errors_m)}")
+    if score.position.samples:
+        lines.append(f"Position error against truth: {_spread(score.position)}")
+    if score.forecast:
+        lines.append(f"Forecast error {score.forecast[-1].ahead_s:.2g} s ahead: {_spread(score.forecast[-1])}")
     return "\n".join(lines)
 
 
-def _spread(errors_m: list[float]) -> str:
-    return f"mean {np.mean(errors_m):.3f} m, 95th percentile {np.percentile(errors_m, 95):.3f} m"
+def _received(payloads: Sequence[bytes]) -> Iterator[Prediction]:
+    """The reports of each time, without their regions."""
+    by_time = defaultdict(list)
+    for payload in payloads:
+        _, track_id, t, _ = track_head(payload)
+        by_time[t].append((track_id, payload))
+    for t, reports in sorted(by_time.items()):
+        latest = dict(reports)
+        tracks, count = unpack_tracks(list(latest.values())), len(latest)
+        states, steps = np.hstack([tracks.positions_m, tracks.velocities_mps]), tracks.steps.min()
+        unknown = np.full((count, 6, 6), np.nan)
+        table = TrackTable(np.array(list(latest)), states, unknown, unknown[:, 0, :3], tracks.coasting_s)
+        paths = Forecasts(tracks.step_s, tracks.paths_m[:, :steps], np.full((count, steps, 3, 3), np.nan))
+        yield Prediction(t, table, paths)
+
+
+def _spread(errors: Errors) -> str:
+    return f"mean {errors.mean_m:.3f} m, 95th percentile {errors.p95_m:.3f} m"

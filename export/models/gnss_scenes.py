@@ -9,13 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.gnss.refiner import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.pose.placement import Placement
 from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.scoring import read_truth
 from noctule.export.training import simulating
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Fix, Floats
@@ -99,7 +99,7 @@ def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> I
         east_m, north_m, _ = placement.to_local(fix.lat, fix.lon, fix.alt).tolist()
         tracker.add(t, (east_m, north_m, math.nan), fix, fix.receiver)
         if fix.receiver == 0:
-            truth = truth or TruthTable(truth_table, placement)  # the first fix may have set the origin
+            truth = truth or read_truth(truth_table, placement.world)  # the first fix may have set the origin
             true = complex(*places_m[0, :2]) if len(places_m := truth(t)) == 1 else complex(math.nan)
             yield _step(tracker, reader, complex(east_m, north_m), true)
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from noctule.calibration.truth import TruthTable
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.settings import FilterProperties, RefinerSettings
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.scoring import read_truth
 from noctule.edge.sim import points, surveillance
 from noctule.edge.tracking.settings import TrackerSettings
 from noctule.edge.tracking.tracker import Tracker
@@ -61,7 +61,7 @@ def recorded(recording: Path, truth_table: Path, settings: Settings) -> Iterator
     settings = replace(settings, refiner=RefinerSettings(enabled=False))
     pipeline, truth = Pipeline(settings), None
     for prediction in pipeline.run(read_inputs(recording, settings)):
-        truth = truth or TruthTable(truth_table, pipeline.placement)  # by now a flying node has its origin
+        truth = truth or read_truth(truth_table, pipeline.placement.world)  # by now a flying node has its origin
         t = prediction.t
         yield Sighting(t, prediction.tracks, pipeline.placement.latest.position_m, truth(t)[:, :2])
 

@@ -1,44 +1,9 @@
-"""Scores for multi-target tracks. A frame's tracks are a dict from id to position; only x and y count."""
+"""Our tracks beside those of TI's firmware. A frame's tracks are a dict from id to position."""
 
 from collections import Counter
 from typing import NamedTuple
 
-import numpy as np
-from scipy.optimize import linear_sum_assignment
-
-
-def pair_up(first, second, within_m):
-    """The best one-to-one pairs, as (id in first, id in second, distance)."""
-    if not first or not second:
-        return []
-    a, b = (np.array([position[:2] for position in tracks.values()]) for tracks in (first, second))
-    distances = np.linalg.norm(a[:, None] - b, axis=2)
-    pairs = zip(*linear_sum_assignment(np.minimum(distances, within_m) ** 2), strict=True)
-    return [(list(first)[i], list(second)[j], distances[i, j]) for i, j in pairs if distances[i, j] < within_m]
-
-
-class Score(NamedTuple):
-    gospa_m: float  # the mean over frames, with p = 2 and alpha = 2 (Rahmathullah et al., 2017)
-    error_m: float  # RMS, of the pairs
-    missed: float  # targets a frame
-    false: float  # tracks a frame
-    switches: int  # times that a target's track changed id
-
-
-def score(truths, tracks, cutoff_m):
-    gospas, errors, last_ids = [], [], {}
-    missed = false = switches = 0
-    for truth, found in zip(truths, tracks, strict=True):
-        pairs = pair_up(truth, found, cutoff_m)
-        single = len(truth) + len(found) - 2 * len(pairs)
-        gospas.append(np.sqrt(sum(distance**2 for *_, distance in pairs) + single * cutoff_m**2 / 2))
-        missed, false = missed + len(truth) - len(pairs), false + len(found) - len(pairs)
-        for target, track, distance in pairs:
-            errors.append(distance)
-            switches += last_ids.get(target, track) != track
-            last_ids[target] = track
-    rms_m = np.sqrt(np.mean(np.square(errors))) if errors else np.nan
-    return Score(np.mean(gospas), rms_m, missed / len(gospas), false / len(gospas), switches)
+from noctule.edge.scoring import pair_up
 
 
 class Agreement(NamedTuple):

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from support.scores import CHI_SQUARED_95
-from support.track_scores import firmware_agreement, score
+from support.track_scores import firmware_agreement
 
+from noctule.edge.scoring import score_positions
 from noctule.edge.sim.points import cars, walkers
 from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.settings import TrackerSettings
@@ -30,7 +31,7 @@ def replay(path, rate_hz, settings=None):
 def test_gospa(scene, occlusions, cutoff_m, limit_m):
     tracker, moments = Tracker(), list(scene(40, seed=50, occlusions=occlusions))
     tracks = [positions(tracker.step(t, frame.points, pose)) for t, frame, _, pose in moments]
-    assert score([moment.truth for moment in moments], tracks, cutoff_m).gospa_m < limit_m
+    assert score_positions([moment.truth for moment in moments], tracks, cutoff_m).gospa_m < limit_m
 
 
 @pytest.mark.parametrize("scene", [walkers, cars])

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from noctule.calibration.truth import TruthTable
 from noctule.edge.pose.placement import Placement
 from noctule.edge.pose.settings import MountSettings, PoseSettings
+from noctule.edge.scoring import read_truth
 from noctule.firmware_bridge.errors import NoctuleError
 
 
 def read(tmp_path, text, **pose):
     (tmp_path / "truth.csv").write_text(text)
-    return TruthTable(tmp_path / "truth.csv", Placement(PoseSettings(**pose), MountSettings()))
+    return read_truth(tmp_path / "truth.csv", Placement(PoseSettings(**pose), MountSettings()).world)
 
 
 def test_targets_are_interpolated_but_not_past_their_ends_or_across_gaps(tmp_path):
