@@ -17,6 +17,7 @@ class TrackTable(msgspec.Struct, eq=False, gc=False):
     covariances: Floats  # (N, 6, 6)
     measured_m: Floats  # (N, 3): the position measured at this time, NaN if there was none
     coasting_s: Floats  # (N,): time since the last measurement
+    existence: Floats | None = None  # (N,): the probability that each target exists; None if they all do
 
 
 class Forecasts(msgspec.Struct, eq=False, gc=False):

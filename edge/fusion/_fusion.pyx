@@ -1,0 +1,228 @@
+"""Groups the sources' local tracks by target, and keeps each group's id."""
+
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from noctule.edge.fusion.reports import Fused
+from noctule.edge.core.tracks import TrackTable
+
+from libc.math cimport INFINITY, fabs, isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from noctule.edge.fusion._association cimport Pair, may_pair
+from noctule.edge.fusion._ghosts cimport Witnesses
+from noctule.edge.fusion._intersection cimport intersect, weight_of
+from noctule.edge.fusion._local cimport RADAR, TAG, LocalTrack
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles, new_ids
+
+cdef Py_ssize_t MAX_NEIGHBOURS = 200  # from west to east; bounds the work
+cdef double LEAD_LOYALTY = 4.0  # by which another member must be better, to take the lead
+cdef object _WEST = attrgetter("west_m"), _PRIORITY = attrgetter("priority")
+
+
+cdef class Fusion:
+    cdef dict tracks  # by source and local id
+    cdef dict pairs  # by their tracks' serial numbers
+    cdef Witnesses witnesses
+    cdef int64_t last_serial, last_id
+    cdef double t
+    cdef list only_ids  # the local ids of a lone source, and the system's for them
+    cdef object only_system_ids
+
+    def __cinit__(self):
+        self.tracks, self.pairs, self.witnesses, self.t = {}, {}, Witnesses(), -INFINITY
+
+    def relabel(self, double t, int64_t source, table):
+        """The same as `step` for a lone source, but quicker: its table under the system's ids."""
+        cdef LocalTrack track
+        cdef int64_t* ids
+        cdef Py_ssize_t row
+        cdef list local_ids = table.ids.tolist()
+        if local_ids != self.only_ids:
+            self.tracks = {(source, each): self._track((source, each), t) for each in local_ids}
+            self.only_ids, self.only_system_ids = local_ids, new_ids(&ids, len(local_ids))
+            for row in range(len(local_ids)):
+                track = self.tracks[source, local_ids[row]]
+                track.group, track.system_id = [track], track.system_id or self._new_id()
+                ids[row] = track.system_id
+        self.t = t
+        return replace(table, ids=self.only_system_ids.copy())
+
+    def step(self, double t, list reports):
+        """Takes every source's tracks at `t`. A source or a track that is left out has ended."""
+        cdef LocalTrack track
+        cdef double elapsed_s = max(t - self.t, 0.0) if isfinite(self.t) else 0
+        cdef dict kept = {}
+        cdef list by_report = [self._read(index, report, t, kept) for index, report in enumerate(reports)]
+        self.tracks, self.t, self.only_ids = kept, t, None
+        cdef list tracks = list(kept.values())
+        cdef list groups = self._group(tracks, self._score(tracks, elapsed_s), t)
+        self.witnesses.judge(reports, by_report, elapsed_s)
+        groups = [group for group in groups if _is_shown(group)]
+        self._identify(groups)
+        return _fused(groups, learn=True)
+
+    def carry(self, list reports):
+        """The latest step's groups from newer reports. It has no effect on later steps."""
+        cdef LocalTrack track
+        cdef dict kept = {}, groups = {}
+        for index, report in enumerate(reports):
+            self._read(index, report, INFINITY, kept)
+        for track in kept.values():
+            if track.system_id and _is_shown(track.group):
+                groups.setdefault(track.system_id, []).append(track)
+        return _fused(list(groups.values()), learn=False)
+
+    cdef LocalTrack _track(self, tuple key, double t):
+        cdef LocalTrack track = self.tracks.get(key)
+        if track is None:
+            track = LocalTrack.__new__(LocalTrack)
+            self.last_serial += 1
+            track.serial, track.source, track.born_s = self.last_serial, key[0], t
+        return track
+
+    cdef int64_t _new_id(self) noexcept:
+        self.last_id += 1
+        return self.last_id
+
+    cdef list _read(self, Py_ssize_t index, report, double t, dict kept):
+        """At an infinite `t` it takes only the tracks that it knows."""
+        table, names, source = report.tracks, report.names, report.source
+        held = [as_doubles(each) for each in (table.states, table.covariances, table.measured_m, table.coasting_s)]
+        cdef list local_ids = table.ids.tolist(), tracks = []
+        cdef Py_ssize_t row, count = len(local_ids)
+        cdef const double* states = doubles(held[0], count, 6)
+        cdef const double* covariances = doubles(held[1], count, 6, 6)
+        cdef const double* measured = doubles(held[2], count, 3)
+        cdef const double* coasting_s = doubles(held[3], count)
+        cdef list existence = [1.0] * count if table.existence is None else table.existence.tolist()
+        cdef LocalTrack track
+        for row in range(count):
+            key = source, local_ids[row]
+            if t == INFINITY and key not in self.tracks:
+                continue
+            track = kept[key] = self._track(key, t)
+            track.report, track.row, track.kind, track.name = index, row, report.kind, names.get(key[1])
+            track.coasting_s, track.existence, track.bias_m2 = coasting_s[row], existence[row], report.bias_m2
+            track.read(states + 6 * row, covariances + 36 * row, measured + 3 * row)
+            tracks.append(track)
+        return tracks
+
+    cdef list _score(self, list tracks, double elapsed_s):
+        """The pairs that are within each other's reach or in one group, with their evidence brought up to date."""
+        cdef LocalTrack track, other
+        cdef Pair pair
+        cdef Py_ssize_t first, second
+        cdef dict pairs = {}
+        cdef list ordered = sorted([track for track in tracks if isfinite(track.west_m)], key=_WEST)
+        for first in range(len(ordered)):
+            track = ordered[first]
+            for second in range(first + 1, min(first + MAX_NEIGHBOURS, len(ordered))):
+                other = ordered[second]
+                if other.west_m > track.state[0] + track.reach_m:
+                    break
+                if fabs(other.state[1] - track.state[1]) < track.reach_m + other.reach_m and may_pair(track, other):
+                    key = min(track.serial, other.serial), max(track.serial, other.serial)
+                    pair = self.pairs.get(key)
+                    if pair is None:
+                        pair = Pair.__new__(Pair)
+                        pair.first, pair.second = track, other
+                    pair.update(elapsed_s)
+                    pairs[key] = pair
+        self.pairs = pairs
+        return list(pairs.values())
+
+    cdef list _group(self, list tracks, list pairs, double t):
+        """Joins the best pairs first. A track that coasts out of its group is an orphan until it is measured again."""
+        cdef LocalTrack track, other
+        cdef Pair pair
+        cdef list joining = sorted([pair for pair in pairs if pair.joins(t)], key=_PRIORITY, reverse=True)
+        cdef list before = [track.group for track in tracks], joined
+        for track in tracks:
+            track.group = [track]
+        for pair in joining:
+            joined = pair.first.group
+            if joined is not pair.second.group and _may_merge(joined, pair.second.group):
+                for other in pair.second.group:
+                    other.group = joined
+                    joined.append(other)
+        for track, group in zip(tracks, before):
+            if len(track.group) > 1 or track.kind != RADAR or not track.coasts():
+                track.orphaned = False
+            elif group is not None and any([other is not track and other.group is not group for other in group]):
+                track.orphaned = True
+        return [track.group for track in tracks if track.group[0] is track]
+
+    cdef void _identify(self, list groups):
+        """An id stays with the name, and otherwise with the oldest track."""
+        cdef LocalTrack track
+        cdef set taken = set()
+        cdef dict ids = {}
+        claims = [
+            (-(track.name is not None) - (track.kind == TAG), track.system_id, track.serial, index)
+            for index, group in enumerate(groups) for track in group if track.system_id
+        ]
+        for _, system_id, _, index in sorted(claims):
+            if index not in ids and system_id not in taken:
+                ids[index] = system_id
+                taken.add(system_id)
+        for track in self.tracks.values():
+            if track.system_id in taken:
+                track.system_id = 0
+        for index, group in enumerate(groups):
+            system_id = ids.get(index) or self._new_id()
+            for track in group:
+                track.system_id = system_id
+
+
+cdef bint _may_merge(list first, list second):
+    return all([may_pair(track, other) for track in first for other in second])
+
+
+cdef bint _is_shown(list group):
+    cdef LocalTrack track = group[0]
+    return not (track.hidden or track.orphaned)
+
+
+cdef object _fused(list groups, bint learn):
+    cdef Py_ssize_t row, count = len(groups)
+    cdef int64_t* ids
+    cdef double* states
+    cdef double* covariances
+    cdef double* measured
+    cdef double* coasting_s
+    cdef double* existence
+    cdef LocalTrack track, lead
+    cdef list group, members = []
+    cdef dict names = {}
+    table = TrackTable(
+        new_ids(&ids, count), new_doubles(&states, count, 6), new_doubles(&covariances, count, 6, 6),
+        new_doubles(&measured, count, 3), new_doubles(&coasting_s, count), new_doubles(&existence, count),
+    )
+    for row, group in enumerate(sorted(groups, key=_id_of)):
+        lead = _lead_of(group)
+        ids[row], coasting_s[row], existence[row] = lead.system_id, INFINITY, 0
+        intersect(group, states + 6 * row, covariances + 36 * row)
+        memcpy(measured + 3 * row, lead.measured_m, sizeof(lead.measured_m))
+        for track in group:
+            coasting_s[row], existence[row] = min(coasting_s[row], track.coasting_s), max(existence[row], track.existence)
+            if track.name is not None and (track.kind == TAG or lead.system_id not in names):
+                names[lead.system_id] = track.name
+            if learn:
+                track.leads = track is lead
+        members.append([(lead.report, lead.row)] + [(track.report, track.row) for track in group if track is not lead])
+    return Fused(table, names, members)
+
+
+def _id_of(list group):
+    return (<LocalTrack> group[0]).system_id
+
+
+cdef LocalTrack _lead_of(list group):
+    cdef LocalTrack track, lead = group[0]
+    for track in group:
+        if weight_of(track) * (LEAD_LOYALTY if track.leads else 1) > weight_of(lead) * (LEAD_LOYALTY if lead.leads else 1):
+            lead = track
+    return lead

@@ -1,0 +1,3 @@
+cdef class Witnesses:
+    cdef set shared_rooms  # pairs of radars that have seen one target together
+    cdef void judge(self, list reports, list tracks_by_report, double elapsed_s)
