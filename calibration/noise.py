@@ -18,7 +18,7 @@ from noctule.edge.gnss.noise import MOST_HDOP, typical_error_m
 from noctule.edge.gnss.settings import NoiseSettings
 from noctule.edge.measurements import Input, Position
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import Fix, Floats
+from noctule.firmware_bridge.frames import Fix, Floats, of_one_sensor
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +66,10 @@ def fit_noise(frames: Iterable[tuple[float, Input]]) -> NoiseFit:
 def _static_log(frames: Iterable[tuple[float, Input]]) -> tuple[Floats, Floats, int, float]:
     """The times, the level positions about their median, the fix quality and the median HDOP."""
     values, world = array("d"), None
-    for t, frame in frames:
+    for t, frame in of_one_sensor(frames, Position, Fix):
         if isinstance(frame, Position):
             values.extend((t, *frame.position_m[:2], 1, math.nan))
-        elif isinstance(frame, Fix) and frame.receiver == 0:
+        else:
             world = world or WorldFrame((frame.lat, frame.lon, 0.0))
             values.extend((t, *world.to_local(frame.lat, frame.lon, 0.0)[:2], frame.quality, frame.hdop))
     rows = np.array(values).reshape(-1, 5)

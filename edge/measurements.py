@@ -6,11 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from noctule.edge.core.memory import SiteMemory
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.firmware_bridge.frames import Floats, Frame
 
 MAX_TIME_S = 1e11  # Unix time in the year 5138; larger numbers are in a finer unit
 MAX_ALTITUDE_M = 1e6
+MAX_LATE_S = 2.0  # by which a frame may be out of sequence
 
 
 @dataclass(slots=True)
@@ -59,4 +61,17 @@ class SensorPose:
     covariance: Floats = field(default_factory=lambda: np.zeros((9, 9)))
 
 
-Input: TypeAlias = Frame | Position | TaggedPositions | Plot | AutopilotMessage  # all that the pipeline takes
+@dataclass(slots=True)
+class RunStart:
+    """Gives the predictions from here on their run."""
+
+    run_id: int
+
+
+@dataclass(slots=True)
+class SystemClock:
+    offset_s: float  # Unix time less the node's
+
+
+Context: TypeAlias = RunStart | SystemClock | SiteMemory
+Input: TypeAlias = Frame | Position | TaggedPositions | Plot | AutopilotMessage | Context  # all that the pipeline takes

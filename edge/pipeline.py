@@ -1,101 +1,183 @@
-"""Frames in, predictions out. No I/O and no clock, so live runs, replays and tests share one path."""
+"""The chain of stages: each sensor's source, then fusion, then the forecaster.
+
+It has no I/O and no clock, so live runs, replays and tests share one path.
+"""
 
 import itertools
+import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from noctule.edge.config import Settings
-from noctule.edge.core.lane import Lane
+from noctule.edge.core.memory import SiteMemory, initial_memory
 from noctule.edge.core.predictions import Prediction
 from noctule.edge.core.status import NodeStatus, Trouble
-from noctule.edge.core.tracks import TrackTable
-from noctule.edge.measurements import MAX_TIME_S, Input, Plot, Position, TaggedPositions
+from noctule.edge.core.tracks import Forecasts, TrackTable, carry_forecasts
+from noctule.edge.core.utc import TimeSource, UtcClock
+from noctule.edge.forecasting.by_source import SourceForecasters
+from noctule.edge.fusion.sources import Feed, SourceFusion, SystemTracks
+from noctule.edge.learning import Learning
+from noctule.edge.measurements import (
+    MAX_LATE_S,
+    MAX_TIME_S,
+    Input,
+    Plot,
+    Position,
+    RunStart,
+    SystemClock,
+    TaggedPositions,
+)
 from noctule.edge.pose.autopilot import AutopilotReader
 from noctule.edge.pose.placement import Placement
 from noctule.edge.pose.samples import AutopilotMessage, PoseLost
+from noctule.edge.stages import ForecastStage, Source
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import BeatFrame, Fix, PointFrame, RssiReading
+from noctule.firmware_bridge.frames import NO_SENSOR, BeatFrame, Fix, PointFrame, RssiReading, SensorFrame
+from noctule.firmware_bridge.plugins import load_class
 
+log = logging.getLogger(__name__)
+
+SourceFactory = Callable[[Settings, Placement], Source[Any]]
+
+LATE_FRAMES_BEFORE_RESTART = 10  # in a row; by then it is the clock that has gone back
 # By module in noctule.edge and class, so that a node loads only what its sensors need.
 _SOURCES: dict[type, tuple[str, str]] = {
     PointFrame: ("tracking.source", "RadarSource"),
     BeatFrame: ("tracking.source", "RadarSource"),
     Position: ("tracking.target_source", "TargetSource"),
-    Plot: ("tracking.target_source", "TargetSource"),
     TaggedPositions: ("tracking.tagged_source", "TaggedSource"),
+    Plot: ("tracking.target_source", "TargetSource"),
     RssiReading: ("rssi.source", "RssiSource"),
     Fix: ("gnss.source", "GnssSource"),
 }
 
 
 class Pipeline:
-    def __init__(self, settings: Settings | None = None) -> None:
-        self.settings = settings or Settings()
-        self.placement = Placement(self.settings.pose, self.settings.mount)
-        self._autopilot = AutopilotReader()
-        self._lanes: dict[tuple[str, str], Lane] = {}
-        self._fresh_ids = itertools.count(1)
-        self.due_s = math.inf  # when `flush` will have something to report
-        self._frames = 0
+    """`sources`, by sensor, and `forecaster` take the place of the stages that the settings would give."""
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        sources: Mapping[int, SourceFactory] | None = None,
+        forecaster: ForecastStage | None = None,
+    ) -> None:
+        settings = self.settings = settings or Settings()
+        self._own_settings = [settings.of_sensor(sensor) for sensor in range(len(settings.sensors))]
+        self.placement = Placement(settings.pose, self._own_settings[0].mount)  # of the first sensor
+        self.placements = [self.placement, *(self.placement.beside(own.mount) for own in self._own_settings[1:])]
+        named = {sensor: entry.source for sensor, entry in enumerate(settings.sensors) if entry.source}
+        self._factories: dict[int, SourceFactory] = {
+            **{sensor: load_class(name, Source) for sensor, name in named.items()},  # type: ignore[type-abstract]
+            **(sources or {}),
+        }
+        if forecaster is None and settings.stages.forecaster:
+            forecaster = load_class(settings.stages.forecaster, ForecastStage)(settings)  # type: ignore[type-abstract]
+        self._forecaster, self._default_forecaster = forecaster, SourceForecasters(settings)
+        self._learning = Learning(self._own_settings)
+        if memory := initial_memory(settings.memory):
+            self._learning.recall(memory)
+        self._autopilot, self._utc, self._fusion = AutopilotReader(), UtcClock(), SourceFusion()
+        self._feeds: list[Feed] = []
+        self._routes: dict[tuple[int, type], Feed] = {}  # by sensor and kind of frame
+        self._feed_numbers = itertools.count()
+        self._latest: tuple[TrackTable, Forecasts] | None = None
+        self._max_late_s = max(MAX_LATE_S, settings.tracker.max_late_s, settings.filter.max_late_s)
+        self._frames = self._late_frames = self._late_in_a_row = 0
         self._t = self._heard_t = -math.inf  # of the latest report, and of the latest frame
+        self.run_id = 0
+        self.due_s = math.inf  # when `flush` will have something to report
 
     @property
     def refusals(self) -> int:
-        return sum(lane.source.refusals for lane in self._lanes.values())
+        return sum(feed.source.refusals for feed in self._feeds)
 
-    def step(self, t: float, frame: Input) -> list[Prediction]:
-        """What fell due before this frame, then its own report if it calls for one. Each holds all sensors' tracks."""
+    def step(self, t: float, frame: Input, sensor: int = 0) -> list[Prediction]:
+        """What fell due before this frame, then its own report if it calls for one. Each holds all sensors' tracks.
+
+        `sensor` counts `[sensor]`, then `[[more_sensors]]`.
+        """
         t = _checked(t)
         predictions = self.flush(t) if t > self.due_s else []
-        if isinstance(frame, AutopilotMessage):
-            self._place(t, frame)
-            return predictions
-        kind = _SOURCES.get(type(frame)) or _source_of(frame)
+        feed = self._routes.get((sensor, type(frame)))
+        if feed is None:
+            if self._take_context(t, frame):
+                return predictions
+            feed = self._route(sensor, frame)
         self._frames += 1
-        self._heard_t = max(self._heard_t, t)
-        lane = self._lanes.get(kind) or self._open(kind)
-        table = lane.source.step(t, frame)
-        if lane.source.due_s < self.due_s:
-            self.due_s = lane.source.due_s
+        if t >= self._heard_t:
+            self._heard_t, self._late_in_a_row = t, 0
+        elif t < self._heard_t - self._max_late_s:
+            if not self._clock_went_back(t):
+                return predictions
+            feed = self._route(sensor, frame)
+        if isinstance(frame, Fix):
+            self._utc.set(t, frame.unix_s, TimeSource.RECEIVER)
+        table = feed.source.step(t, frame)
+        if feed.source.due_s < self.due_s:
+            self.due_s = feed.source.due_s
         if table is not None:
-            predictions.append(self._report(lane, t, table))
+            predictions.append(self._report(feed, t, table))
         return predictions
 
     def flush(self, now_s: float) -> list[Prediction]:
         """The reports that have fallen due."""
-        predictions, self.due_s = [], math.inf
-        for lane in self._lanes.values():
-            while lane.source.due_s < now_s:
-                predictions.append(self._report(lane, *lane.source.report()))
-            self.due_s = min(self.due_s, lane.source.due_s)
+        predictions = []
+        while self._feeds and (feed := min(self._feeds, key=lambda each: each.source.due_s)).source.due_s < now_s:
+            predictions.append(self._report(feed, *feed.source.report()))
+        self.due_s = min((feed.source.due_s for feed in self._feeds), default=math.inf)
         return predictions
 
-    def run(self, frames: Iterable[tuple[float, Input]]) -> Iterator[Prediction]:
-        for t, frame in frames:
-            yield from self.step(t, frame)
+    def run(self, inputs: Iterable[tuple[float, Input] | tuple[float, Input, int]]) -> Iterator[Prediction]:
+        """Takes what `read_inputs` gives, or the arguments of `step`."""
+        for each in inputs:
+            if isinstance(each, SensorFrame):
+                for news in each.context:
+                    yield from self.step(*news)
+                yield from self.step(*each, each.sensor)
+            else:
+                yield from self.step(*each)
         if self._heard_t > self._t:
             yield from self.flush(math.nextafter(self.due_s, math.inf))
 
     def coast(self, t: float) -> Prediction | None:
         """The tracks at `t`, for when no frame has come. Later reports are the same with or without this."""
-        carried = [lane.carry(max(_checked(t), self._t)) for lane in self._lanes.values()]
-        return _joined(carried) if any(carried) else None
+        if self._latest is None:
+            return None
+        t = max(_checked(t), self._t)
+        tracks = self._fusion.coast(t, [feed for feed in self._feeds if feed.reported_s > -math.inf])
+        return self._predict(t, tracks, carry_forecasts(self._latest, tracks.table, self._latest[1].positions.shape[1]))
+
+    def idle(self, t: float) -> bool:
+        return all(feed.source.idle(t) for feed in self._feeds)
+
+    def check(self) -> None:
+        """Reads the files and models that the settings name, so that a fault shows before the first frame."""
+        usual = Settings()
+        for own in self._own_settings:
+            named = {RssiReading: own.rssi != usual.rssi and own is self._own_settings[0], Fix: own.gnss != usual.gnss}
+            for kind in (kind for kind, is_named in named.items() if is_named):
+                _built_in_source(kind)(own, Placement(own.pose, own.mount))
+
+    def memory(self) -> SiteMemory | None:
+        """What the stages have learnt of the site, unless the node is on a vehicle."""
+        return None if self.placement.flying else self._learning.memory()
 
     def status(self, name: str, run_id: int, t: float) -> NodeStatus:
-        placement, pose, lanes = self.placement, self.placement.latest, self._lanes.values()
-        unheard = [anchor for lane in lanes for anchor in lane.source.unheard_anchors(t)]
+        sources = [feed.source for feed in self._feeds]
+        radar = next((source for source in sources if source.field_of_view_deg()), None)
+        placement = radar.placement if radar else self.placement
+        pose = placement.latest
+        unheard = [anchor for source in sources for anchor in source.unheard_anchors(t)]
         troubles = {
             Trouble.NO_POSE: placement.flying and placement.history.sensor_pose(t) is None,
             Trouble.ANCHORS_UNHEARD: bool(unheard),
-            Trouble.FORECASTER_YIELDED: any(lane.forecaster.health.yielded for lane in lanes),
-            Trouble.NETWORK_YIELDED: any(lane.source.network_yielded for lane in lanes),
         }
-        field_of_view_deg, range_m = max((lane.source.coverage() for lane in lanes), default=(0.0, 0.0))
         return NodeStatus(
             name,
             run_id,
@@ -105,43 +187,123 @@ class Pipeline:
             position=tuple(pose.position_m.tolist()),
             troubles=tuple(trouble for trouble, present in troubles.items() if present),
             heading_deg=math.degrees(math.atan2(*pose.rotation[:2, 1])) % 360,
-            field_of_view_deg=field_of_view_deg,
-            range_m=range_m,
+            field_of_view_deg=radar.field_of_view_deg() if radar else 0.0,
+            range_m=radar.range_m() if radar else 0.0,
             frames=self._frames,
-            dropped_frames=sum(lane.source.dropped_frames for lane in lanes),
+            dropped_frames=self._late_frames + sum(source.dropped_frames for source in sources),
             unheard_anchors=tuple(unheard),
+            unix_s=self._utc.unix_s(t),
         )
 
-    def _report(self, lane: Lane, t: float, table: TrackTable) -> Prediction:
-        self._t = max(self._t, t)  # a late frame is reported at the present time
-        prediction = lane.forecast(self._t, table)
-        if len(self._lanes) == 1:
-            return prediction
-        return _joined([prediction if each is lane else each.carry(self._t) for each in self._lanes.values()])
+    def _report(self, feed: Feed, t: float, table: TrackTable) -> Prediction:
+        feed.reported_s = t
+        if t > self._t:
+            self._t = t
+        t = self._t  # a late frame is reported at the present time
+        feeds = self._feeds
+        if len(feeds) > 1:
+            feeds = [each for each in feeds if each.reported_s > -math.inf]
+        tracks = self._fusion.step(t, feeds, feed, table)
+        if self._forecaster is None:
+            rows = [row for row, lead in enumerate(tracks.leads) if lead is feed] if len(feeds) > 1 else None
+            forecasts = self._default_forecaster.step(t, tracks.table, feed.source, rows)
+        else:
+            forecasts = self._learning.forecast(self._forecaster, t, tracks.table, self.placement.world)
+        self._latest = tracks.table, forecasts
+        return self._predict(t, tracks, forecasts)
 
-    def _open(self, kind: tuple[str, str]) -> Lane:
-        source = getattr(import_module(f"noctule.edge.{kind[0]}"), kind[1])(self.settings, self.placement)
-        lane = self._lanes[kind] = Lane(source, self._fresh_ids)
-        return lane
+    def _predict(self, t: float, tracks: SystemTracks, forecasts: Forecasts) -> Prediction:
+        table, placement = tracks.table, self.placement
+        if placement.flying:
+            table, forecasts = _with_pose_errors(tracks, forecasts)
+        smoothed = self._feeds[0].source.smoothed() if len(self._feeds) == 1 else None
+        return Prediction(
+            t,
+            table,
+            forecasts,
+            placement.world,
+            tracks.names,
+            smoothed,
+            tracks.sensors,
+            self.run_id,
+            self._utc.unix_s(t),
+        )
+
+    def _route(self, sensor: int, frame: object) -> Feed:
+        """Finds or builds the source for a sensor's kind of frame."""
+        count = len(self._own_settings)
+        if not (isinstance(sensor, int | np.integer) and (0 <= sensor < count or sensor == NO_SENSOR)):
+            raise NoctuleError(f"sensor {sensor!r} is not among the settings' {count}; add it to [[more_sensors]]")
+        factory = self._factories.get(sensor) or _built_in_source(type(frame))
+        sensors = () if sensor == NO_SENSOR else (int(sensor),)
+        for feed in self._feeds:
+            if type(feed.source) is factory and (feed.source.shared or feed.sensors == sensors):
+                feed.sensors = tuple(sorted({*feed.sensors, *sensors}))
+                break
+        else:
+            own = 0 if getattr(factory, "shared", False) else max(sensor, 0)
+            source = factory(self._own_settings[own], self.placements[own])
+            feed = Feed(next(self._feed_numbers), source, sensors, f"{type(source).__name__} {own}")
+            self._learning.add(feed.stage_name, source)
+            self._feeds.append(feed)
+        self._routes[sensor, type(frame)] = feed
+        return feed
+
+    def _take_context(self, t: float, frame: object) -> bool:
+        """Whether the input was no sensor's frame, but news of the node itself."""
+        if isinstance(frame, AutopilotMessage):
+            if frame.message.get_type() == "SYSTEM_TIME":
+                self._utc.set(t, frame.message.time_unix_usec / 1e6, TimeSource.AUTOPILOT)
+            elif self.placement.follows_autopilot:
+                self._place(t, frame)
+        elif isinstance(frame, SystemClock):
+            self._utc.set(t, t + frame.offset_s, TimeSource.SYSTEM)
+        elif isinstance(frame, RunStart):
+            self.run_id = frame.run_id
+        elif isinstance(frame, SiteMemory):
+            self._learning.recall(frame)
+        else:
+            return False
+        return True
 
     def _place(self, t: float, frame: AutopilotMessage) -> None:
-        if not self.placement.follows_autopilot:
-            return
         for sample in self._autopilot.read(frame.message, t):
             # What was tracked so far is in the sensor's axes, or was placed by another vehicle's pose.
             if not self.placement.flying or (isinstance(sample[1], PoseLost) and sample[1].other_vehicle):
-                self._lanes = {
-                    kind: lane for kind, lane in self._lanes.items() if not lane.source.measures_from_vehicle
-                }
-            self.placement.add(*sample)
+                self._feeds, self._routes = [feed for feed in self._feeds if not feed.source.measures_from_vehicle], {}
+            for placement in self.placements:
+                placement.add(*sample)
+
+    def _clock_went_back(self, t: float) -> bool:
+        """The one policy for late data: it is dropped and counted, until so much comes that all starts afresh."""
+        if self._late_in_a_row < LATE_FRAMES_BEFORE_RESTART:
+            self._late_frames, self._late_in_a_row = self._late_frames + 1, self._late_in_a_row + 1
+            return False
+        log.warning("time has gone back by %.3g s, so tracking starts afresh", self._heard_t - t)
+        self._feeds, self._routes, self._latest, self.due_s = [], {}, None, math.inf
+        self._t, self._heard_t, self._late_in_a_row = -math.inf, t, 0
+        return True
 
 
-def _source_of(frame: object) -> tuple[str, str]:
-    for kind, source in _SOURCES.items():
-        if isinstance(frame, kind):
+def _built_in_source(kind: type) -> type[Source[Any]]:
+    for known, (module, name) in _SOURCES.items():
+        if issubclass(kind, known):
+            source: type[Source[Any]] = getattr(import_module(f"noctule.edge.{module}"), name)
             return source
-    hint = "; a radar's points go in a PointFrame(None, points)" if isinstance(frame, np.ndarray | list) else ""
-    raise NoctuleError(f"a {type(frame).__name__} is none of the frames of noctule.firmware_bridge.frames{hint}")
+    hint = "; a radar's points go in a PointFrame(None, points)" if issubclass(kind, np.ndarray | list) else ""
+    raise NoctuleError(f"a {kind.__name__} is none of the frames of noctule.firmware_bridge.frames{hint}")
+
+
+def _with_pose_errors(tracks: SystemTracks, forecasts: Forecasts) -> tuple[TrackTable, Forecasts]:
+    """All sensors on a vehicle share the errors of its GPS and compass, so they are added once, after fusion."""
+    table, carried = tracks.table, [lead.source.measures_from_vehicle for lead in tracks.leads]
+    if not any(carried):
+        return table, forecasts
+    covariances, regions = tracks.leads[carried.index(True)].source.placement.with_biases(table, forecasts)
+    if not all(carried):
+        others = np.logical_not(carried)
+        covariances[others], regions[others] = table.covariances[others], forecasts.covariances[others]
+    return replace(table, covariances=covariances), replace(forecasts, covariances=regions)
 
 
 def _checked(t: float) -> float:
@@ -152,17 +314,3 @@ def _checked(t: float) -> float:
         pass
     hint = "; a datetime has timestamp()" if hasattr(t, "timestamp") else ""
     raise NoctuleError(f"a time must be in seconds, within ±{MAX_TIME_S:g}, and not {t!r}{hint}")
-
-
-def _joined(predictions: list[Prediction | None]) -> Prediction:
-    parts = [each for each in predictions if each is not None]
-    return replace(
-        parts[0],
-        tracks=_stacked([part.tracks for part in parts]),
-        forecasts=_stacked([part.forecasts for part in parts]),
-        names={track_id: name for part in parts for track_id, name in part.names.items()},
-    )
-
-
-def _stacked(tables: list[Any]) -> Any:
-    return type(tables[0])(*map(np.concatenate, zip(*map(astuple, tables), strict=True)))

@@ -1,21 +1,41 @@
-"""What the pipeline asks of every kind of sensor."""
+"""The stages of the chain that a user may supply: a sensor's source of tracks, and the forecaster."""
 
 import math
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 from noctule.edge.config import Settings
-from noctule.edge.core.tracks import TrackTable
+from noctule.edge.core.memory import Arrays
+from noctule.edge.core.tracks import Forecasts, TrackTable
+from noctule.edge.fusion.reports import PathTests, SensorKind
 from noctule.edge.pose.placement import Placement
 from noctule.firmware_bridge.frames import Floats
 
 FrameT = TypeVar("FrameT")
 
 
-class Source(ABC, Generic[FrameT]):
-    """Turns one kind of frame into tracks in the world frame. It is built when the first such frame comes."""
+class Stage:
+    """One that learns its site keeps that between runs through these two methods."""
 
+    def remember(self) -> Arrays:
+        """What it has learnt. The arrays are copied at once."""
+        return {}
+
+    def recall(self, arrays: Arrays) -> None:
+        """Is called before the first step. Raises `ValueError`, and stays as it was, if the arrays do not fit."""
+
+
+class Source(Stage, ABC, Generic[FrameT]):
+    """Turns one sensor's frames into local tracks in the world frame. It is built when the first frame comes.
+
+    In `settings`, the tables `sensor`, `mount`, `tracker`, `ranging` and `gnss` are that sensor's own.
+    """
+
+    kind = SensorKind.RADAR
+    shared = False  # by all sensors of its kind, as the anchors of one site are
+    measures_positions = True  # and gives them in `measured_m`
     measures_from_vehicle = False  # so that its tracks share the errors of the vehicle's pose
+    path_tests: PathTests | None = None
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         self.settings = settings
@@ -25,7 +45,7 @@ class Source(ABC, Generic[FrameT]):
 
     @abstractmethod
     def step(self, t: float, frame: FrameT) -> TrackTable | None:
-        """The tracks at `t`, or None if they are left to `report`. A frame may come a little late."""
+        """The tracks at `t`, or None if they are left to `report`. A frame may come out of sequence."""
 
     @abstractmethod
     def coast(self, t: float) -> TrackTable:
@@ -44,16 +64,24 @@ class Source(ABC, Generic[FrameT]):
         """The tracks at an earlier time, in the light of all frames since."""
         return None
 
-    def coverage(self) -> tuple[float, float]:
-        """The field of view in degrees and the range in metres, for the ground station to draw."""
-        return 0.0, 0.0
+    def field_of_view_deg(self) -> float:
+        """Zero unless it sees all that lies in a cone about the sensor's forward axis."""
+        return 0.0
+
+    def range_m(self) -> float:
+        """For the ground station to draw."""
+        return 0.0
+
+    def idle(self, t: float) -> bool:
+        """Whether silence is its normal state, as between a rare tag's packets."""
+        return False
 
     def unheard_anchors(self, t: float) -> list[str]:
         return []
 
     @property
     def dropped_frames(self) -> int:
-        """Frames that were too late, past a limit or without a known position."""
+        """Frames that were past a limit or without a known position."""
         return 0
 
     @property
@@ -61,7 +89,13 @@ class Source(ABC, Generic[FrameT]):
         """Points and tracks that were past their limits."""
         return 0
 
-    @property
-    def network_yielded(self) -> bool:
-        """Whether a learned stage is switched on, but has handed over to the filter."""
-        return False
+
+class ForecastStage(Stage, ABC):
+    """Forecasts all of a node's tracks, at every report of any sensor."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+
+    @abstractmethod
+    def step(self, t: float, tracks: TrackTable) -> Forecasts:
+        """A track's `measured_m` is NaN unless its sensor has just measured it. An id that is left out has ended."""

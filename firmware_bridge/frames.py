@@ -3,12 +3,20 @@
 Frames carry no host time: readers yield `(t, frame)`, with `t` in seconds on the input's own clock.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import nan
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from noctule.firmware_bridge.radar_profile import RadarProfile
+
+FrameT = TypeVar("FrameT")
+
+NO_SENSOR = -1  # for what came over a link from another node
 
 Floats: TypeAlias = NDArray[np.float64]
 Samples: TypeAlias = NDArray[np.float64] | NDArray[np.complex128]
@@ -51,6 +59,9 @@ class PointFrame:
     tracks: FirmwareTracks | None = None
     point_track_ids: NDArray[np.uint8] | None = None  # for the points of the frame before; 250 and up mean no track
     beat: BeatFrame | None = None  # ADC samples sent beside the points
+    # The sensor's traits, as far as its decoder knows them.
+    profile: "RadarProfile | None" = None
+    measures_elevation: bool | None = None
 
 
 @dataclass(slots=True)
@@ -83,18 +94,37 @@ class Fix:
     hdop: float = nan
     geoid_separation_m: float = nan  # add it to `alt` for the height above the ellipsoid
     utc_s: float = nan  # the epoch's time of day
-    receiver: int = 0  # which of the node's sensors gave it
     speed_mps: float = nan  # over the ground, as the receiver last measured it: at this epoch or the one before
     course_deg: float = nan  # clockwise from north
     accuracy_m: float = nan  # the receiver's own estimate of its horizontal error, as one sigma
     unix_s: float = nan  # the epoch's date and time, once the receiver has told the date
 
 
-@dataclass(slots=True)
-class AutopilotBytes:
-    """One whole MAVLink frame, as a recording holds it beside the sensors' frames."""
+class SensorFrame(tuple[float, FrameT]):
+    """A `(t, frame)` that also knows which of a node's sensors it came from."""
 
-    data: bytes
+    sensor: int
+    context: tuple[tuple[float, Any], ...] = ()  # what the node had learnt of itself since the frame before
+
+    def __new__(cls, t: float, frame: FrameT, sensor: int) -> "SensorFrame[FrameT]":
+        self = super().__new__(cls, (t, frame))
+        self.sensor = sensor
+        return self
+
+
+def sensor_of(timed: tuple[Any, ...]) -> int:
+    """The sensor of a `SensorFrame` or a `(t, frame, sensor)`. That of a plain `(t, frame)` is the first."""
+    return int(timed[2] if len(timed) > 2 else getattr(timed, "sensor", 0))
 
 
 Frame: TypeAlias = PointFrame | BeatFrame | RssiReading | Fix
+
+
+def of_one_sensor(inputs: Iterable[tuple[float, Any]], *kinds: type[FrameT]) -> Iterator[tuple[float, FrameT]]:
+    """The frames of these kinds from one sensor: the first that gives any."""
+    first = None
+    for each in inputs:
+        if isinstance(each[1], kinds):
+            first = sensor_of(each) if first is None else first
+            if sensor_of(each) == first:
+                yield each

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from mcap.records import Channel, DataEnd, Message, Metadata
 
+from noctule.firmware_bridge import plugins
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import AutopilotBytes, Frame
+from noctule.firmware_bridge.frames import NO_SENSOR, Frame, SensorFrame
 from noctule.firmware_bridge.mcap_series import (
     CONTINUES_RECORD,
     completeness,
@@ -22,13 +24,19 @@ from noctule.firmware_bridge.mcap_series import (
 from noctule.firmware_bridge.protocols.decoder import MAX_LINE_BYTES
 from noctule.firmware_bridge.protocols.rssi_text import CsvDecoder, JsonDecoder, PatternDecoder, decode_json
 from noctule.firmware_bridge.radar_profile import RadarProfile, parse_profile
-from noctule.firmware_bridge.recorder import AUTOPILOT, FORWARDED, SENSOR_PREFIX, SESSIONS, Session
+from noctule.firmware_bridge.recorder import FORWARDED, SENSOR_PREFIX, SESSIONS, Session
 from noctule.firmware_bridge.stream import Stream
 
 log = logging.getLogger(__name__)
 
 FIRST_SENSOR = f"{SENSOR_PREFIX}0"
 GAP = ""  # the topic that `messages` gives where some are lost
+
+
+class OtherMessage(NamedTuple):
+    topic: str
+    t: float
+    data: bytes
 
 
 class Recording:
@@ -41,6 +49,7 @@ class Recording:
         self.path = path
         self.settings_json = label.settings
         self.version, self.run = label.version, label.run
+        self.epoch_s = label.epoch_ns / 1e9  # the system's date at 0 on the node's clock
         self._label = label
         self._sessions: dict[str, Session] = {}
         self._streams: dict[str, Stream] = {}
@@ -71,24 +80,25 @@ class Recording:
         return next((_profile(session) for session in sessions if session and session.index == 0), None)
 
     def __iter__(self) -> Iterator[tuple[float, Frame]]:
-        return ((t, frame) for t, frame in self.inputs() if not isinstance(frame, AutopilotBytes))
+        return (each for each in self.inputs() if not isinstance(each, OtherMessage))
 
-    def inputs(self) -> Iterator[tuple[float, Frame | AutopilotBytes]]:
-        """The sensors' frames, other nodes' readings and the autopilot's messages, in the order that they came."""
+    def inputs(self) -> Iterator[SensorFrame[Frame] | OtherMessage]:
+        """The sensors' frames, other nodes' readings and all other messages, in the order that they came."""
         self._streams.clear()
         self._earlier_good_frames = self._earlier_bad_frames = 0
         for topic, t, data in self.messages():
             if topic in self._streams:
-                yield from self._streams[topic].feed(t, data)
-            elif topic == AUTOPILOT.name:
-                yield t, AutopilotBytes(data)
+                sensor = self._sessions[topic].index
+                yield from (SensorFrame(*each, sensor) for each in self._streams[topic].feed(t, data))
             elif topic == FORWARDED.name and (forwarded := decode_json(data)):
                 reading, time_s = forwarded  # which, unlike the log's time, is not rounded
-                yield t if time_s is None else time_s, reading
+                yield SensorFrame(t if time_s is None else time_s, reading, NO_SENSOR)
             elif topic == SESSIONS.name and (session := self._session(data)):
                 self._open(session)
             elif topic == GAP:
                 self._resynchronize(t)
+            else:
+                yield OtherMessage(topic, t, data)
 
     def chunks(self) -> Iterator[tuple[float, bytes]]:
         """The first sensor's bytes as they arrived. Those of a polled sensor come as whole replies."""
@@ -185,7 +195,12 @@ class Recording:
             self._earlier_good_frames += earlier.good_frames
             self._earlier_bad_frames += earlier.bad_frames
         session = self._sessions[topic]
-        self._streams[topic] = Stream(session.settings, _profile(session), session.index)
+        if ":" in (protocol := session.settings.protocol or "") and protocol not in plugins.loaded:
+            raise NoctuleError(
+                f"{self.path}: its sensor was decoded by {protocol!r}, and a recording runs no code by itself; "
+                "if that class is yours, name it with --protocol or --config"
+            )
+        self._streams[topic] = Stream(session.settings, _profile(session))
 
     def _resynchronize(self, t: float) -> None:
         """Keeps the bytes from both sides of a gap from forming one frame."""

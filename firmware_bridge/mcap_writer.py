@@ -17,6 +17,7 @@ from noctule.firmware_bridge.mcap_storage import MIN_PART_BYTES, Storage
 log = logging.getLogger(__name__)
 
 SYNC_S = 0.4
+ONCE = -1
 MAX_BACKLOG_BYTES = 32 << 20
 MAX_CHUNK_BYTES = 1 << 20
 MAX_PART_CHUNKS = 9000  # an hour or more; the library keeps a note of each in memory until the file ends
@@ -100,7 +101,10 @@ class SeriesWriter:
         self._thread.start()
 
     def add(self, topic: Topic, time_ns: int, data: bytes, repeat: tuple[int, bytes] | None = None) -> None:
-        """`repeat` is a key, and what each later file begins with in place of `data`. Such a message opens no file."""
+        """`repeat` is a key, and what each later file begins with in place of `data`. Such a message opens no file.
+
+        Under the key `ONCE`, it only waits for the first file.
+        """
         self._taken_bytes += len(data)
         if self._taken_bytes - self._written_bytes > MAX_BACKLOG_BYTES:
             self._stop("the disk is too slow")
@@ -153,6 +157,8 @@ class SeriesWriter:
                 part.add(entry.topic, entry.time_ns, entry.data)
             self._storage.append(part.take_chunk())
         self._repeats |= {(entry.topic, entry.repeat[0]): entry.repeat[1] for entry in entries if entry.repeat}
+        if self._part:
+            self._repeats = {key: data for key, data in self._repeats.items() if key[1] != ONCE}
 
     def _part_for(self, time_ns: int) -> _Part:
         if part := self._part:

@@ -11,7 +11,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.mcap_series import RECORDING_VERSION, Label
 from noctule.firmware_bridge.mcap_storage import Storage
-from noctule.firmware_bridge.mcap_writer import SeriesWriter, Topic
+from noctule.firmware_bridge.mcap_writer import ONCE, SeriesWriter, Topic
 from noctule.firmware_bridge.protocols.rssi_text import encode_json
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
@@ -48,9 +48,12 @@ class Recorder:
         *,
         ring: str = "",
         optional: bool = False,
+        run_id: int | None = None,
     ) -> None:
         self._epoch_ns = time.time_ns() - round(now_s * 1e9)
-        label = Label(RECORDING_VERSION, path.name, uuid.uuid4().hex, 0, self._epoch_ns, settings_json.decode(), ring)
+        run = uuid.uuid4().hex
+        run = run if run_id is None else f"{run_id:08x}{run[8:]}"
+        label = Label(RECORDING_VERSION, path.name, run, 0, self._epoch_ns, settings_json.decode(), ring)
         self._storage = Storage(path, label.run, max_bytes, ring)
         if not optional:
             try:
@@ -73,6 +76,8 @@ class Recorder:
         return max(0, self._epoch_ns + round(t * 1e9))
 
     def sensor_opened(self, index: int, now_s: float, settings: SensorSettings, profile: RadarProfile | None) -> None:
+        # A node's entry for a sensor holds more than the decoder needs, and that is among the run's settings.
+        settings = SensorSettings(**{key: getattr(settings, key) for key in SensorSettings.__struct_fields__})
         session = Session(index, settings, profile.commands if profile else None)
         continued = msgspec.structs.replace(session, continued=True)
         self._writer.add(SESSIONS, self.log_time_ns(now_s), _encode(session), repeat=(index, _encode(continued)))
@@ -90,6 +95,10 @@ class Recorder:
 
     def write(self, topic: Topic, t: float, data: bytes) -> None:
         self._writer.add(topic, self.log_time_ns(t), data)
+
+    def note(self, topic: Topic, t: float, data: bytes, *, repeated: bool = False) -> None:
+        """Like `write`, for what is not worth a file by itself. Each later file begins with one that is `repeated`."""
+        self._writer.add(topic, self.log_time_ns(t), data, repeat=(0 if repeated else ONCE, data))
 
     def close(self) -> None:
         self._writer.close()

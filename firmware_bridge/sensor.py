@@ -61,7 +61,7 @@ class SerialSensor:
         self._mid_frame_s: float | None = None  # when the last read was, if it left a frame unfinished
         self._piece = memoryview(bytearray(TTY_BUFFER_BYTES))  # os.read would cut up the heap with shrunken buffers
         self._index, self._tap = index, tap
-        self._stream = Stream(settings, self.profile, index)
+        self._stream = Stream(settings, self.profile)
         self._polled = isinstance(self._stream.decoder, urad.UradDecoder)
         self._period_s = stated_period_s(settings, self.profile) or 0.0
         self._silence_s = max(settings.silence_s, SILENT_FRAMES * self._period_s)

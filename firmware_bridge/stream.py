@@ -3,7 +3,7 @@
 from collections import deque
 
 from noctule.firmware_bridge._live_clock import LiveClock
-from noctule.firmware_bridge.frames import BeatFrame, Fix, Frame, PointFrame
+from noctule.firmware_bridge.frames import BeatFrame, Frame, PointFrame
 from noctule.firmware_bridge.protocols import Recogniser, named
 from noctule.firmware_bridge.protocols.decoder import Decoder
 from noctule.firmware_bridge.protocols.unsupported import why_unsupported
@@ -17,10 +17,9 @@ RADAR_FRAMES = (PointFrame, BeatFrame)
 
 
 class Stream:
-    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None, index: int = 0) -> None:
+    def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
         self._settings = settings
         self._profile = profile
-        self._index = index
         protocol = settings.protocol or ("ti" if profile else None)
         self.decoder: Decoder | None = named(protocol)(settings, profile) if protocol else None
         self.good_frames = 0
@@ -65,8 +64,8 @@ class Stream:
             return []
         self.good_frames += len(decoded)
         for frame, _, _ in decoded:
-            if isinstance(frame, Fix):
-                frame.receiver = self._index
+            if isinstance(frame, PointFrame):
+                frame.profile = self._profile
         return self._clock.stamp(decoded, now_s, 1 / decoder.rate_hz if decoder.rate_hz else 0.0)
 
     def _keep_unread(self, data: bytes) -> None:

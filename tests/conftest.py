@@ -52,3 +52,9 @@ def noctule(noctule_command):
 def _quiet_log():
     """A command that ran in an earlier test leaves the log at INFO."""
     logging.getLogger("noctule").setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def _own_state(tmp_path_factory, monkeypatch, request):
+    """No node under test starts from another's site memory, or leaves one in the user's home."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state" / str(id(request.node))))

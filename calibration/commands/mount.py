@@ -22,10 +22,12 @@ def run(args: argparse.Namespace) -> None:
     from noctule.calibration.mount import fit_mount
     from noctule.edge.readers.inputs import read_inputs
     from noctule.firmware_bridge.radar_profile import read_profile
+    from noctule.firmware_bridge.recordings import read_capture
 
     check_free(args.out, [args.file, *args.config], force=args.force)
     settings = settings_from(args)
-    profile_limit_mps = read_profile(settings.sensor.cfg).max_speed_mps if settings.sensor.cfg else None
+    profile = read_profile(settings.sensor.cfg) if settings.sensor.cfg else read_capture(args.file).profile
+    profile_limit_mps = profile.max_speed_mps if profile else None
     max_speed_mps = settings.tracker.max_doppler_mps or profile_limit_mps or math.inf
     fit = fit_mount(read_inputs(args.file, settings), settings, max_speed_mps)
     mount = fit.mount

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.cli.options import add_input_flags, add_settings_flags, settings_from
 from noctule.edge.core.predictions import Prediction
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--within", type=float, metavar="M", help="how far a track may move (0.01 m; more if live)")
     parser.add_argument("--differing", type=float, metavar="SHARE", help="of lines that may differ (0; 0.1 if live)")
     add_settings_flags(parser)
-    add_rate_flag(parser)
+    add_input_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from noctule.edge.testing import results
 
     settings = settings_from(args)
-    tracked: Iterable[Prediction] = (prediction for prediction, _ in read_run(args.file, settings))
+    tracked: Iterable[Prediction] = (prediction for prediction, _ in read_run(args.file, settings, args.others))
     if args.store:
         if args.results.exists():
             results.Results(args.results)  # so that swapped arguments cannot cost a recording
@@ -46,6 +46,8 @@ def run(args: argparse.Namespace) -> int:
     if args.differing is not None:
         tolerance = replace(tolerance, differing_share=args.differing)
     expected = results.Results(args.results)
+    if args.live and args.others:
+        raise NoctuleError("--live plays one sensor; leave out --with")
     if args.live:
         from noctule.edge.testing.loop import run_in_the_loop  # only this needs pseudo-terminals, and so Linux
 

@@ -8,7 +8,7 @@ import signal
 import time
 from pathlib import Path
 
-from noctule.edge.cli.options import add_link_flag, add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.cli.options import add_input_flags, add_link_flag, add_settings_flags, settings_from
 from noctule.edge.config import Settings
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the page's address; 0.0.0.0 lets any device open it")
     parser.add_argument("--port", type=int, help="the page's port (default 8750, or any free one)")
     add_settings_flags(parser)
-    add_rate_flag(parser)
+    add_input_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -56,7 +56,7 @@ def _play(args: argparse.Namespace, settings: Settings) -> None:
     from noctule.edge.readers.runs import read_run
 
     log.info("reading %s", args.file)
-    with serve(Playback(read_run(args.file, settings)), args.host, args.port) as address:
+    with serve(Playback(read_run(args.file, settings, args.others)), args.host, args.port) as address:
         log.info("the page is at %s", address)
         while True:
             time.sleep(3600)

@@ -28,11 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from noctule.edge.node import Node
+    from noctule.edge.node.memory import memory_path
 
     sensor = {"port": args.sensor, "command_port": args.command_port, "baud": args.baud}
     settings = settings_from(args, sensor, links=["-"], node={"wait": args.wait}, record={"path": args.record})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), Node(settings) as node:
+    memory_file = memory_path(settings) if settings.memory.keep else None
+    with contextlib.suppress(KeyboardInterrupt), Node(settings, memory_file=memory_file) as node:
         gc.freeze()  # again, for what the links and sensors have loaded
         while True:
             node.turn()

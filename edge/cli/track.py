@@ -5,24 +5,25 @@ import logging
 import sys
 from pathlib import Path
 
-from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.cli.options import add_input_flags, add_settings_flags, settings_from
 from noctule.edge.core.predictions import to_json
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.readers.merging import read_sensors
 
 HINT = "`noctule decode` shows a capture's frames, and a radar's still targets need tracker.still_targets"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("parts", nargs="*", type=Path, metavar="FILE", help="further parts of the same sensor's data")
     add_settings_flags(parser)
-    add_rate_flag(parser)
+    add_input_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     settings = settings_from(args)
     tracked = False
-    for prediction in Pipeline(settings).run(read_inputs(args.file, settings)):
+    for prediction in Pipeline(settings).run(read_sensors([args.file, *args.parts], args.others, settings)):
         sys.stdout.buffer.write(to_json(prediction))
         tracked = tracked or len(prediction.tracks.ids) > 0
     if not tracked:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from noctule.edge.config.migrations import SETTINGS_VERSION, migrated
+from noctule.edge.config.sensors import OWN_TABLES, SensorEntry
 from noctule.edge.core.files import replacing
+from noctule.edge.core.memory import MemorySettings
 from noctule.edge.core.schema import convert
 from noctule.edge.core.status import NAME_BYTES
 from noctule.edge.dsp.settings import CubeSettings, RangingSettings
@@ -20,26 +23,34 @@ from noctule.edge.recording.settings import RecordSettings
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.tracking.settings import FilterSettings, TrackerSettings
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.settings import Section, SensorSettings
+from noctule.firmware_bridge.settings import Section
 
 BUNDLE_SETTINGS = "settings.toml"  # what a folder stands for
+MAX_SENSORS = 64
 MAX_FILE_BYTES = 16 << 20
 
 
 class NodeSettings(Section, frozen=True):
     name: str | None = None  # the host's if unset
     wait: bool = False  # for ports that are missing at the start, as a service must
+    trust_clock: bool = False  # on a board whose clock has a battery: take its date before a time server has set it
 
     def __post_init__(self) -> None:
         if self.name is not None and not (self.name.isprintable() and 0 < len(self.name.encode()) <= NAME_BYTES):
             raise ValueError(f"The name must be printable text of 1 to {NAME_BYTES} bytes")
 
 
+class StageSettings(Section, frozen=True):
+    """Your own classes, as package.module:Class."""
+
+    forecaster: str | None = None
+
+
 class Settings(Section, frozen=True):
     version: int = SETTINGS_VERSION
     node: NodeSettings = NodeSettings()
-    sensor: SensorSettings = SensorSettings()
-    more_sensors: tuple[SensorSettings, ...] = ()
+    sensor: SensorEntry = SensorEntry()
+    more_sensors: Annotated[tuple[SensorEntry, ...], msgspec.Meta(max_length=MAX_SENSORS - 1)] = ()
     link: LinkSettings = LinkSettings()
     record: RecordSettings = RecordSettings()
     pose: PoseSettings = PoseSettings()
@@ -53,10 +64,24 @@ class Settings(Section, frozen=True):
     refiner: RefinerSettings = RefinerSettings()
     forecast: ForecastSettings = ForecastSettings()
     inference: InferenceSettings = InferenceSettings()
+    memory: MemorySettings = MemorySettings()
+    stages: StageSettings = StageSettings()
 
     @property
-    def sensors(self) -> tuple[SensorSettings, ...]:
+    def sensors(self) -> tuple[SensorEntry, ...]:
         return (self.sensor, *self.more_sensors)
+
+    def of_sensor(self, number: int) -> "Settings":
+        """As one sensor sees them: it is `sensor`, and its own keys lie over those of the top-level tables."""
+        entry, others = self.sensors[number], self.sensors[:number] + self.sensors[number + 1 :]
+        # A calibration at the top level is the first receiver's.
+        tables = {"gnss": replace(self.gnss, noise=None)} if number else {}
+        for name in OWN_TABLES:
+            if (own := getattr(entry, name)) is not None:
+                shared = tables.get(name, getattr(self, name))
+                keys = {key: value for key, value in asdict(own).items() if value is not msgspec.UNSET}
+                tables[name] = convert(asdict(shared) | keys, type(shared))
+        return replace(self, sensor=entry, more_sensors=others, **tables)
 
 
 def load_settings(

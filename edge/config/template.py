@@ -10,6 +10,7 @@ import msgspec
 from noctule.edge.config import Settings
 from noctule.edge.config.migrations import SETTINGS_VERSION
 from noctule.edge.core.schema import inner_types
+from noctule.firmware_bridge.settings import Section
 
 _INTRODUCTION = f"""\
 # Noctule's settings, for `--config`. Every key is shown with its default: remove the # before those you change.
@@ -40,6 +41,9 @@ def _table(name: str, info: Any, shown: dict[type, str], *, optional: bool = Fal
         f"[[{name}]]" if hasattr(info, "item_type") else f"[{name}.NAME]" if hasattr(info, "key_type") else f"[{name}]"
     )
     yield ""
+    if hasattr(section.cls, "overrides"):
+        yield f"# {heading}  # takes the keys of [{name.rpartition('.')[2]}], for this sensor alone"
+        return
     if section.cls in shown:
         yield f"# {heading}  # takes the keys of {shown[section.cls]}"
         return
@@ -47,7 +51,8 @@ def _table(name: str, info: Any, shown: dict[type, str], *, optional: bool = Fal
     if section.cls.__doc__:
         yield from (f"# {line}".rstrip() for line in inspect.cleandoc(section.cls.__doc__).splitlines())
     yield f"# {heading}" if optional else heading
-    remarks = _remarks(section.cls)
+    classes = [each for each in section.cls.__mro__ if issubclass(each, Section)]
+    remarks = {key: remark for each in classes for key, remark in _remarks(each).items()}
     for field in section.fields:
         if _section_in(field.type) is None:
             remark = "; ".join(filter(None, [_choices(field.type), remarks.get(field.name)]))

@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from noctule.edge.core.tracks import Forecasts, TrackTable
+from noctule.edge.core.utc import format_utc, parse_utc
 from noctule.edge.pose.settings import Latitude, Longitude, Metres
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
+_RunId = Annotated[int, msgspec.Meta(ge=0, le=0xFFFF_FFFF)]
 
 
 class Prediction(msgspec.Struct, eq=False, gc=False):
@@ -22,6 +25,9 @@ class Prediction(msgspec.Struct, eq=False, gc=False):
     world: "WorldFrame | None" = None  # known once the node has coordinates
     names: dict[int, str] = {}  # by track id, for targets that say who they are
     smoothed: tuple[float, TrackTable] | None = None  # a single target at an earlier time, if a lag is set
+    sensors: list[tuple[int, ...]] | None = None  # behind each track
+    run: int = 0  # drawn when a node starts; 0 for a file that no node recorded
+    unix_s: float | None = None  # the date of `t`, once that is known
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -41,6 +47,8 @@ class _Track(msgspec.Struct, gc=False):
     lon: float | None
     alt: float | None
     forecast: list[_Step]
+    sensors: tuple[int, ...] = ()
+    existence: float = 1.0
 
 
 class _Smoothed(msgspec.Struct, gc=False):
@@ -50,12 +58,14 @@ class _Smoothed(msgspec.Struct, gc=False):
     covariance: Matrix
 
 
-class _Line(msgspec.Struct, gc=False, omit_defaults=True):
+class _Line(msgspec.Struct, gc=False):
     t: float
     origin: tuple[Latitude, Longitude, Metres] | None
     tracks: list[_Track]
-    run_id: Annotated[int, msgspec.Meta(ge=0, le=0xFFFF_FFFF)] = 0
-    smoothed: _Smoothed | None = None
+    utc: str | None = None
+    run: _RunId = 0
+    run_id: _RunId | UnsetType = UNSET
+    smoothed: _Smoothed | UnsetType = UNSET
 
 
 _encode = msgspec.json.Encoder().encode
@@ -64,7 +74,7 @@ _NOWHERE = (None, None, None)
 
 
 def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
-    """One line, with its newline. Where nodes share a stream, `run_id` tells them apart."""
+    """One line, with its newline. MQTT has the run under the key `run_id` too."""
     t, table, forecasts, world = prediction.t, prediction.tracks, prediction.forecasts, prediction.world
     places = world.to_geodetic(table.states[:, :3]).tolist() if world else [_NOWHERE] * len(table.ids)
     paths = [
@@ -73,16 +83,32 @@ def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
             forecasts.step_s.tolist(), forecasts.positions.tolist(), forecasts.covariances.tolist(), strict=True
         )
     ]
-    names = prediction.names
-    columns = (table.ids, table.states, table.covariances[:, :3, :3], table.coasting_s)
+    names, count = prediction.names, len(table.ids)
+    columns = [column.tolist() for column in (table.ids, table.states, table.covariances[:, :3, :3], table.coasting_s)]
+    sensors = prediction.sensors or [()] * count
+    existence = [1.0] * count if table.existence is None else table.existence.tolist()
     tracks = [
-        _Track(track_id, names.get(track_id), state[:3], state[3:], covariance, coasting_s, lat, lon, alt, path)
-        for track_id, state, covariance, coasting_s, (lat, lon, alt), path in zip(
-            *(column.tolist() for column in columns), places, paths, strict=True
+        _Track(
+            track_id,
+            names.get(track_id),
+            state[:3],
+            state[3:],
+            covariance,
+            coasting_s,
+            lat,
+            lon,
+            alt,
+            path,
+            seen,
+            exists,
+        )
+        for track_id, state, covariance, coasting_s, (lat, lon, alt), path, seen, exists in zip(
+            *columns, places, paths, sensors, existence, strict=True
         )
     ]
-    smoothed = _smoothed(*prediction.smoothed) if prediction.smoothed else None
-    return _encode(_Line(t, world.origin if world else None, tracks, run_id, smoothed)) + b"\n"
+    smoothed = _smoothed(*prediction.smoothed) if prediction.smoothed else UNSET
+    origin, utc = world.origin if world else None, format_utc(prediction.unix_s)
+    return _encode(_Line(t, origin, tracks, utc, prediction.run, run_id or UNSET, smoothed)) + b"\n"
 
 
 def _smoothed(t: float, table: TrackTable) -> _Smoothed:
@@ -94,7 +120,7 @@ def from_json(text: bytes) -> tuple[Prediction, int]:
     """Reads a line and its run id back, but for the velocity's covariance. Raises `ValueError` for anything else."""
     try:
         line = _decode(text)
-        return _prediction(line), line.run_id
+        return _prediction(line), line.run_id or line.run
     except (msgspec.DecodeError, OverflowError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
@@ -112,6 +138,7 @@ def _prediction(line: _Line) -> Prediction:
         covariances,
         np.full((count, 3), np.nan),
         np.array([track.coasting_s for track in tracks]),
+        np.array([track.existence for track in tracks]),
     )
     forecasts = Forecasts(
         np.array([track.forecast[0].t - line.t if track.forecast else 0.0 for track in tracks]),
@@ -119,4 +146,5 @@ def _prediction(line: _Line) -> Prediction:
         np.reshape([[step.covariance for step in track.forecast] for track in tracks], (count, steps, 3, 3)),
     )
     names = {track.id: track.tag for track in tracks if track.tag is not None}
-    return Prediction(line.t, table, forecasts, world_at(line.origin) if line.origin else None, names)
+    world, sensors = world_at(line.origin) if line.origin else None, [track.sensors for track in tracks]
+    return Prediction(line.t, table, forecasts, world, names, None, sensors, line.run, parse_utc(line.utc))

@@ -46,7 +46,7 @@ def _suggestion(key: str, kind: type[Section]) -> str:
     key = re.sub(r"\[[^]]*]", "", key).lower()
     table, _, name = key.rpartition(".")
     siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == table]
-    elsewhere = [other for other in known if other.rpartition(".")[2] == name]
+    elsewhere = sorted((other for other in known if other.rpartition(".")[2] == name), key=lambda key: key.count("."))
     # difflib ranks the commonest slips poorly: a missing unit, and swapped letters.
     near = [other for other in siblings if other.startswith(f"{name}_") or sorted(other) == sorted(name)]
     near += get_close_matches(name, siblings)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import msgspec
 
+from noctule.edge.core.utc import YEAR_2000_S, YEAR_2200_S
+
 NAME_BYTES = 32
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -17,11 +19,22 @@ class Trouble(Enum):
     NO_POSE = "no pose"
     OVERLOAD = "overloaded"
     LINK_DOWN = "a link is down"
-    FORECASTER_YIELDED = "forecaster yielded to the filter"
-    NETWORK_YIELDED = "network yielded to the filter"
+    # Only nodes of release 0.1.0 send these two. Falling back is normal work, so they are not shown.
+    FORECASTER_FELL_BACK = "forecaster yielded to the filter"
+    NETWORK_FELL_BACK = "network yielded to the filter"
     RECORDING_STOPPED = "recording stopped"
     SEVERAL_AUTOPILOTS = "several autopilots; set link.system_id"
     ANCHORS_UNHEARD = "anchors not heard"
+
+
+_ADVICE = {
+    Trouble.NO_DATA: "run noctule doctor",
+    Trouble.NO_POSE: "check the autopilot's fix and link",
+    Trouble.OVERLOAD: "send fewer points or tags",
+    Trouble.LINK_DOWN: "check its peer",
+    Trouble.RECORDING_STOPPED: "free the disk and restart",
+    Trouble.SEVERAL_AUTOPILOTS: "",
+}
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
@@ -39,6 +52,7 @@ class NodeStatus(msgspec.Struct, frozen=True):
     bad_frames: Count = 0
     dropped_frames: Count = 0
     unheard_anchors: tuple[str, ...] = ()
+    unix_s: Annotated[float, msgspec.Meta(ge=YEAR_2000_S, le=YEAR_2200_S)] | None = None  # the date of `t`
 
     def __post_init__(self) -> None:
         origin = self.origin or (0.0, 0.0, 0.0)
@@ -48,6 +62,8 @@ class NodeStatus(msgspec.Struct, frozen=True):
 
     @property
     def health(self) -> str:
-        """The troubles in words; empty if there are none."""
-        named = {Trouble.ANCHORS_UNHEARD: f": {' '.join(self.unheard_anchors)}" * bool(self.unheard_anchors)}
-        return ", ".join(trouble.value + named.get(trouble, "") for trouble in self.troubles)
+        """The troubles, each with what to do about it; empty if there are none."""
+        advice = _ADVICE | {Trouble.ANCHORS_UNHEARD: " ".join(self.unheard_anchors) or "check their power"}
+        return ", ".join(
+            f"{each.value}: {advice[each]}" if advice[each] else each.value for each in self.troubles if each in advice
+        )

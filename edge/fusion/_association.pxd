@@ -3,11 +3,12 @@ from noctule.edge.fusion._local cimport LocalTrack
 
 cdef class Pair:
     cdef LocalTrack first, second
+    cdef object path_test  # of the first, if its source has one
     cdef double score
     cdef bint alike, started
     cdef readonly double priority
 
-    cdef void update(self, double elapsed_s) noexcept
+    cdef void update(self, double t, double elapsed_s)
     cdef bint joins(self, double t) noexcept
     cdef bint _joined(self) noexcept
 

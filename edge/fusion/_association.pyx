@@ -22,13 +22,19 @@ cdef double HANDOVER_S = 1.0  # a radar's track this young may continue another'
 cdef double STRANGER_M2 = 100.0  # of ground for each other target
 cdef double INDEPENDENT_M = 1.5, INDEPENDENT_S = 1.0  # between independent samples; both must have passed
 cdef double MEMORY = 12.0  # samples
+cdef double PATH_MEMORY_S = 20.0
 cdef double JOIN = 3.0, LEAVE = -1.0
 cdef double LOYALTY = 2.0  # by which a rival must be better
 cdef double ALIKE_FIRST = 1e3
 
 
 cdef class Pair:
-    cdef void update(self, double elapsed_s) noexcept:
+    def __init__(self, LocalTrack first not None, LocalTrack second not None):
+        self.first, self.second = (second, first) if first.path_tests is None else (first, second)
+        if self.first.path_tests is not None and first.kind != second.kind:
+            self.path_test = self.first.path_tests(self.first.local_id)
+
+    cdef void update(self, double t, double elapsed_s):
         cdef LocalTrack a = self.first, b = self.second
         cdef double speed2 = max(a.speed2(), b.speed2())
         cdef double size_m2 = SIZE_M**2 + SIZE_S**2 * speed2, area_m2
@@ -40,6 +46,9 @@ cdef class Pair:
         if self.alike:
             weight = 1 - exp(-elapsed_s / ALIKE_MEMORY_S) if self.started else 1
             self.score += weight * (max(evidence + GATE / 2, WORST) - self.score)
+        elif self.path_test is not None:
+            evidence = self.path_test.weigh(t, (b.state[0], b.state[1]), (a.state[0], a.state[1]))
+            self.score = max(self.score * exp(-elapsed_s / PATH_MEMORY_S) + evidence, WORST)
         else:
             if distance2 > GATE:
                 weight = elapsed_s / INDEPENDENT_S

@@ -18,6 +18,7 @@ from noctule.edge.fusion._local cimport RADAR, TAG, LocalTrack
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles, new_ids
 
 cdef Py_ssize_t MAX_NEIGHBOURS = 200  # from west to east; bounds the work
+cdef Py_ssize_t MAX_ABSENT = 4096
 cdef double LEAD_LOYALTY = 4.0  # by which another member must be better, to take the lead
 cdef object _WEST = attrgetter("west_m"), _PRIORITY = attrgetter("priority")
 
@@ -25,6 +26,7 @@ cdef object _WEST = attrgetter("west_m"), _PRIORITY = attrgetter("priority")
 cdef class Fusion:
     cdef dict tracks  # by source and local id
     cdef dict pairs  # by their tracks' serial numbers
+    cdef dict absent_ids  # of named targets, whose tracks may come back
     cdef Witnesses witnesses
     cdef int64_t last_serial, last_id
     cdef double t
@@ -32,20 +34,21 @@ cdef class Fusion:
     cdef object only_system_ids
 
     def __cinit__(self):
-        self.tracks, self.pairs, self.witnesses, self.t = {}, {}, Witnesses(), -INFINITY
+        self.tracks, self.pairs, self.absent_ids, self.witnesses, self.t = {}, {}, {}, Witnesses(), -INFINITY
 
-    def relabel(self, double t, int64_t source, table):
+    def relabel(self, double t, int64_t source, table, dict names):
         """The same as `step` for a lone source, but quicker: its table under the system's ids."""
         cdef LocalTrack track
         cdef int64_t* ids
         cdef Py_ssize_t row
         cdef list local_ids = table.ids.tolist()
         if local_ids != self.only_ids:
-            self.tracks = {(source, each): self._track((source, each), t) for each in local_ids}
+            self._keep({(source, each): self._track((source, each), t) for each in local_ids})
             self.only_ids, self.only_system_ids = local_ids, new_ids(&ids, len(local_ids))
             for row in range(len(local_ids)):
                 track = self.tracks[source, local_ids[row]]
-                track.group, track.system_id = [track], track.system_id or self._new_id()
+                track.group, track.name = [track], names.get(local_ids[row])
+                track.system_id = track.system_id or self._new_id()
                 ids[row] = track.system_id
         self.t = t
         return replace(table, ids=self.only_system_ids.copy())
@@ -56,9 +59,10 @@ cdef class Fusion:
         cdef double elapsed_s = max(t - self.t, 0.0) if isfinite(self.t) else 0
         cdef dict kept = {}
         cdef list by_report = [self._read(index, report, t, kept) for index, report in enumerate(reports)]
-        self.tracks, self.t, self.only_ids = kept, t, None
+        self._keep(kept)
+        self.t, self.only_ids = t, None
         cdef list tracks = list(kept.values())
-        cdef list groups = self._group(tracks, self._score(tracks, elapsed_s), t)
+        cdef list groups = self._group(tracks, self._score(tracks, t, elapsed_s), t)
         self.witnesses.judge(reports, by_report, elapsed_s)
         groups = [group for group in groups if _is_shown(group)]
         self._identify(groups)
@@ -71,7 +75,7 @@ cdef class Fusion:
         for index, report in enumerate(reports):
             self._read(index, report, INFINITY, kept)
         for track in kept.values():
-            if track.system_id and _is_shown(track.group):
+            if track.system_id and track.group is not None and _is_shown(track.group):
                 groups.setdefault(track.system_id, []).append(track)
         return _fused(list(groups.values()), learn=False)
 
@@ -81,7 +85,19 @@ cdef class Fusion:
             track = LocalTrack.__new__(LocalTrack)
             self.last_serial += 1
             track.serial, track.source, track.born_s = self.last_serial, key[0], t
+            track.system_id = self.absent_ids.pop(key, 0)
         return track
+
+    cdef void _keep(self, dict tracks):
+        cdef LocalTrack track
+        for key in self.tracks.keys() - tracks.keys():
+            track = self.tracks[key]
+            if track.name is not None and track.system_id:
+                self.absent_ids[key] = track.system_id
+                if len(self.absent_ids) > MAX_ABSENT:
+                    del self.absent_ids[next(iter(self.absent_ids))]
+            track.group = None  # which refers back to it
+        self.tracks = tracks
 
     cdef int64_t _new_id(self) noexcept:
         self.last_id += 1
@@ -105,12 +121,13 @@ cdef class Fusion:
                 continue
             track = kept[key] = self._track(key, t)
             track.report, track.row, track.kind, track.name = index, row, report.kind, names.get(key[1])
+            track.local_id, track.path_tests = key[1], report.path_tests
             track.coasting_s, track.existence, track.bias_m2 = coasting_s[row], existence[row], report.bias_m2
             track.read(states + 6 * row, covariances + 36 * row, measured + 3 * row)
             tracks.append(track)
         return tracks
 
-    cdef list _score(self, list tracks, double elapsed_s):
+    cdef list _score(self, list tracks, double t, double elapsed_s):
         """The pairs that are within each other's reach or in one group, with their evidence brought up to date."""
         cdef LocalTrack track, other
         cdef Pair pair
@@ -127,9 +144,8 @@ cdef class Fusion:
                     key = min(track.serial, other.serial), max(track.serial, other.serial)
                     pair = self.pairs.get(key)
                     if pair is None:
-                        pair = Pair.__new__(Pair)
-                        pair.first, pair.second = track, other
-                    pair.update(elapsed_s)
+                        pair = Pair(track, other)
+                    pair.update(t, elapsed_s)
                     pairs[key] = pair
         self.pairs = pairs
         return list(pairs.values())
@@ -151,7 +167,7 @@ cdef class Fusion:
         for track, group in zip(tracks, before):
             if len(track.group) > 1 or track.kind != RADAR or not track.coasts():
                 track.orphaned = False
-            elif group is not None and any([other is not track and other.group is not group for other in group]):
+            elif group is not None and any([other is not track and other.group is not None for other in group]):
                 track.orphaned = True
         return [track.group for track in tracks if track.group[0] is track]
 

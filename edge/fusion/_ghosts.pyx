@@ -16,14 +16,24 @@ cdef double BODY_M = 0.3  # half the width of what hides a target
 
 cdef class Witnesses:
     def __cinit__(self):
-        self.shared_rooms = set()
+        self.shared_rooms, self.reaches_m = set(), {}
+
+    cdef double _reach_m(self, report, list tracks):
+        """As far as the radar has ever had a track."""
+        cdef LocalTrack track
+        cdef double east_m = report.coverage.position_m[0], north_m = report.coverage.position_m[1]
+        cdef double reach_m = self.reaches_m.get(report.source, 0.0)
+        for track in tracks:
+            reach_m = max(reach_m, hypot(track.state[0] - east_m, track.state[1] - north_m))
+        self.reaches_m[report.source] = reach_m
+        return reach_m
 
     cdef void judge(self, list reports, list tracks_by_report, double elapsed_s):
         """Sets `hidden` on every radar's tracks."""
         cdef LocalTrack track, other
         cdef bint suspect
         cdef list views = [
-            (report.source, _View(report.coverage), tracks)
+            (report.source, _View(report.coverage, self._reach_m(report, tracks)), tracks)
             for report, tracks in zip(reports, tracks_by_report) if report.coverage is not None
         ]
         for source, view, tracks in views:
@@ -49,9 +59,9 @@ cdef class _View:
     cdef double boresight[3]
     cdef double least_cosine, range_m
 
-    def __cinit__(self, coverage):
+    def __cinit__(self, coverage, double range_m):
         self.position_m, self.boresight = coverage.position_m.tolist(), coverage.boresight.tolist()
-        self.least_cosine, self.range_m = cos(coverage.field_of_view_deg * M_PI / 360), coverage.range_m
+        self.least_cosine, self.range_m = cos(coverage.field_of_view_deg * M_PI / 360), range_m
 
     cdef double range_to(self, LocalTrack track) noexcept:
         return hypot(track.state[0] - self.position_m[0], track.state[1] - self.position_m[1])
@@ -70,7 +80,7 @@ cdef class _View:
         cdef LocalTrack other
         subtract(track.state, self.position_m, ray)
         cdef double range_m = sqrt(dot(ray, ray)), horizontal_m = self.range_to(track), along_m
-        if range_m > self.range_m or dot(ray, self.boresight) < self.least_cosine * range_m:
+        if horizontal_m > self.range_m or dot(ray, self.boresight) < self.least_cosine * range_m:
             return False
         for other in own_tracks:
             subtract(other.state, self.position_m, nearer)

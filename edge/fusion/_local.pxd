@@ -8,7 +8,7 @@ cdef class LocalTrack:
     cdef int64_t serial  # in order of birth
     cdef int64_t source
     cdef int kind
-    cdef object name
+    cdef object name, local_id, path_tests
     cdef double born_s
     # From the latest report.
     cdef Py_ssize_t report, row

@@ -1,6 +1,8 @@
 """What fusion takes from each source, and what it gives."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from typing import Protocol, TypeAlias
 
 import msgspec
 
@@ -22,7 +24,17 @@ class Coverage(msgspec.Struct, gc=False):
     position_m: Floats
     boresight: Floats  # a unit vector
     field_of_view_deg: float
-    range_m: float
+
+
+class PathTest(Protocol):
+    """Weighs a cooperative target's own measurements along a candidate's path, which says more than its track can."""
+
+    def weigh(self, t: float, candidate_m: tuple[float, float], own_m: tuple[float, float]) -> float:
+        """The log-likelihood ratio of those since the last call."""
+        ...
+
+
+PathTests: TypeAlias = Callable[[int], PathTest | None]  # a new one for a local id
 
 
 class Report(msgspec.Struct, gc=False):
@@ -34,6 +46,7 @@ class Report(msgspec.Struct, gc=False):
     names: dict[int, str] = {}  # by local id
     coverage: Coverage | None = None  # of a fixed radar whose frames are coming, so that its silence is evidence
     bias_m2: float = 0.0  # the variance of an error that all its tracks share, and that their covariances leave out
+    path_tests: PathTests | None = None
 
 
 class Fused(msgspec.Struct, gc=False):

@@ -7,17 +7,17 @@ import numpy as np
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
+from noctule.edge.fusion.reports import SensorKind
 from noctule.edge.gnss.filter import FixEstimate
 from noctule.edge.gnss.tracker import FixTracker
-from noctule.edge.measurements import MAX_ALTITUDE_M
+from noctule.edge.measurements import MAX_ALTITUDE_M, MAX_LATE_S
 from noctule.edge.pose._projection import Projection
 from noctule.edge.pose.placement import Placement
 from noctule.edge.stages import Source
 from noctule.firmware_bridge.frames import Fix, Floats
 
 DAY_S = 86400.0
-MAX_LATE_S = 2.0  # a receiver's clock that goes back further has been reset
-MAX_EARLY_S = 10.0  # and so has one that gains this much on the node's between two fixes
+MAX_EARLY_S = 10.0  # a receiver's clock that gains more on the node's between two fixes has been reset
 LEAST_INTERVAL_S = 1e-3
 LEAST_CONVERGENCE_RAD = 0.002  # no receiver gives its course more finely
 _NOWHERE = (math.nan, math.nan, math.nan)
@@ -25,6 +25,8 @@ _NOWHERE = (math.nan, math.nan, math.nan)
 
 class GnssSource(Source[Fix]):
     """Spaces the fixes by the receivers' own clock, since the times at which they arrive jitter."""
+
+    kind = SensorKind.RECEIVER
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
@@ -34,10 +36,11 @@ class GnssSource(Source[Fix]):
         self._utc_s = math.nan
         self._up_m = 0.0
         self._dropped = 0
+        self.names = {1: settings.sensor.name} if settings.sensor.name else {}
 
     def step(self, t: float, frame: Fix) -> TrackTable | None:
         utc_s = frame.utc_s if math.isfinite(frame.utc_s) else math.nan
-        epoch_s, known = self._epoch_of(t, utc_s), self._tracker.receivers.get(frame.receiver)
+        epoch_s, known = self._epoch_of(t, utc_s), self._tracker.receivers.get(0)
         is_new = math.isfinite(epoch_s) and (known is None or epoch_s >= known.horizontal.t + LEAST_INTERVAL_S)
         if not (is_new and abs(frame.lat) <= 90 and abs(frame.lon) <= 360):
             self._dropped += 1
@@ -48,11 +51,11 @@ class GnssSource(Source[Fix]):
         position_m = self.placement.project(frame.lat, frame.lon, frame.alt if has_alt else math.nan)
         if abs(convergence_rad := self._projection.convergence_rad) > LEAST_CONVERGENCE_RAD:
             frame = replace(frame, course_deg=frame.course_deg - math.degrees(convergence_rad))
-        receiver = self._tracker.add(epoch_s, position_m, frame, frame.receiver)
+        receiver = self._tracker.add(epoch_s, position_m, frame)
         horizontal, height = self._tracker.horizontal_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
         fix, up = receiver.horizontal.measured, receiver.height.measured if has_alt else None
         self._up_m, measured_m = height.position.real, _NOWHERE
-        if fix is not None and len(self._tracker.receivers) == 1:  # two receivers' fixes in turn would look like motion
+        if fix is not None:
             measured_m = fix.real, fix.imag, self._up_m if up is None else up.real
         return self._projection.tracks_in_world(_table(horizontal, height, measured_m, 0.0))
 
@@ -80,10 +83,6 @@ class GnssSource(Source[Fix]):
     @property
     def dropped_frames(self) -> int:
         return self._dropped
-
-    @property
-    def network_yielded(self) -> bool:
-        return self._tracker.refiner is not None and self._tracker.refiner.fell_back
 
     def _epoch_of(self, t: float, utc_s: float) -> float:
         elapsed_s = t - self._came_s

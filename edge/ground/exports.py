@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from noctule.edge.core.geodesy import WorldFrame, world_at
+from noctule.edge.core.utc import format_utc
 from noctule.edge.ground.picture import Sighting
 from noctule.edge.link.payload import ReceivedTracks, unpack_tracks
 from noctule.firmware_bridge.frames import Floats
@@ -27,6 +28,8 @@ class _Path:
     rows: ReceivedTracks
     world: WorldFrame | None
     lon_lat_alt: list[list[float]] | None
+    run_id: int
+    unix_s: list[float | None]
 
 
 def _paths(history: Sequence[Sighting]) -> Iterator[_Path]:
@@ -37,19 +40,31 @@ def _paths(history: Sequence[Sighting]) -> Iterator[_Path]:
         last, rows = sightings[-1], unpack_tracks([sighting.payload for sighting in sightings])
         world = world_at(last.status.origin) if last.status.origin else None
         places = world.to_geodetic(rows.positions_m)[:, [1, 0, 2]].round(8).tolist() if world else None
-        yield _Path(last.status.name, last.track_id, last.name, rows, world, places)
+        yield _Path(
+            last.status.name,
+            last.track_id,
+            last.name,
+            rows,
+            world,
+            places,
+            last.status.run_id,
+            [each.unix_s for each in sightings],
+        )
 
 
 def to_csv(history: Sequence[Sighting]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow("node id tag t x y z vx vy vz sigma_m lon lat alt speed_mps course_deg".split())  # noqa: SIM905
+    writer.writerow("node id tag t x y z vx vy vz sigma_m lon lat alt speed_mps course_deg utc run".split())  # noqa: SIM905
     for path in _paths(history):
         rows = path.rows
         numbers = np.column_stack([rows.t, rows.positions_m, rows.velocities_mps, rows.spreads[:, 0]]).round(3).tolist()
         labels = [_as_text(path.node), path.track_id, _as_text(path.tag or "")]
         places: Iterable[Sequence[object]] = _fixes(path) or [[""] * 5] * len(numbers)
-        writer.writerows([*labels, *row, *place] for row, place in zip(numbers, places, strict=True))
+        writer.writerows(
+            [*labels, *row, *place, format_utc(unix_s), path.run_id]
+            for row, place, unix_s in zip(numbers, places, path.unix_s, strict=True)
+        )
     return text.getvalue().encode("utf-8-sig")  # the mark makes spreadsheets read UTF-8
 
 

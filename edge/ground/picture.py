@@ -33,6 +33,7 @@ class HeardTrack:
 class HeardNode:
     status: NodeStatus | None = None  # until it comes, the node's positions cannot be placed
     heard_s: float = 0.0
+    utc_offset_s: float | None = None  # Unix time less the node's
     unheard_anchors: tuple[str, ...] = ()
     tracks: dict[int, HeardTrack] = field(default_factory=dict)
 
@@ -44,6 +45,7 @@ class Sighting(msgspec.Struct, gc=False):
     track_id: int
     name: str | None
     payload: bytes
+    unix_s: float | None
 
 
 class Picture:
@@ -60,6 +62,9 @@ class Picture:
             elif payload_type == payload.STATUS:
                 status = payload.unpack_status(data)
                 self._node(status.run_id, now_s).status = status
+            elif payload_type == payload.DATE:
+                run_id, offset_s = payload.unpack_date(data)
+                self._node(run_id, now_s).utc_offset_s = offset_s
             elif payload_type == payload.UNHEARD:
                 run_id, anchors = payload.unpack_unheard(data)
                 self._node(run_id, now_s).unheard_anchors = anchors
@@ -106,4 +111,5 @@ class Picture:
             track.trail.extend(position_m)
             del track.trail[: -3 * TRAIL_POINTS]
             track.trail_t = t
-            self.history.append(Sighting(node.status, track_id, track.name, data))
+            unix_s = None if node.utc_offset_s is None else t + node.utc_offset_s
+            self.history.append(Sighting(node.status, track_id, track.name, data, unix_s))

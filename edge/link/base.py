@@ -27,8 +27,13 @@ class Link:
 
     down = False
     sends_rssi = receives_rssi = False
+    brings_frames = False  # so that the node needs no sensor, and searches for none
+    tracks_expire = False  # at its other end, unless they are repeated while there is no news
     bad_frames = 0
     troubles: tuple[Trouble, ...] = ()  # that the node should report, besides being `down`
+
+    def __init__(self, url: LinkUrl | None = None, context: LinkContext | None = None) -> None:
+        """One that the settings name is given these two."""
 
     @property
     def deadline_s(self) -> float:
@@ -40,7 +45,7 @@ class Link:
         return None
 
     def service(self, now_s: float) -> list[tuple[float, Input]]:
-        """Reads what has arrived, and sends what was waiting."""
+        """Reads what has arrived, and sends what was waiting. A frame may name its sensor, as `(t, frame, sensor)`."""
         return []
 
     def publish(self, prediction: Prediction, now_s: float) -> None:

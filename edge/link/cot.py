@@ -21,6 +21,8 @@ UNKNOWN = 9999999.0
 class CotLink(ChannelLink):
     """Each track is due once a second. Tracks take turns, so a slow peer slows all alike."""
 
+    tracks_expire = True
+
     def __init__(self, url: LinkUrl, context: LinkContext) -> None:
         super().__init__(url, context)
         self._round_s = -math.inf

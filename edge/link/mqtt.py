@@ -15,6 +15,8 @@ from noctule.firmware_bridge.protocols.rssi_text import decode_json, encode_json
 
 
 class MqttLink(Link):
+    tracks_expire = True
+
     def __init__(self, url: LinkUrl, context: LinkContext) -> None:
         self._run_id = context.run_id
         self.sends_rssi, self.receives_rssi = context.settings.mqtt.send_rssi, context.settings.mqtt.receive_rssi

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.edge.core.status import NAME_BYTES, NodeStatus, Trouble
+from noctule.edge.measurements import MAX_TIME_S
 from noctule.firmware_bridge.frames import Floats
 
-TRACK, ENDED, STATUS, NAME, UNHEARD = range(0x9E01, 0x9E06)  # types above 32767 need no registration
+TRACK, ENDED, STATUS, NAME, UNHEARD, DATE = range(0x9E01, 0x9E07)  # types above 32767 need no registration
 VERSION = 1
 PAYLOAD_BYTES = 128
 MAX_STEPS = 8
@@ -40,6 +41,7 @@ _TRACK_HEAD = struct.Struct("<BBIId3ff")
 _ENDED_HEAD = struct.Struct("<BBI")
 MAX_ENDED = (PAYLOAD_BYTES - _ENDED_HEAD.size) // 4
 _NAME_HEAD = struct.Struct("<BxII")
+_DATE = struct.Struct("<BxId")
 _STATUS = struct.Struct("<BBIdddf3ffffIIIH")
 
 
@@ -119,13 +121,23 @@ def _printable(text: bytes) -> str:
     return "".join(each if each.isprintable() else "\ufffd" for each in text.decode(errors="ignore"))
 
 
-def status_messages(status: NodeStatus) -> list[tuple[int, bytes]]:
-    """The status, and then the anchors that it names, if any."""
+def status_messages(status: NodeStatus, *, with_date: bool = True) -> list[tuple[int, bytes]]:
+    """The status, and then its date and the anchors that it names, if it has those."""
     messages = [(STATUS, pack_status(status))]
+    if status.unix_s is not None and with_date:
+        messages.append((DATE, _DATE.pack(VERSION, status.run_id, status.unix_s - status.t)))
     if names := status.unheard_anchors:
         text = "".join(f"{name}\0" for name in names).encode()
         messages.append((UNHEARD, (_NAME_HEAD.pack(VERSION, status.run_id, len(names)) + text)[:PAYLOAD_BYTES]))
     return messages
+
+
+def unpack_date(payload: bytes) -> tuple[int, float]:
+    """The run id, and the Unix time at 0 on the node's clock."""
+    if len(payload) != _DATE.size or payload[0] != VERSION or not abs(_DATE.unpack(payload)[2]) < MAX_TIME_S:
+        raise ValueError("not a date of a known version")
+    _, run_id, offset_s = _DATE.unpack(payload)
+    return run_id, offset_s
 
 
 def unpack_unheard(payload: bytes) -> tuple[int, tuple[str, ...]]:

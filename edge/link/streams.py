@@ -49,7 +49,7 @@ class StreamRequests:
         self._interval_s = self._step_down(slow) if slow and self._refused else CHECK_INTERVAL_S
         rates_hz = {kind: self._rates_hz[kind] for kind in slow}
         if slow or self._rounds < STATUS_REQUESTS:
-            missing = (kind for kind in vehicle.status_messages(heartbeat) if not self._heard[kind])
+            missing = (kind for kind in (*vehicle.status_messages(heartbeat), "SYSTEM_TIME") if not self._heard[kind])
             rates_hz |= dict.fromkeys(missing, STATUS_RATE_HZ)
         self._rounds, self._slow_rounds = self._rounds + 1, self._slow_rounds + 1 if slow else 0
         self._heard, self._checked_s, self._refused = Counter(), now_s, False

@@ -11,7 +11,7 @@ from noctule.edge.link import payload, vehicle
 from noctule.edge.link.autopilots import ANSWER_S, Autopilot, Autopilots
 from noctule.edge.link.base import ChannelLink, LinkContext
 from noctule.edge.link.mavlink import Mavlink
-from noctule.edge.link.outbox import Outbox
+from noctule.edge.link.outbox import NAME_INTERVAL_S, Outbox
 from noctule.edge.link.streams import LEAST_RATE_HZ, StreamRequests
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
@@ -42,6 +42,8 @@ class _Shared:
 
 
 class MavlinkLink(ChannelLink):
+    tracks_expire = True
+
     def __init__(self, url: LinkUrl, context: LinkContext) -> None:
         settings = context.settings
         self._mavlink = Mavlink(settings.system_id or 1, settings.signing_key_file)
@@ -53,7 +55,7 @@ class MavlinkLink(ChannelLink):
         self._streams: StreamRequests | None = None  # while this link leads to the node's autopilot
         self._version_1 = False
         self._time_asked_ns: int | None = None
-        self._probed_s = -math.inf
+        self._probed_s = self._dated_s = -math.inf
         self._followed: Target | None = None
         self._follow_state = ""
 
@@ -93,7 +95,9 @@ class MavlinkLink(ChannelLink):
     def announce(self, status: NodeStatus, now_s: float) -> None:
         self._adopt(now_s)
         self._send(self._mavlink.pack(vehicle.heartbeat()), now_s)
-        self._send(self._mavlink.tunnels(payload.status_messages(status)), now_s)
+        if dated := status.unix_s is not None and now_s - self._dated_s >= NAME_INTERVAL_S:
+            self._dated_s = now_s
+        self._send(self._mavlink.tunnels(payload.status_messages(status, with_date=dated)), now_s)
         if self.context.wants_pose and not self._autopilots.several:
             self._probe(now_s)
         if self.context.wants_pose and self._streams is not None:

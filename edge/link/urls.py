@@ -1,7 +1,7 @@
 """The grammar of `--link`: `[FORMAT+]TRANSPORT:HOST:PORT`, a serial port with an optional baud rate, or `-`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from noctule.firmware_bridge.errors import NoctuleError
@@ -9,6 +9,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 FORMATS = ("mavlink", "json", "cot", "rssi")
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 TRANSPORTS = ("udpout", "udpin", "tcp", "tls", *DEFAULT_PORTS)
+OWN_LINK = "python:"  # then package.module:Class, and perhaps + and an address for it
 RADIO_BAUD = 57_600
 _SERIAL = re.compile(r"(?P<device>[./].*?|COM\d+)(?:[:,](?P<baud>[1-9]\d{2,6}))?")
 
@@ -28,6 +29,9 @@ def parse_url(text: str) -> LinkUrl:
         return LinkUrl(text, "stdout", "stdout")
     if "@" in text:
         raise NoctuleError("a link URL takes no password, as others can see it; set link.mqtt.password_file")
+    if text.startswith(OWN_LINK):
+        name, _, rest = text.removeprefix(OWN_LINK).partition("+")
+        return replace(parse_url(rest), text=text, format=name) if rest else LinkUrl(text, name, "none")
     prefix = re.match(rf"({'|'.join(FORMATS)})\+", text)
     format_name, rest = (prefix[1], text[prefix.end() :]) if prefix else ("mavlink", text)
     if serial := _SERIAL.fullmatch(rest):

@@ -1,16 +1,24 @@
-"""Finds at the start what would otherwise stop a node at its first packet or fix."""
+"""Refuses, at the start, settings whose ports cannot all work."""
+
+import os
 
 from noctule.edge.config import Settings
+from noctule.edge.link.urls import parse_url
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.protocols import named
 
 
-def check_sources(settings: Settings) -> None:
-    """Reads the site's files and models. Settings that name none cost nothing."""
-    rssi = settings.rssi
-    if rssi.anchors or rssi.anchors_file or rssi.map or rssi.method != "particles":
-        from noctule.edge.rssi.tracker import RssiTracker
-
-        RssiTracker(rssi, settings.inference)
-    if settings.gnss.model:
-        from noctule.edge.gnss.tracker import FixTracker
-
-        FixTracker(settings.gnss, settings.inference)
+def named_ports(settings: Settings) -> list[str]:
+    """The serial ports of all sensors and links. Raises `NoctuleError` if two of those name one device."""
+    users = [(f"sensor {number}", {each.port, each.command_port}) for number, each in enumerate(settings.sensors)]
+    users += [("a link", {url.host}) for url in map(parse_url, settings.link.urls) if url.transport == "serial"]
+    taken: dict[str, tuple[int, str]] = {}
+    for index, (user, ports) in enumerate(users):
+        for port in filter(None, ports):
+            other_index, _ = taken.setdefault(os.path.realpath(port), (index, port))
+            if other_index != index:
+                raise NoctuleError(f"{users[other_index][0]} and {user} are both on {port}; each needs its own port")
+    for sensor in settings.sensors:
+        if sensor.protocol:
+            named(sensor.protocol)
+    return [port for _, port in taken.values()]

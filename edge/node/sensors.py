@@ -35,7 +35,7 @@ class SensorSlot:
         self.settings = settings  # with the ports and profile that were found
         self._finder = PortFinder(settings, taken)
         self._searches = settings.port is None
-        self._index, self._tap = index, tap
+        self.index, self._tap = index, tap
         self._due_s = -math.inf
         self._earlier_bad_frames = 0
         self._said: str | None = None  # so that each change is logged once
@@ -118,7 +118,7 @@ class SensorSlot:
 
     def _open(self) -> SerialSensor:
         settings = self.settings = self._finder.locate()
-        sensor = SerialSensor(settings, self._index, self._tap)
+        sensor = SerialSensor(settings, self.index, self._tap)
         if self._searches:
             started = f", started with {settings.cfg}" if settings.command_port else ""
             log.info("found a %s sensor on %s%s", sensor.protocol, sensor.name, started)

@@ -3,6 +3,7 @@
 import cmath
 import logging
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,19 +26,29 @@ log = logging.getLogger(__name__)
 KEPT_S = 4.0
 
 
+@dataclass(slots=True)
+class _Frames:
+    """What all sensors of a node share."""
+
+    world: "WorldFrame | None" = None
+    projection: "Projection | None" = None
+
+
 class Placement:
     """What travels is tracked in the grid of `projection`, which stays level, and reported in the world frame."""
 
-    def __init__(self, pose: PoseSettings, mount: MountSettings, kept_s: float = KEPT_S) -> None:
+    def __init__(
+        self, pose: PoseSettings, mount: MountSettings, kept_s: float = KEPT_S, *, frames: _Frames | None = None
+    ) -> None:
+        self._pose, self._frames = pose, frames or _Frames()
         fixed = pose.position_m is not None or pose.heading_deg is not None
         self.follows_autopilot = pose.source == "autopilot" or (pose.source == "auto" and not fixed)
         self.flying = pose.source == "autopilot"
-        self.placed = fixed or pose.origin is not None  # False while the sensor's axes stand in for the world's
-        self.world: WorldFrame | None = None
+        self._is_fixed = fixed
         self._mount = mount
         yaw_rad, pitch_rad, roll_rad = map(math.radians, (mount.yaw_deg, mount.pitch_deg, mount.roll_deg))
         self.history = VehicleHistory(kept_s, rotations.from_angles(yaw_rad, pitch_rad, roll_rad), mount.offset_m)
-        self._position_sigma_m = self._default_sigma_m = pose.position_sigma_m
+        self.position_sigma_m = self._default_sigma_m = pose.position_sigma_m
         sigmas_deg = pose.tilt_sigma_deg, pose.tilt_sigma_deg, pose.heading_sigma_deg
         self._angle_variances = [math.radians(sigma_deg) ** 2 for sigma_deg in sigmas_deg]
         self._lost: str | None = None
@@ -46,7 +57,6 @@ class Placement:
         lever_m = rotations.from_angles(heading_rad, 0.0, 0.0) @ mount.offset_m
         rotation = rotations.from_angles(heading_rad + yaw_rad, pitch_rad, roll_rad)
         position_m = np.array(pose.position_m or (0.0, 0.0, 0.0))
-        self.projection: Projection | None = None
         self.local_axes = np.eye(3)  # of a fixed node: its east, north and up, as columns in the world frame
         if pose.origin is not None:
             world = self._world_around(*pose.origin)
@@ -54,6 +64,23 @@ class Placement:
                 self.local_axes = world.axes_at(*world.to_geodetic(position_m[None])[0, :2])
         self._fixed = SensorPose(position_m + self.local_axes @ lever_m, self.local_axes @ rotation)
         self._flown: SensorPose | None = None  # the latest, in the grid
+
+    def beside(self, mount: MountSettings) -> "Placement":
+        """That of another sensor on the same node."""
+        return Placement(self._pose, mount, frames=self._frames)
+
+    @property
+    def world(self) -> "WorldFrame | None":
+        return self._frames.world
+
+    @property
+    def projection(self) -> "Projection | None":
+        return self._frames.projection
+
+    @property
+    def placed(self) -> bool:
+        """False while the sensor's axes stand in for the world's."""
+        return self._is_fixed or self.world is not None
 
     @property
     def latest(self) -> SensorPose:
@@ -69,11 +96,11 @@ class Placement:
 
     def project(self, lat: float, lon: float, alt: float) -> tuple[float, float, float]:
         """Likewise, in the grid. An unknown altitude gives an unknown height."""
-        if self.projection is None:
+        if self._frames.projection is None:
             from noctule.edge.pose._projection import Projection
 
-            self.projection = Projection(self._world_around(lat, lon, alt), lat, lon, alt)
-        return self.projection.project(lat, lon, alt)
+            self._frames.projection = Projection(self._world_around(lat, lon, alt), lat, lon, alt)
+        return self._frames.projection.project(lat, lon, alt)
 
     def add(self, t: float, sample: PoseSample) -> None:
         self.flying = True
@@ -87,7 +114,7 @@ class Placement:
             self.history.end(t)
         else:
             self._lost = None
-            self._position_sigma_m = sample.sigma_m or self._default_sigma_m
+            self.position_sigma_m = sample.sigma_m or self._default_sigma_m
             position_m = self.project(*sample.geodetic)
             assert self.projection
             self.convergence_rad = self.projection.convergence_rad
@@ -109,7 +136,7 @@ class Placement:
 
     def with_biases(self, table: TrackTable, forecasts: Forecasts) -> tuple[Floats, Floats]:
         """The covariances of both, with the errors of the vehicle's GPS and compass."""
-        variances = self._position_sigma_m**2, self._angle_variances
+        variances = self.position_sigma_m**2, self._angle_variances
         return with_biases(table, forecasts, *self._vehicle_in_world(), *variances)
 
     def _vehicle_in_world(self) -> tuple[Floats, Floats]:
@@ -120,9 +147,8 @@ class Placement:
         return self.projection.positions_in_world(position_m[None])[0], self.projection.axes_in_world(position_m)
 
     def _world_around(self, lat: float, lon: float, alt: float) -> "WorldFrame":
-        if self.world is None:
+        if self._frames.world is None:
             from noctule.edge.core.geodesy import world_at  # a node without coordinates never loads it
 
-            self.world = world_at((lat, lon, 0.0 if math.isnan(alt) else alt))
-            self.placed = True
-        return self.world
+            self._frames.world = world_at((lat, lon, 0.0 if math.isnan(alt) else alt))
+        return self._frames.world

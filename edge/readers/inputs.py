@@ -8,7 +8,7 @@ from pathlib import Path
 from noctule.edge.config import Settings
 from noctule.edge.measurements import Input
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
-from noctule.firmware_bridge.protocols import Recogniser
+from noctule.firmware_bridge.protocols import Recogniser, named
 from noctule.firmware_bridge.raw.capture import open_raw
 from noctule.firmware_bridge.recordings import file_start, is_mcap, read_capture
 
@@ -27,7 +27,10 @@ def read_inputs(path: Path | str, settings: Settings) -> Iterable[tuple[float, I
     if is_mcap(path):
         from noctule.edge.recording.reading import recorded_inputs
 
-        return recorded_inputs(path)
+        for sensor in settings.sensors:
+            if sensor.protocol:
+                named(sensor.protocol)  # a class of the user's own is loaded only at their word
+        return recorded_inputs(path, with_memory=settings.memory.initial is None)
     if cubes := open_raw(path, settings.cube, settings.sensor):
         from noctule.edge.dsp.cubes import CubeProcessor
 

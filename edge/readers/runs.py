@@ -4,24 +4,26 @@ import codecs
 import logging
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from noctule.edge.config import Settings
 from noctule.edge.core.predictions import Prediction, from_json
 from noctule.edge.core.status import NodeStatus
+from noctule.edge.measurements import MAX_LATE_S
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.readers.merging import read_sensors
 from noctule.firmware_bridge.recordings import file_start
 
 log = logging.getLogger(__name__)
 
 _PREDICTION_KEYS = re.compile(rb'"(?:origin|coasting_s)":')  # which stored results lack
-MAX_LATENESS_S = 2.0  # by which a frame's time may precede a line that the node coasted to before it came
 
 
-def read_run(path: Path, settings: Settings) -> Iterator[tuple[Prediction, Callable[[], NodeStatus]]]:
+def read_run(
+    path: Path, settings: Settings, others: Sequence[Path] = ()
+) -> Iterator[tuple[Prediction, Callable[[], NodeStatus]]]:
     """Each prediction, and a call for the node's status that holds until the next is taken.
 
     A log may hold several runs, each with its own times and track ids. The status's `run_id` counts them from 0.
@@ -31,10 +33,10 @@ def read_run(path: Path, settings: Settings) -> Iterator[tuple[Prediction, Calla
         for run, prediction in _numbered(_printed(path)):
             origin = prediction.world.origin if prediction.world else None
             name = f"run {run + 1} of {path.stem}" if run else path.stem
-            yield prediction, partial(NodeStatus, name, run, prediction.t, origin=origin)
+            yield prediction, partial(NodeStatus, name, run, prediction.t, origin=origin, unix_s=prediction.unix_s)
         return
     pipeline = Pipeline(settings)
-    for prediction in pipeline.run(read_inputs(path, settings)):
+    for prediction in pipeline.run(read_sensors([path], others, settings)):
         yield prediction, partial(pipeline.status, path.stem, 0, prediction.t)
 
 
@@ -45,7 +47,7 @@ def _numbered(lines: Iterator[tuple[Prediction, int]]) -> Iterator[tuple[int, Pr
     for prediction, run_id in lines:
         if not run_id:
             restarts += prediction.t < earliest_next_t
-            earliest_next_t = prediction.t - prediction.tracks.coasting_s.min(initial=MAX_LATENESS_S)
+            earliest_next_t = prediction.t - prediction.tracks.coasting_s.min(initial=MAX_LATE_S)
         yield runs.setdefault((run_id, 0 if run_id else restarts), len(runs)), prediction
 
 

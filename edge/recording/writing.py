@@ -7,39 +7,50 @@ from pathlib import Path
 import msgspec
 
 from noctule.edge.config import Settings
+from noctule.edge.core.memory import SiteMemory
 from noctule.edge.core.predictions import Prediction, to_json
-from noctule.edge.measurements import Input, SensorPose
+from noctule.edge.measurements import Input, RunStart, SensorPose, SystemClock
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.recording import foxglove
-from noctule.firmware_bridge.frames import PointFrame, RssiReading
+from noctule.edge.recording.inputs import CLOCK, INPUTS, MEMORY, encode_input
+from noctule.firmware_bridge.frames import NO_SENSOR, PointFrame, RssiReading
 from noctule.firmware_bridge.mcap_writer import Topic
 from noctule.firmware_bridge.recorder import Recorder
 
 PREDICTIONS = Topic("/predictions", schema_name="noctule.Prediction")
 COASTED = Topic("/coasted", schema_name="noctule.Prediction")
-# Links may hold passwords and keys, and have no bearing on the predictions.
-UNRECORDED_TABLES = ("link", "node", "record")
+# Links may hold passwords and keys, and have no bearing on the predictions. The site memory itself is recorded.
+UNRECORDED_TABLES = ("link", "node", "record", "memory")
 VIEW_INTERVAL_S = 0.09
 VIEWED_TRACKS_PER_S = 50  # a track's view is larger than its prediction, so a crowd is drawn less often
 
 
 class NodeRecorder(Recorder):
-    def __init__(self, path: Path, settings: Settings, now_s: float = 0.0) -> None:
+    def __init__(self, path: Path, settings: Settings, now_s: float = 0.0, run_id: int | None = None) -> None:
         tables = msgspec.to_builtins(settings, enc_hook=lambda path: str(path.absolute()))
         kept = {name: table for name, table in tables.items() if name not in UNRECORDED_TABLES}
         record, node = settings.record, settings.node
         ring = (node.name or socket.gethostname()) if record.ring else ""
         max_bytes = (record.max_mb or math.inf) * 1e6
-        super().__init__(path, max_bytes, msgspec.json.encode(kept), now_s, ring=ring, optional=node.wait)
+        super().__init__(
+            path, max_bytes, msgspec.json.encode(kept), now_s, ring=ring, optional=node.wait, run_id=run_id
+        )
         self._inputs_only = record.inputs_only
         self._views: dict[str, Topic] = {}
         self._points_s = self._tracks_s = -math.inf
 
-    def link_input(self, t: float, frame: Input) -> None:
+    def other_input(self, t: float, frame: Input, sensor: int = NO_SENSOR) -> None:
+        """Whatever enters the pipeline without a sensor's bytes."""
         if isinstance(frame, AutopilotMessage):
             self.autopilot_bytes(t, bytes(frame.message.get_msgbuf()))
-        elif isinstance(frame, RssiReading):
+        elif isinstance(frame, RssiReading) and sensor == NO_SENSOR:
             self.forwarded(t, frame)
+        elif isinstance(frame, SystemClock):
+            self.note(CLOCK, t, msgspec.json.encode(frame), repeated=True)
+        elif isinstance(frame, SiteMemory):
+            self.note(MEMORY, t, frame.to_bytes())
+        elif not isinstance(frame, RunStart):  # which the label holds
+            self.write(INPUTS, t, encode_input(t, frame, sensor))
 
     def sensor_frame(self, t: float, frame: Input, pose: SensorPose) -> None:
         """Only for viewing; a replay decodes the bytes."""

@@ -4,18 +4,15 @@ A tag's own track lags and strays by metres, so it says little of which of sever
 more: along the true carrier's path, each anchor's level is its law plus a shadow that changes slowly with place.
 """
 
-from libc.math cimport INFINITY, M_LN10, exp, hypot, log, log1p, log10
+from libc.math cimport INFINITY, exp, hypot, log, log1p, log10
 
 from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, admit
 
 cdef enum:
-    EAST = SEATS  # the states: a shadow for each recent anchor; the path's own error; the power's and the exponent's
-    NORTH
-    POWER
+    POWER = SEATS  # the states: a shadow for each recent anchor, then the errors of the tag's power and of the exponent
     EXPONENT
     STATES
 
-TUNE = dict(length=1.0, null=1.0, null_s=3.0)
 cdef double TAIL_DEGREES = 6.0  # of Student's t
 
 
@@ -26,7 +23,7 @@ cdef struct Hypothesis:  # a Kalman filter of what the laws leave unexplained al
 
 
 cdef class CarrierTest:
-    """The log-likelihood ratio of the packets: along a candidate's path, or somewhere about the tag's own track."""
+    """The log-likelihood ratio of the packets: along a candidate's path, against along the tag's own track."""
 
     cdef Field field
     cdef double centre_m[2]
@@ -34,65 +31,59 @@ cdef class CarrierTest:
     cdef long long seen  # packets
     cdef Audience audience
     cdef Hypothesis carried, free
-    cdef double t, free_variance_m2
+    cdef bint started
 
     def __init__(self, Field field not None, centre_m, packets):
         """`packets` is the tag's queue of its latest, each as (serial number, anchor, dBm)."""
-        self.field, self.centre_m, self.packets, self.t = field, centre_m, packets, -INFINITY
+        self.field, self.centre_m, self.packets = field, centre_m, packets
         self.carried.P[<int> POWER][<int> POWER] = field.power_variance
         self.carried.P[<int> EXPONENT][<int> EXPONENT] = field.exponent_variance
         self.free = self.carried
 
-    def weigh(self, double t, candidate_m, own_m, double own_variance_m2):
+    def weigh(self, double t, candidate_m, own_m):
         """The evidence of the packets since the last call. Positions are east and north, at `t`."""
-        cdef Anchor anchor
-        cdef double evidence = 0, east_m = candidate_m[0] - self.centre_m[0], north_m = candidate_m[1] - self.centre_m[1]
         cdef long long newest = self.packets[len(self.packets) - 1][0] if self.packets else 0
-        cdef double shadows_kept
-        cdef int seat
         if newest == self.seen:
             return 0.0
-        if self.t > -INFINITY:
-            shadows_kept = exp(-hypot(east_m - self.carried.east_m, north_m - self.carried.north_m) / (TUNE['length'] * self.field.shadow_m))
-            for seat in range(self.audience.count):
-                _fade(&self.carried, seat, shadows_kept, self.audience.seats[seat].shadow2)
-                _fade(&self.free, seat, shadows_kept, self.audience.seats[seat].shadow2)
-            for seat in range(EAST, NORTH + 1):
-                _fade(&self.free, seat, exp((self.t - t) / TUNE['null_s']), TUNE['null'] * self.free_variance_m2)
-            self.carried.east_m, self.carried.north_m = east_m, north_m
-            for serial, anchor, dbm in self.packets:
-                if serial > self.seen:
-                    seat = admit(&self.audience, anchor, t)
-                    if self.audience.seats[seat].silent_s == INFINITY:
-                        _fade(&self.carried, seat, 0, anchor.shadow2)
-                        _fade(&self.free, seat, 0, anchor.shadow2)
-                    evidence += self._hear(&self.carried, seat, anchor, dbm) - self._hear(&self.free, seat, anchor, dbm)
-        else:
-            self.carried.east_m, self.carried.north_m = east_m, north_m
-            for seat in range(EAST, NORTH + 1):
-                _fade(&self.free, seat, 0, TUNE['null'] * own_variance_m2)
+        cdef double east_m = candidate_m[0] - self.centre_m[0], north_m = candidate_m[1] - self.centre_m[1]
+        cdef double kept = exp(-hypot(east_m - self.carried.east_m, north_m - self.carried.north_m) / self.field.shadow_m)
+        cdef double evidence = 0
+        cdef Anchor anchor
+        cdef int seat
+        self.carried.east_m, self.carried.north_m = east_m, north_m
+        for seat in range(self.audience.count):
+            self._fade(seat, kept)
+        for serial, anchor, dbm in self.packets if self.started else ():
+            if serial > self.seen:
+                seat = admit(&self.audience, anchor, t)
+                if self.audience.seats[seat].silent_s == INFINITY:
+                    self._fade(seat, 0)
+                evidence += self._hear(&self.carried, seat, anchor, dbm) - self._hear(&self.free, seat, anchor, dbm)
         # The tag's track has seen these packets, so it is judged only by the next.
         self.free.east_m, self.free.north_m = own_m[0] - self.centre_m[0], own_m[1] - self.centre_m[1]
-        self.seen, self.t, self.free_variance_m2 = newest, t, own_variance_m2
+        self.seen, self.started = newest, True
         return evidence
+
+    cdef void _fade(self, int seat, double kept) noexcept:
+        _fade(&self.carried, seat, kept, self.audience.seats[seat].shadow2)
+        _fade(&self.free, seat, kept, self.audience.seats[seat].shadow2)
 
     cdef double _hear(self, Hypothesis* path, int seat, Anchor anchor, double dbm) noexcept:
         """Updates the filter, and returns the packet's log density."""
         cdef double east_m = path.east_m - anchor.x, north_m = path.north_m - anchor.y
         cdef double distance2 = east_m**2 + north_m**2 + anchor.rise2, loss_db = 5 * log10(distance2)
-        cdef double slope = -10 / M_LN10 * anchor.exponent / distance2
         cdef const float* cell = anchor.cell(path.east_m, path.north_m)
-        cdef int[5] states = [seat, EAST, NORTH, POWER, EXPONENT]
-        cdef double[5] H = [1, slope * east_m, slope * north_m, 1, self.field.reference_db - loss_db]
+        cdef int[3] states = [seat, POWER, EXPONENT]
+        cdef double[3] H = [1, 1, self.field.reference_db - loss_db]
         cdef double innovation = dbm - anchor.power_dbm + anchor.exponent * loss_db - cell[0]
         cdef double variance = anchor.scatter2 + cell[1]
         cdef double PH[<int> STATES]
         cdef int i, j
         for i in range(STATES):
             PH[i] = 0
-            for j in range(5):
+            for j in range(3):
                 PH[i] += path.P[i][states[j]] * H[j]
-        for j in range(5):
+        for j in range(3):
             innovation -= H[j] * path.x[states[j]]
             variance += H[j] * PH[states[j]]
         cdef double square = innovation**2 / variance

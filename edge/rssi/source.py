@@ -4,6 +4,7 @@ import math
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
+from noctule.edge.fusion.reports import SensorKind
 from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose.placement import Placement
 from noctule.edge.rssi.names import radio_key
@@ -18,10 +19,14 @@ SILENCE_SHARE = 1 / 60  # or this share of a long silence, so that reports grow 
 
 
 class RssiSource(Source[RssiReading]):
+    kind = SensorKind.TAG
+    shared = True
+    measures_positions = False
+
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
         self.tracker = RssiTracker(settings.rssi, settings.inference)
-        self.names = self.tracker.names
+        self.names, self.path_tests = self.tracker.names, self.tracker.carrier_test
         self._waiting = False  # whether packets have come since the last report
         self._reported_s = -math.inf
         self._in_grid = False  # where all anchors travel; a site of listed ones lies in the world frame
@@ -47,16 +52,15 @@ class RssiSource(Source[RssiReading]):
     def coast(self, t: float) -> TrackTable:
         return self._in_world(self.tracker.carried(t))
 
+    def idle(self, t: float) -> bool:
+        return self.tracker.quiet_until_s() > t
+
     def unheard_anchors(self, t: float) -> list[str]:
         return self.tracker.watch.unheard(t, self.tracker.carried(t))
 
     @property
     def refusals(self) -> int:
         return self.tracker.refused
-
-    @property
-    def network_yielded(self) -> bool:
-        return self.tracker.network_yielded
 
     @property
     def dropped_frames(self) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,8 +13,10 @@ import numpy as np
 
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.settings import InferenceSettings
+from noctule.edge.measurements import MAX_LATE_S
 from noctule.edge.rssi._kalman import Follower
 from noctule.edge.rssi._particles import Cloud
+from noctule.edge.rssi._site import Anchor
 from noctule.edge.rssi._swarm import Workshop
 from noctule.edge.rssi.anchor_watch import AnchorWatch
 from noctule.edge.rssi.cadence import Cadence, LastPlace
@@ -26,18 +29,19 @@ from noctule.edge.rssi.site import MAX_ANCHORS, Site
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
+    from noctule.edge.rssi._carrier import CarrierTest
     from noctule.edge.rssi.locator import Locator
 
 log = logging.getLogger(__name__)
 
 Place = tuple[float, float, float]
 
-MAX_LATE_S = 2.0
 FIRST_EXPIRY = 70  # times the usual, after a first transmission where no tag is heard often: 35 minutes
 LONGEST_GAP = 3000  # times the expiry, which is over a day: a rare tag that is back within this keeps its id
 SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, and the beacon stays
 SAME_PLACE_M = 1.0
 MAX_WAITING_TAGS = MAX_ABSENT_TAGS = 4096
+CARRIER_PACKETS = 64  # that may come between two of a radar's frames
 FIXING_ANCHORS = 3  # so many can follow a tag that moves
 HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 
@@ -51,6 +55,7 @@ class _Tag:
     estimator: Cloud | Follower | Search | None = None
     last_place: LastPlace | None = None  # reported in the estimator's stead, past `expire_s` of silence
     anchors: set[str] = field(default_factory=set)  # that have heard it, up to FIXING_ANCHORS
+    packets: deque[tuple[int, Anchor, float]] | None = None  # the latest, numbered, once a carrier is being sought
 
 
 class RssiTracker:
@@ -106,6 +111,17 @@ class RssiTracker:
         """By track id."""
         return {tag.id: tag.estimator for tag in self._tags.values() if isinstance(tag.estimator, Search)}
 
+    def carrier_test(self, track_id: int) -> "CarrierTest | None":
+        """For fusion. A site without listed anchors may lie in another frame than its tracks are reported in."""
+        tag = self._tags.get(radio_key(self.names[track_id]))
+        if tag is None or not self.site.positions_m or isinstance(tag.estimator, Search):
+            return None
+        from noctule.edge.rssi._carrier import CarrierTest
+
+        if tag.packets is None:
+            tag.packets = deque(maxlen=CARRIER_PACKETS)
+        return CarrierTest(self.site.field, self.site.centre_m, tag.packets)
+
     def quiet_until_s(self) -> float:
         """When the first track ends, if all wait for a rare tag's next packet. Otherwise minus infinity."""
         tags = self._tags.values()
@@ -144,6 +160,8 @@ class RssiTracker:
             state.estimator = self._new_filter(t)
         heard_by = self.site.anchors[anchor] if position_m is None else self.site.place(anchor, *position_m)
         state.estimator.add(t, heard_by, dbm)
+        if (packets := state.packets) is not None:
+            packets.append((packets[-1][0] + 1 if packets else 1, heard_by, dbm))
         return True
 
     def expect(self, t: float, tag: str, course: Course) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from noctule.edge.measurements import TaggedPositions
+from noctule.edge.measurements import MAX_LATE_S, TaggedPositions
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.tables import qualifiers
 from noctule.edge.tables.reader import Table
-from noctule.edge.tables.times import MAX_DISORDER_S, check_order
+from noctule.edge.tables.times import check_order
 
 MAX_ROWS_AT_ONCE = 5000
 MAX_SPELLINGS = 50_000
@@ -55,7 +55,7 @@ def _by_time(table: Table, rows: Iterator[list[Any]]) -> Iterator[tuple[float, l
             check_order(table, t, latest_t)
             latest_t, group = max(latest_t, t), waiting.setdefault(t, [])
             heapq.heappush(due, t)
-            while due[0] < latest_t - MAX_DISORDER_S:
+            while due[0] < latest_t - MAX_LATE_S:
                 yield due[0], waiting.pop(heapq.heappop(due))
         group.append(row)
         if len(group) > MAX_ROWS_AT_ONCE:

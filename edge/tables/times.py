@@ -6,12 +6,11 @@ from collections.abc import Callable
 from itertools import pairwise
 from statistics import median
 
-from noctule.edge.measurements import MAX_TIME_S
+from noctule.edge.measurements import MAX_LATE_S, MAX_TIME_S
 from noctule.edge.tables.cells import compact_time_s, is_time_of_day, parse_number, parse_time
 from noctule.edge.tables.sheet import Sheet
 from noctule.firmware_bridge.errors import NoctuleError
 
-MAX_DISORDER_S = 2.0  # loggers that merge several receivers write a few rows late
 UNIX_2000_S = 946_684_800  # a later time is a date
 SPREADSHEET_DAYS = (36_526, 55_153)  # the years 2000 to 2050
 SHORTEST_MEAN_STEP_S = 7e-4  # a minute, in days
@@ -56,7 +55,7 @@ def check_uptime(sheet: Sheet, mark: str | None, usual_speed: Callable[[], float
 
 
 def check_order(sheet: Sheet, t: float, latest_t: float) -> None:
-    if t < latest_t - MAX_DISORDER_S:
+    if t < latest_t - MAX_LATE_S:
         raise sheet.error(f"time goes back by {latest_t - t:.3g} s; sort the rows by time, oldest first")
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
@@ -21,8 +22,8 @@ from noctule.firmware_bridge.radar_profile import read_profile
 if TYPE_CHECKING:
     from noctule.edge.dsp.ranging import Ranger
 
-FIELD_OF_VIEW_DEG = 120.0  # of the usual antenna arrays; it is only drawn
-MAX_REACH_M = 1e6  # likewise
+FIELD_OF_VIEW_DEG = 120.0  # of the usual antenna arrays
+MAX_REACH_M = 1e6
 
 
 class RadarSource(Source[PointFrame | BeatFrame]):
@@ -30,8 +31,9 @@ class RadarSource(Source[PointFrame | BeatFrame]):
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
-        cfg = next((sensor.cfg for sensor in settings.sensors if sensor.cfg), None)
-        self._tracker = Tracker(settings_for_profile(settings.tracker, read_profile(cfg)) if cfg else settings.tracker)
+        self._profile = read_profile(settings.sensor.cfg) if settings.sensor.cfg else None
+        self._tracker: Tracker  # from the first frame, which states the sensor's traits
+        self._started = False
         self._refiner = Refiner(settings.refiner, "points", settings.inference)
         self._corrects = settings.ranging != RangingSettings()
         self._without_pose = 0
@@ -39,6 +41,8 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         self._latest = np.empty((0, 3))  # points or ranges
 
     def step(self, t: float, frame: PointFrame | BeatFrame) -> TrackTable:
+        if not self._started:
+            self._start(frame)
         pose = self.placement.pose_at(t)
         if pose is None:
             self._without_pose += 1
@@ -56,10 +60,13 @@ class RadarSource(Source[PointFrame | BeatFrame]):
     def coast(self, t: float) -> TrackTable:
         return self.placement.in_world(self._tracker.coast(t))
 
-    def coverage(self) -> tuple[float, float]:
+    def field_of_view_deg(self) -> float:
+        return self._field_of_view_deg
+
+    def range_m(self) -> float:
         squares_m2 = np.square(self._latest[:, :3]).sum(axis=1)
         self._reach_m = math.sqrt(np.fmax.reduce(squares_m2, initial=self._reach_m**2))
-        return self._field_of_view_deg, self.settings.tracker.max_range_m or math.ceil(min(self._reach_m, MAX_REACH_M))
+        return self.settings.tracker.max_range_m or math.ceil(min(self._reach_m, MAX_REACH_M))
 
     @property
     def dropped_frames(self) -> int:
@@ -70,9 +77,14 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         counts = self._tracker.counts
         return counts["excess_points"] + counts["refused_tracks"]
 
-    @property
-    def network_yielded(self) -> bool:
-        return self._refiner.yielded
+    def _start(self, frame: PointFrame | BeatFrame) -> None:
+        """What the user has set goes first, then the profile that they named, then what the decoder knows."""
+        settings, profile = self.settings.tracker, self._profile
+        if isinstance(frame, PointFrame):
+            profile = profile or frame.profile
+            if settings.measures_elevation is None:
+                settings = replace(settings, measures_elevation=frame.measures_elevation)
+        self._tracker, self._started = Tracker(settings_for_profile(settings, profile) if profile else settings), True
 
     @cached_property
     def _ranger(self) -> "Ranger":

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
+from noctule.edge.fusion.reports import SensorKind
 from noctule.edge.measurements import TaggedPositions
 from noctule.edge.pose._projection import Projection
 from noctule.edge.pose.placement import Placement
@@ -33,6 +34,8 @@ class _Target:
 
 class TaggedSource(Source[TaggedPositions]):
     """Positions are in the world frame, or are coordinates, which are tracked in a level grid."""
+
+    kind = SensorKind.TAG
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)

@@ -58,7 +58,3 @@ class TargetSource(Source[Position | Plot]):
     @property
     def dropped_frames(self) -> int:
         return self._without_pose + self._filter.counts["dropped_frames"]
-
-    @property
-    def network_yielded(self) -> bool:
-        return self._refiner.yielded

@@ -4,7 +4,6 @@ As root, these imports also leave the compiled modules that the service may not 
 """
 
 import compileall
-import itertools
 import logging
 import subprocess
 import sys
@@ -61,22 +60,22 @@ def check_runtime(name: str) -> None:
 
 def check_settings(path: str) -> None:
     """Builds the stages that the node would build only at its first frame, which a trial may never see."""
-    from noctule.edge.config import Settings, load_settings
-    from noctule.edge.core.lane import Lane
+    from noctule.edge.config import load_settings
+    from noctule.edge.forecasting.forecaster import TrackForecaster
     from noctule.edge.link.urls import parse_url
+    from noctule.edge.node.check import named_ports
     from noctule.edge.pipeline import Pipeline
+    from noctule.edge.tracking.source import RadarSource
 
-    settings, usual = load_settings([Path(path)]), Settings()
+    settings = load_settings([Path(path)])
     if settings.inference.provider:
         load_model("elm", settings=settings.inference)
-    placement = Pipeline(settings).placement
-    sources = {"radar": True, "rssi": settings.rssi != usual.rssi, "gnss": settings.gnss != usual.gnss}
-    for name in (name for name, wanted in sources.items() if wanted):
-        source = getattr(
-            import_module(f"noctule.edge.{name.replace('radar', 'tracking')}.source"), f"{name.title()}Source"
-        )
-        Lane(source(settings, placement), itertools.count())
-    import_module("noctule.edge.node")
+    named_ports(settings)
+    pipeline = Pipeline(settings)
+    pipeline.check()
+    for number, placement in enumerate(pipeline.placements):
+        RadarSource(settings.of_sensor(number), placement)
+    TrackForecaster(settings.forecast, settings.inference)
     if any(parse_url(url).format == "mavlink" for url in settings.link.urls):
         import_module("noctule.edge.link.telemetry")  # pymavlink takes seconds to compile
 

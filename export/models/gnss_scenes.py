@@ -18,7 +18,7 @@ from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.scoring import read_truth
 from noctule.export.training import simulating
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import Fix, Floats
+from noctule.firmware_bridge.frames import Fix, Floats, of_one_sensor
 
 FEATURES = PAST_FEATURES + PRESENT_FEATURES
 PAIRED_EVERY = 5  # one simulated track in so many has a second receiver
@@ -93,15 +93,14 @@ def recorded(recording: Path, truth_table: Path, settings: Settings, length: int
 def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> Iterator[TrainingFix]:
     placement, truth = Placement(settings.pose, settings.mount), None
     tracker, reader = FixTracker(replace(settings.gnss, network=False)), Features()
-    for t, fix in read_inputs(recording, settings):
-        if not isinstance(fix, Fix) or ((known := tracker.receivers.get(fix.receiver)) and t <= known.horizontal.t):
+    for t, fix in of_one_sensor(read_inputs(recording, settings), Fix):
+        if (known := tracker.receivers.get(0)) and t <= known.horizontal.t:
             continue
         east_m, north_m, _ = placement.to_local(fix.lat, fix.lon, fix.alt).tolist()
-        tracker.add(t, (east_m, north_m, math.nan), fix, fix.receiver)
-        if fix.receiver == 0:
-            truth = truth or read_truth(truth_table, placement.world)  # the first fix may have set the origin
-            true = complex(*places_m[0, :2]) if len(places_m := truth(t)) == 1 else complex(math.nan)
-            yield _step(tracker, reader, complex(east_m, north_m), true)
+        tracker.add(t, (east_m, north_m, math.nan), fix)
+        truth = truth or read_truth(truth_table, placement.world)  # the first fix may have set the origin
+        true = complex(*places_m[0, :2]) if len(places_m := truth(t)) == 1 else complex(math.nan)
+        yield _step(tracker, reader, complex(east_m, north_m), true)
 
 
 def _step(tracker: FixTracker, reader: Features, fix: complex, truth: complex) -> TrainingFix:

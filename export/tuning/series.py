@@ -36,7 +36,7 @@ def read_series(path: Path, settings: Settings) -> list[Series]:
     """The measurements of each track that the node's pipeline finds in a recording or table."""
     pipeline = Pipeline(replace(settings, forecast=replace(settings.forecast, elm=False, steps=1)))
     rows: dict[int, list[list[float]]] = defaultdict(list)
-    frames = ((t, frame) for t, frame in read_inputs(path, settings) if not isinstance(frame, RssiReading))
+    frames = (each for each in read_inputs(path, settings) if not isinstance(each[1], RssiReading))
     for prediction in pipeline.run(frames):
         for track_id, measured_m in zip(prediction.tracks.ids.tolist(), prediction.tracks.measured_m, strict=True):
             if np.isfinite(measured_m).all():

@@ -1,6 +1,9 @@
 """One module for each protocol, free of I/O, and the registry that names them."""
 
+from functools import cache
+
 from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.plugins import load_class
 from noctule.firmware_bridge.protocols import esp32_csi, ld2450, nmea, rssi_text, rylr, ti, urad, xbee
 from noctule.firmware_bridge.protocols.decoder import Decoder
 from noctule.firmware_bridge.settings import SensorSettings
@@ -32,9 +35,18 @@ NOTHING_TO_TELL = {
 
 
 def named(protocol: str) -> type[Decoder]:
+    if ":" in protocol:
+        return _own_decoder(protocol)
     if protocol not in PROTOCOLS:
         raise NoctuleError(f"unknown protocol '{protocol}'; choose from {', '.join(PROTOCOLS)}")
     return PROTOCOLS[protocol]
+
+
+@cache
+def _own_decoder(name: str) -> type[Decoder]:
+    """It goes by the name that the settings gave it, so that `named` finds it again."""
+    decoder = load_class(name, Decoder)  # type: ignore[type-abstract]
+    return type(decoder.__name__, (decoder,), {"name": name, "bauds": getattr(decoder, "bauds", COMMON_BAUDS)})
 
 
 class Recogniser:

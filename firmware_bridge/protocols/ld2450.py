@@ -63,7 +63,7 @@ class Ld2450Decoder(Decoder):
         fresh = [target for target in present if repeats[target] < self._most_repeats]
         self.frozen = bool(present) and not fresh
         points = [(x / x_scale, y / 1e3, 0.0, speed / speed_scale, nan) for x, y, speed in fresh]
-        return PointFrame(None, np.array(points).reshape(-1, 5))
+        return PointFrame(None, np.array(points).reshape(-1, 5), measures_elevation=False)
 
 
 def encode(frame: PointFrame) -> bytes:

@@ -17,7 +17,7 @@ from support.wire import PROFILE, SAMPLES, listen, sweep
 
 from noctule.edge.config import load_settings
 from noctule.edge.core.predictions import to_json
-from noctule.edge.measurements import SensorPose
+from noctule.edge.measurements import RunStart, SensorPose
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.recording import foxglove
@@ -120,7 +120,8 @@ def flight(tmp_path_factory):
     flags = {"sensor": {"cfg": cfg}, "link": {"urls": ["mqtt://me:secret@127.0.0.1"]}, "pose": {"origin": [47, 8, 400]}}
     settings, profile = load_settings([], flags), read_profile(cfg)
     pipeline, stream = Pipeline(settings), Stream(settings.sensor, profile)
-    with closing(NodeRecorder(folder / "f.mcap", settings)) as recorder:
+    with closing(NodeRecorder(folder / "f.mcap", settings, run_id=7)) as recorder:
+        pipeline.step(0.0, RunStart(7))
         recorder.sensor_opened(0, 0.0, settings.sensor, profile)
         for moment in islice(walkers(count=2), 30):
             now_s, wire = round(moment.t + 0.01, 6), ti.encode(moment.frame)
@@ -181,8 +182,8 @@ def test_link_inputs_come_back_in_their_order(tmp_path):
     attitude = codec.decode(bytearray(codec.attitude_encode(5, 0.5, 0, 0, 0, 0, 0).pack(codec)))
     reading = RssiReading("007", "tag", 12.5, (1.0, 2.0, 3.0))
     with closing(NodeRecorder(tmp_path / "f.mcap", load_settings())) as recorder:
-        recorder.link_input(2.5, AutopilotMessage(attitude))
-        recorder.link_input(1 / 3, reading)
+        recorder.other_input(2.5, AutopilotMessage(attitude))
+        recorder.other_input(1 / 3, reading)
     (t, first), second = recorded_inputs(tmp_path / "f.mcap")
     assert (t, first.message.roll, second) == (2.5, 0.5, (1 / 3, reading))
 

@@ -71,7 +71,7 @@ def live_node(settings, folder):
 
     def turn(now_s, frames):
         for t, frame in frames:
-            recorder.link_input(t, frame)
+            recorder.other_input(t, frame)
             publish(*pipeline.step(t, frame))
             recorder.sensor_frame(t, frame, pipeline.placement.latest)
         publish(*pipeline.flush(now_s), pipeline.coast(now_s))

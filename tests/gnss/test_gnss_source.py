@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
-from support.fixes import coverage, follow, make_source, rms, to_fixes
+from support.fixes import ORIGIN, coverage, follow, make_source, rms, to_fixes
 from support.scores import CHI_SQUARED_95
 
+from noctule.edge import load_settings
 from noctule.edge.config import Settings
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.readers.inputs import read_inputs
@@ -233,11 +234,12 @@ def test_a_second_receiver_helps_and_may_outlast_the_first():
     times_s = np.arange(400.0)
     truth_m = manoeuvring_track(np.random.default_rng(3), 400)
     first_m, second_m = noisy(truth_m, 2.0, 1, seed=1), noisy(truth_m, 2.0, 1, seed=2)
-    source, positions_m = make_source(), []
-    for t, one, other in zip(times_s, to_fixes(first_m), to_fixes(second_m, receiver=1), strict=True):
+    node, positions_m = Pipeline(load_settings(flags={"pose": {"origin": ORIGIN}, "more_sensors": [{}]})), []
+    for t, one, other in zip(times_s, to_fixes(first_m), to_fixes(second_m), strict=True):
         if t < 300:
-            source.step(t, one)
-        positions_m.append(source.step(t, other).states[0, :2])
+            node.step(t, one)
+        (state,) = node.step(t, other, sensor=1)[0].tracks.states
+        positions_m.append(state[:2])
     errors_m = positions_m - truth_m
     assert rms(errors_m[:300]) < 0.8 * rms((follow(times_s, first_m)[0][:, :2] - truth_m)[:300])
     assert rms(errors_m[300:]) < 1.05 * rms((second_m - truth_m)[300:])
@@ -255,13 +257,13 @@ NEAR = st.floats(-1e-4, 1e-4) | st.floats(-40, 40) | st.just(0.0)
 STEPS = st.tuples(st.sampled_from([0.001, 0.1, 1, 1, 30, 3000, 1e5]), NEAR, NEAR, *[st.floats(0, 50) | st.floats()] * 4)
 
 
-@given(st.lists(st.tuples(STEPS, st.integers(0, 9), st.integers(0, 1)), min_size=1, max_size=30))
+@given(st.lists(st.tuples(STEPS, st.integers(0, 9)), min_size=1, max_size=30))
 def test_any_fixes_give_a_finite_state_and_a_sound_covariance(steps):
     source, t = make_source(), 0.0
-    for (dt, north, east, alt, hdop, speed, course), quality, receiver in steps:
+    for (dt, north, east, alt, hdop, speed, course), quality in steps:
         t += 1.01 * dt
         for table in (
-            source.step(t, Fix(47 + north, 8 + east, alt, quality, None, hdop, 0.0, math.nan, receiver, speed, course)),
+            source.step(t, Fix(47 + north, 8 + east, alt, quality, None, hdop, 0.0, math.nan, speed, course)),
             source.coast(t + 4),
         ):
             assert np.isfinite(table.states).all()

@@ -34,7 +34,7 @@ def test_its_correction_turns_with_the_track_and_ignores_where_it_is():
 )
 def test_it_falls_back_to_the_filter_on_fixes_that_are_out_of_distribution(fixes_m, times_s):
     refined, source = positions_m(fixes_m, times_s, network=True)
-    assert source.network_yielded
+    assert source._tracker.refiner.fell_back
     assert np.array_equal(refined[20:], positions_m(fixes_m, times_s, network=False)[0][20:])
 
 
@@ -46,11 +46,11 @@ def test_it_falls_back_when_it_predicts_worse_than_the_filter(monkeypatch):
         sound_run(rows)
         model.outputs["offsets"] += 1
 
-    assert not positions_m(FIXES_M[0, 0], network=True)[1].network_yielded
+    assert not positions_m(FIXES_M[0, 0], network=True)[1]._tracker.refiner.fell_back
     monkeypatch.setattr(model, "run", biased_run)
     monkeypatch.setattr(models, "load_model", lambda *_, **__: model)
     refined, source = positions_m(FIXES_M[0, 0], network=True)
-    assert source.network_yielded
+    assert source._tracker.refiner.fell_back
     assert np.array_equal(refined[30:], positions_m(FIXES_M[0, 0], network=False)[0][30:])
 
 

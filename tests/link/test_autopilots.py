@@ -152,7 +152,7 @@ def test_a_late_second_aircraft_ends_what_the_first_placed_and_a_replay_repeats_
     with closing(NodeRecorder(tmp_path / "flight.mcap", node.settings)) as recorder:
         for t, frame in node.inputs:
             if isinstance(frame, AutopilotMessage):
-                recorder.link_input(t, frame)
+                recorder.other_input(t, frame)
     recorded = (frame for _, frame in recorded_inputs(tmp_path / "flight.mcap"))
     inputs = [(t, next(recorded) if isinstance(frame, AutopilotMessage) else frame) for t, frame in node.inputs]
     assert list(map(to_json, Pipeline(node.settings).run(inputs))) == list(map(to_json, node.predictions))

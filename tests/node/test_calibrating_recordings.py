@@ -35,7 +35,7 @@ def test_a_site_is_surveyed_from_a_recorded_walk(noctule, tmp_path):
     hall, path, truth = Hall(anchors=4, size_m=(10, 10), shadow_db=0.5), tmp_path / "walk.mcap", {}
     with closing(NodeRecorder(path, load_settings())) as recorder:
         for t, reading, places in hall.packets(150, tags=2):
-            recorder.link_input(t, reading)
+            recorder.other_input(t, reading)
             if reading.tag == "tag2":
                 truth[t] = places["tag2"]
     for name, key, places in (("truth.csv", "t", truth), ("anchors.csv", "anchor", hall.anchors)):

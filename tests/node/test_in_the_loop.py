@@ -17,7 +17,7 @@ from support.predictions import ZURICH, free_port
 from support.processes import StockClient, running
 from support.track_scores import firmware_agreement
 
-from noctule.edge import NoctuleError, load_settings
+from noctule.edge import load_settings
 from noctule.edge.config import write_settings
 from noctule.edge.core.status import Trouble
 from noctule.edge.link import payload
@@ -205,11 +205,3 @@ def test_under_overload_old_frames_are_dropped_and_counted_and_the_newest_is_kep
     assert heard[-1] in reported
     assert told[-1].dropped_frames > 20
     assert any(Trouble.OVERLOAD in status.troubles for status in told)
-
-
-def test_a_second_radar_is_refused_as_it_has_no_mounting_of_its_own():
-    with FakeDevice(wire(None)) as first, FakeDevice(wire(None)) as second:
-        settings = load_settings(flags={"sensor": {"port": first.port}, "more_sensors": [{"port": second.port}]})
-        with Node(settings) as node, pytest.raises(NoctuleError, match="one radar"):
-            while True:
-                node.turn()

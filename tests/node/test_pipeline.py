@@ -48,7 +48,7 @@ def test_radar_rssi_and_gps_share_one_frame_and_one_list_of_tracks():
     predictions = list(pipeline().run(frames_of("all")))
     last = predictions[-1]
     assert len(set(last.tracks.ids.tolist())) == len(last.forecasts.positions) == 5
-    assert sorted(last.names.values()) == ["tag1", "tag2"]
+    assert sorted(last.names.values()) == ["gps 0", "tag1", "tag2"]
     assert last.world.origin[:2] == pytest.approx(gnss.ORIGIN[:2], abs=1e-3)
     assert np.diff([each.t for each in predictions]).min() >= 0
 

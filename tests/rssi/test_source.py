@@ -13,7 +13,6 @@ from support.rssi_halls import write_table
 
 from noctule.edge.config import Settings, load_settings
 from noctule.edge.core.predictions import to_json
-from noctule.edge.node.check import check_sources
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.pose.settings import PoseSettings
@@ -54,9 +53,9 @@ def test_reports_thin_out_in_a_long_silence():
     ],
 )
 def test_a_faulty_site_shows_before_any_packet(section, message):
-    check_sources(SETTINGS)
+    Pipeline(SETTINGS).check()
     with pytest.raises(NoctuleError, match=message):
-        check_sources(load_settings(flags=section))
+        Pipeline(load_settings(flags=section)).check()
 
 
 def test_a_line_holds_all_the_packets_of_its_time_and_names_its_tags():

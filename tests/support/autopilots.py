@@ -17,9 +17,10 @@ from noctule.edge.link.registry import open_link
 from noctule.firmware_bridge.frames import PointFrame
 
 ARDUPILOT, PX4 = stock.MAV_AUTOPILOT_ARDUPILOTMEGA, stock.MAV_AUTOPILOT_PX4
-ATTITUDE, POSITION, GPS, EKF_STATUS, ESTIMATOR_STATUS = 30, 33, 24, 193, 230
+SYSTEM_TIME, ATTITUDE, POSITION, GPS, EKF_STATUS, ESTIMATOR_STATUS = 2, 30, 33, 24, 193, 230
 STREAMING = {ATTITUDE: 10, POSITION: 5, GPS: 2}
 NAVIGATING = 831  # the estimator's flags in a real flight
+GPS_DATE_S = 1_900_000_000  # at 0 on the test's clock
 TICK_S = 0.025
 
 
@@ -137,7 +138,7 @@ class FakeAutopilot:
         if command.command != stock.MAV_CMD_SET_MESSAGE_INTERVAL or not self.knows_intervals:
             return stock.MAV_RESULT_UNSUPPORTED
         ardupilot = self.firmware == ARDUPILOT
-        if command.param1 not in (ATTITUDE, POSITION, GPS, EKF_STATUS if ardupilot else ESTIMATOR_STATUS):
+        if command.param1 not in (ATTITUDE, POSITION, GPS, SYSTEM_TIME, EKF_STATUS if ardupilot else ESTIMATOR_STATUS):
             return stock.MAV_RESULT_DENIED if ardupilot else stock.MAV_RESULT_FAILED
         if ardupilot and command.param2 // 1000 * 800 < 1e6 / self.loop_hz:
             return stock.MAV_RESULT_DENIED
@@ -150,6 +151,7 @@ class FakeAutopilot:
         h_acc_mm = 900 if self.fix_type >= 2 else 2**32 - 1
         return {
             0: lambda: codec.heartbeat_encode(self.kind, self.firmware, 1, self.mode, 4),
+            SYSTEM_TIME: lambda: codec.system_time_encode(round((GPS_DATE_S + now_s) * 1e6), boot_ms),
             ATTITUDE: lambda: codec.attitude_encode(boot_ms, 0, 0, math.pi / 2, 0, 0, 0),
             POSITION: lambda: codec.global_position_int_encode(boot_ms, *place, 0, 0, 0, 0, 0),
             GPS: lambda: codec.gps_raw_int_encode(0, self.fix_type, *place, 100, 100, 0, 0, 9, h_acc=h_acc_mm),

@@ -1,0 +1,84 @@
+"""Several files as one stream of inputs: the parts of one sensor's data, and further sensors on the same clock."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from pathlib import Path
+
+from noctule.edge.config import Settings
+from noctule.edge.core.utc import YEAR_2000_S
+from noctule.edge.measurements import MAX_LATE_S, Input
+from noctule.edge.readers.inputs import read_inputs
+from noctule.firmware_bridge.errors import NoctuleError
+from noctule.firmware_bridge.frames import NO_SENSOR, SensorFrame, sensor_of
+from noctule.firmware_bridge.recordings import is_mcap
+
+
+def read_sensors(parts: Sequence[Path], others: Sequence[Path], settings: Settings) -> Iterable[tuple[float, Input]]:
+    """`parts` are the first sensor's, in order. Each of `others` is the next sensor's, and needs its entry."""
+    first = read_inputs(parts[0], settings) if len(parts) == 1 else _one_after_another(parts, settings)
+    if not others:
+        return first
+    start = sensors_in(parts[0])
+    streams = [first, *(_as_sensor(path, number, settings) for number, path in enumerate(others, start))]
+    return heapq.merge(*_overlapping(streams, [parts[0], *others]), key=itemgetter(0))
+
+
+def sensors_in(path: Path) -> int:
+    if not is_mcap(path):
+        return 1
+    from noctule.edge.recording.reading import recorded_sensors
+
+    return recorded_sensors(path)
+
+
+def _one_after_another(parts: Sequence[Path], settings: Settings) -> Iterator[tuple[float, Input]]:
+    """A part whose time begins again, as a capture's does, goes on one interval after the last."""
+    latest_t, interval_s, runs = None, 0.0, set()
+    for path in parts:
+        if is_mcap(path):
+            from noctule.firmware_bridge.mcap_reader import Recording
+
+            if (run := Recording(path).run) in runs:  # any part of a run gives all of it
+                continue
+            if runs:
+                raise NoctuleError(f"{path} is of another run than {parts[0]}; track each run by itself")
+            runs.add(run)
+        shift_s = None
+        for each in read_inputs(path, settings):
+            if shift_s is None:
+                starts_again = latest_t is not None and (each[0] < latest_t - MAX_LATE_S or each[0] == 0)
+                if starts_again and each[0] > YEAR_2000_S:
+                    raise NoctuleError(f"{path} begins before the file in front of it ends; name the oldest first")
+                shift_s = latest_t + interval_s - each[0] if starts_again and latest_t is not None else 0.0
+            t = each[0] + shift_s
+            if latest_t is None or t > latest_t:
+                latest_t, interval_s = t, 0.0 if latest_t is None else t - latest_t
+            yield SensorFrame(t, each[1], sensor_of(each)) if shift_s else each
+
+
+def _as_sensor(path: Path, number: int, settings: Settings) -> Iterator[tuple[float, Input]]:
+    if sensors_in(path) > 1:
+        raise NoctuleError(f"{path} holds several sensors, so it must come first, and not after --with")
+    for each in read_inputs(path, settings.of_sensor(number)):
+        yield SensorFrame(each[0], each[1], NO_SENSOR if sensor_of(each) == NO_SENSOR else number)
+
+
+def _overlapping(
+    streams: list[Iterable[tuple[float, Input]]], paths: list[Path]
+) -> list[Iterator[tuple[float, Input]]]:
+    """Refuses a stream that begins only after the first has ended, or the other way round: the clocks differ."""
+    begun, ended = set[int](), set[int]()
+
+    def watched(index: int) -> Iterator[tuple[float, Input]]:
+        for each in streams[index]:
+            yield each  # and is taken once all that is earlier has been
+            if index not in begun and begun and begun <= ended:
+                raise NoctuleError(
+                    f"{paths[index]} begins at t = {each[0]:.6g} s, after the other files have ended; "
+                    "--with needs files on one clock"
+                )
+            begun.add(index)
+        ended.add(index)
+
+    return [watched(index) for index in range(len(streams))]
