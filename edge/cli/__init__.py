@@ -15,7 +15,7 @@ from typing import Any
 
 from noctule.firmware_bridge.errors import NoctuleError
 
-_OWN = ("demo", "run", "ground", "doctor", "settings", "decode", "track", "replay", "check", "verify", "bench")
+_OWN = ("demo", "run", "ground", "doctor", "settings", "decode", "track", "score", "replay", "check", "verify", "bench")
 COMMANDS = {name: f"noctule.edge.cli.{name}" for name in _OWN}
 HELP_COLUMNS = 80
 EXTRAS = {

@@ -28,9 +28,8 @@ def read_run(
 
     A log may hold several runs, each with its own times and track ids. The status's `run_id` counts them from 0.
     """
-    start = file_start(path)
-    if b"\0" not in start and b'"tracks":' in start and _PREDICTION_KEYS.search(start):
-        for run, prediction in _numbered(_printed(path)):
+    if holds_predictions(path):
+        for run, prediction in printed_runs(path):
             origin = prediction.world.origin if prediction.world else None
             name = f"run {run + 1} of {path.stem}" if run else path.stem
             yield prediction, partial(NodeStatus, name, run, prediction.t, origin=origin, unix_s=prediction.unix_s)
@@ -38,6 +37,16 @@ def read_run(
     pipeline = Pipeline(settings)
     for prediction in pipeline.run(read_sensors([path], others, settings)):
         yield prediction, partial(pipeline.status, path.stem, 0, prediction.t)
+
+
+def holds_predictions(path: Path) -> bool:
+    start = file_start(path)
+    return b"\0" not in start and b'"tracks":' in start and bool(_PREDICTION_KEYS.search(start))
+
+
+def printed_runs(path: Path) -> Iterator[tuple[int, Prediction]]:
+    """The lines that a node printed, each after its run's number."""
+    return _numbered(_printed(path))
 
 
 def _numbered(lines: Iterator[tuple[Prediction, int]]) -> Iterator[tuple[int, Prediction]]:

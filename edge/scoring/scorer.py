@@ -33,6 +33,7 @@ class ScoredFrame(NamedTuple):
     tracks: int
     matched: int
     errors_m: dict[int, float]  # by the id of each paired track
+    matches: dict[int, bool]  # by the id of each track that counts
 
 
 class Scorer:
@@ -41,7 +42,7 @@ class Scorer:
     def __init__(self, truth: Truth, rules: Rules) -> None:
         self.truth, self.rules = truth, rules
         self._numbers = {radio_key(name): number for number, name in enumerate(truth.names)}
-        self._tags: set[str] = set()  # that tracks have borne
+        self.tags: set[str] = set()  # that tracks have borne
         self._accuracy = Accuracy()
         self._sums: Counter[str] = Counter()
         self._gospa_m = self._seconds = 0.0
@@ -63,8 +64,9 @@ class Scorer:
             self._start_t = self._latest_t = t
         interval_s, self._latest_t = max(t - self._latest_t, 0.0), t
         tags = {track_id: radio_key(name) for track_id, name in prediction.names.items()}
-        self._tags.update(tags.values())
-        if t < self._start_t + self.rules.skip_s or (present := self._present(t, bool(self._tags))) is None:
+        self.tags.update(tags.values())
+        tagged = bool(self.tags) and all(each in tags for each in prediction.tracks.ids.tolist())
+        if t < self._start_t + self.rules.skip_s or (present := self._present(t, tagged)) is None:
             self._sums["unscored"] += 1
             return None
         self._seconds += interval_s
@@ -135,7 +137,7 @@ class Scorer:
         if len(rules.doubtful_m):
             rows = rows[(distances_m(table.states, rules.doubtful_m) > rules.match_m).all(axis=1)]
         gaps_m, ids = distances_m(places_m, table.states[rows]), table.ids[rows]
-        lone = (rules.identified or bool(tags)) and self.truth.target_count == 1 and len(self._tags) <= 1
+        lone = (rules.identified or bool(tags)) and self.truth.target_count == 1 and len(self.tags) <= 1
         if lone and gaps_m.shape == (1, 1):
             return rows, gaps_m, [(0, 0)]
         kept = self._last_ids[targets, None] == ids
@@ -144,7 +146,7 @@ class Scorer:
 
         owners = np.array([self._numbers.get(tags[each], -1) if each in tags else -1 for each in ids.tolist()], int)
         own = targets[:, None] == owners
-        heard = np.array([radio_key(self.truth.names[target]) in self._tags for target in targets.tolist()], bool)
+        heard = np.array([radio_key(self.truth.names[target]) in self.tags for target in targets.tolist()], bool)
         gaps_m = np.where(own | (~heard[:, None] & (owners < 0)), gaps_m, np.inf)
         pairs = most_pairs(np.where(own, 0.0, gaps_m), rules.match_m, kept)
         # A tag that the truth does not follow is there all the same, so its track is not false.
@@ -171,7 +173,8 @@ class Scorer:
         sums["right"] += len(ids) == len(targets)
         self._gospa_m += gospa_m(gaps_m, self.rules.match_m)
         errors_m = {ids[column]: float(gaps_m[row, column]) for row, column in pairs}
-        return ScoredFrame(len(targets), len(ids), matched, errors_m)
+        matches = {each: errors_m.get(each, math.inf) < self.rules.match_m for each in ids}
+        return ScoredFrame(len(targets), len(ids), matched, errors_m, matches)
 
 
 def score_positions(

@@ -12,13 +12,14 @@ from noctule.edge.measurements import MAX_TIME_S
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.scoring.matching import best_pairs, distances_m
 from noctule.edge.scoring.truth import Truth
-from noctule.edge.tables import Table, qualifiers
+from noctule.edge.tables import Table, qualifiers, times
 from noctule.edge.tables.cells import is_time_of_day
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
 log = logging.getLogger(__name__)
 
+DAY_S = 86_400
 TARGET, TIME, PLACE = 0, 1, slice(2, 5)
 
 
@@ -50,6 +51,12 @@ class TruthTable:
             log.info("%s has no ids, so each row continues the nearest one of the time before", path)
             self._link()
 
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """A table without rows says of all time that nobody is there."""
+        times_s = self._rows[:, TIME]
+        return (float(times_s.min()), float(times_s.max())) if len(times_s) else (-MAX_TIME_S, MAX_TIME_S)
+
     def keep(self, names: list[str]) -> None:
         numbers = np.array([names.index(name) if name in names else -1 for name in self.names])
         self._rows[:, TARGET] = numbers[self._rows[:, TARGET].astype(int)]
@@ -65,15 +72,15 @@ class TruthTable:
         self.keep([name for name in self.names if name != "0"])
         return np.unique(rows[:, 2:4], axis=0)
 
-    def truth(self, world: WorldFrame | None) -> Truth:
+    def truth(self, world: WorldFrame | None, assume_height: bool = False) -> Truth:
+        """With `assume_height`, coordinates without an altitude lie at the origin's."""
         places = self._rows[:, PLACE]
         if self.geodetic and len(places):
             if world is None:
                 advice = "needs the sensor's own, as the setting 'pose.origin'"
                 raise NoctuleError(f"{self.path}: truth in lat and lon {advice}")
-            heights = places[:, 2]
             places = np.fromiter((world.to_local(*place) for place in places), (float, 3), len(places))
-            places[np.isnan(heights), 2] = np.nan
+            places[np.isnan(self._rows[:, 4]) & (not assume_height), 2] = np.nan
         return Truth(self.names, self._rows[:, TARGET], self._rows[:, TIME], places)
 
     def _read(self, table: Table) -> Floats:
@@ -82,6 +89,9 @@ class TruthTable:
         table.readers(("t", first, second)[not self.timed :], ())
         if not table.sample:
             return np.empty((0, 6))
+        if self.timed:
+            times.check_uptime(table, table.mark, lambda: 0.0)
+        wraps, last_t = self.time_of_day and not table.has("date"), math.nan
         numbers: dict[str, int] = {}
         values = array("d")
         named = (column := qualifiers.target_column(table)) is not None and bool(table.sampled(column))
@@ -90,6 +100,8 @@ class TruthTable:
                 if named and not name:
                     continue
                 a = b = c = math.nan
+            if wraps:  # past midnight
+                t = last_t = t if math.isnan(last_t) else t + DAY_S * round((last_t - t) / DAY_S)
             target = numbers.setdefault(radio_key(name), len(numbers))
             for each in (t,) if self.timed else (-MAX_TIME_S, MAX_TIME_S):
                 values.extend((target, each, a, b, c, table.line))
