@@ -26,11 +26,10 @@ SIGMAS = 3.0  # from the motion's period, beyond which a profile is another rada
 
 def inferred_times(decoded: Iterable[Decoded], path: Path, flags: str) -> Iterator[tuple[float, Frame, int]]:
     """As `counted_times`, by the period that the frames' motion or a profile beside them shows. `flags` state one."""
-    ahead, decoded = tee(decoded)
-    first = list(islice(tee(ahead)[1], 1))
+    start, ahead, decoded = tee(decoded, 3)
     with np.errstate(all="ignore"):  # a damaged frame may hold any number
         motion = motion_period(_point_frames(ahead, MAX_FRAMES if path.is_file() else MAX_PIPED_FRAMES))
-    of_radar = path.is_file() and any(isinstance(frame, PointFrame) for frame, _, _ in first)
+    of_radar = path.is_file() and any(isinstance(frame, PointFrame) for frame, _, _ in islice(start, 1))
     return counted_times(decoded, _chosen_period_s(path, motion, _profiles_beside(path) if of_radar else {}, flags))
 
 

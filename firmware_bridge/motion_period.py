@@ -93,7 +93,7 @@ def _moving(points: Floats) -> Floats:
     moving = points[np.abs(points[:, 3]) > LEAST_SPEED_MPS]
     moving = moving[:: len(moving) // MAX_POINTS + 1, :4]
     moving[:, 2] = np.sqrt((moving[:, :3] ** 2).sum(axis=1))
-    return moving
+    return moving[np.isfinite(moving).all(axis=1)]
 
 
 def _follow(clouds: list[Floats]) -> Floats:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from noctule.firmware_bridge.clocks import ASSUMED_PERIOD_S, counted_times, frame_number, shown_period_s, stamped_times
 from noctule.firmware_bridge.errors import NoctuleError, UnknownCaptureError
+from noctule.firmware_bridge.frame_period import inferred_times
 from noctule.firmware_bridge.frames import BeatFrame, Frame
 from noctule.firmware_bridge.protocols import Recogniser, named, urad
 from noctule.firmware_bridge.protocols.decoder import Decoded, Decoder
@@ -136,7 +137,11 @@ class Capture:
         frame, time_s, _ = first[0]
         if time_s is not None and frame_number(frame) is None:
             return stamped_times(chain(first, decoded), stated_period_s(self.settings, None) or ASSUMED_PERIOD_S)
-        return counted_times(chain(first, decoded), self._period_s(first))
+        if period_s := self._period_s(first):
+            return counted_times(chain(first, decoded), period_s)
+        return inferred_times(
+            chain(first, decoded), self.path, "--rate or --cfg" if self.protocol == "ti" else "--rate"
+        )
 
     def _decode(self, blocks: Iterable[bytes]) -> Iterator[list[Decoded]]:
         decoder = self._decoder = self._protocol(self.settings, self.profile)
@@ -146,13 +151,13 @@ class Capture:
             self.good_frames += len(decoded)
             yield decoded
 
-    def _period_s(self, first: list[Decoded]) -> float:
+    def _period_s(self, first: list[Decoded]) -> float | None:
         rate_hz = self._protocol.rate_hz
-        period_s = stated_period_s(self.settings, self.profile) or (1 / rate_hz if rate_hz else shown_period_s(first))
-        if period_s is None:
-            hint = "--rate or --cfg" if self.protocol == "ti" else "--rate"
-            log.warning("%s holds no time; assuming %g frames a second (see %s)", self.path, 1 / ASSUMED_PERIOD_S, hint)
-        return period_s or ASSUMED_PERIOD_S
+        if period_s := stated_period_s(self.settings, self.profile) or (1 / rate_hz if rate_hz else None):
+            return period_s
+        if period_s := shown_period_s(first):
+            log.info("%s: its cycle counter shows %.3g frames a second", self.path, 1 / period_s)
+        return period_s
 
 
 def _first_line(text: bytes) -> bytes:

@@ -22,26 +22,44 @@ class TruthClock:
     """Gives a prediction's time as the truth counts it. `offset_s` is what the truth's clock lacks."""
 
     def __init__(self, table: TruthTable, offset_s: float) -> None:
-        self._offset_s, self._time_of_day = offset_s, table.time_of_day
+        self._table, self._offset_s = table, offset_s
         self._first_s = table.span_s[0] + offset_s
         self._dated = self._first_s > UNIX_2000_S and table.span_s[0] > UNIX_2000_S
         self._shift_s = 0.0
-        self._midnight_s: float | None = None
+        self._midnight_s: float | None = None  # once the data has given its UTC
+        self._data_s = math.inf, -math.inf
 
     def start_run(self, first: Sequence[Prediction]) -> None:
         """The first predictions of a run may come before its UTC is known."""
         # Without a date of their own, the data's times can only be those of the truth's day.
         self._shift_s = self._first_s // DAY_S * DAY_S if self._dated else 0.0
         for prediction in reversed(first):
-            self(prediction)
+            self._learn(prediction)
 
     def __call__(self, prediction: Prediction) -> float:
+        self._learn(prediction)
+        t = prediction.t + self._shift_s
+        self._data_s = min(self._data_s[0], t), max(self._data_s[1], t)
+        return t - self._offset_s
+
+    def require_overlap(self) -> None:
+        table, (first_s, last_s) = self._table, self._data_s
+        if first_s - SAME_TIME_S <= table.span_s[1] + self._offset_s and last_s + SAME_TIME_S >= self._first_s:
+            return
+        if self._midnight_s is None:
+            first_s, last_s = first_s - self._shift_s, last_s - self._shift_s
+        truth, data = _span(table.span_s, table.time_of_day), _span((first_s, last_s), self._midnight_s is not None)
+        raise NoctuleError(
+            f"{table.path} does not overlap the data in time: the truth runs {truth}, and the data {data}; "
+            f"if they began together, give --offset={round(first_s - table.span_s[0], 3):.15g}"
+        )
+
+    def _learn(self, prediction: Prediction) -> None:
         unix_s = prediction.t if prediction.t > UNIX_2000_S else getattr(prediction, "unix_s", None)
-        if unix_s is not None and unix_s > UNIX_2000_S and (self._dated or self._time_of_day):
+        if unix_s is not None and unix_s > UNIX_2000_S and (self._dated or self._table.time_of_day):
             if self._midnight_s is None:
                 self._midnight_s = 0.0 if self._dated else round((unix_s - self._first_s) / DAY_S) * DAY_S
             self._shift_s = unix_s - self._midnight_s - prediction.t
-        return prediction.t + self._shift_s - self._offset_s
 
 
 def on_the_ground(prediction: Prediction) -> Prediction:
@@ -74,15 +92,6 @@ class Extent:
 
     def __str__(self) -> str:
         return f"x {self.low[0]:.1f} to {self.high[0]:.1f} m, y {self.low[1]:.1f} to {self.high[1]:.1f} m"
-
-
-def require_common_time(table: TruthTable, data_s: tuple[float, float], own_s: tuple[float, float]) -> None:
-    """`data_s` is the data's span on the truth's clock, and `own_s` as its own clock has it."""
-    first_s, last_s = table.span_s
-    if data_s[0] > last_s + SAME_TIME_S or data_s[1] < first_s - SAME_TIME_S:
-        shown_s = data_s if math.isclose(data_s[0], own_s[0]) or table.time_of_day else own_s
-        spans = f"the truth runs {_span(table.span_s, table.time_of_day)}, the data {_span(shown_s, table.time_of_day)}"
-        raise NoctuleError(f"{table.path} does not overlap the data in time: {spans}")
 
 
 def require_common_place(table: TruthTable, truth: Truth, tracks: Extent, match_m: float) -> None:

@@ -1,6 +1,5 @@
 """Scores whole runs against a table of truth, by the rules for their kind of sensor."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
@@ -70,7 +69,6 @@ class _Judge:
         self._scorer: Scorer | None = None
         self._origin: tuple[float, float, float] | None = None
         self._history, self._tracks = History(), Extent(2)
-        self._first, self._last = (math.inf, 0.0), (-math.inf, 0.0)  # on the truth's clock, and on the data's
         self._unplaced = self._false_outside = 0
 
     def add_run(self, predictions: Iterator[Prediction]) -> None:
@@ -80,8 +78,7 @@ class _Judge:
             self._scorer.start_run()
         begins_s, ends_s = self._table.span_s
         for prediction in chain(first, predictions):
-            times = t, _ = self._clock(prediction), prediction.t
-            self._first, self._last = min(self._first, times), max(self._last, times)
+            t = self._clock(prediction)
             if self._table.geodetic:
                 if prediction.world is None:
                     self._unplaced += 1
@@ -96,11 +93,7 @@ class _Judge:
 
     def finish(self) -> Evaluation:
         table, scorer = self._table, self._scorer or self._scorer_in(None)
-        try:
-            alignment.require_common_time(table, *zip(self._first, self._last, strict=True))
-        except NoctuleError as error:
-            together_s = self._first[0] + self._options.offset_s - table.span_s[0]
-            raise NoctuleError(f"{error}; if they began together, give --offset={round(together_s, 3):.15g}") from None
+        self._clock.require_overlap()
         alignment.require_common_place(table, scorer.truth, self._tracks, scorer.rules.match_m)
         score = scorer.result()
         score.unscored_frames += self._unplaced

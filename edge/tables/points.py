@@ -11,7 +11,8 @@ from noctule.edge.tables.blocks import read_blocks
 from noctule.edge.tables.headings import squeezed
 from noctule.edge.tables.reader import Table
 from noctule.edge.tables.scatter import RESOLUTION_M, ScatterTest
-from noctule.firmware_bridge.clocks import ASSUMED_PERIOD_S, counted_times
+from noctule.firmware_bridge.clocks import counted_times
+from noctule.firmware_bridge.frame_period import inferred_times
 from noctule.firmware_bridge.frames import Floats, Frame, PointFrame
 from noctule.firmware_bridge.radar_profile import read_profile
 from noctule.firmware_bridge.settings import SensorSettings
@@ -56,10 +57,9 @@ def point_frames(table: Table, sensor: SensorSettings) -> Iterator[tuple[float, 
         yield from _grouped(table, "t")
         return
     period_s = stated_period_s(sensor, read_profile(sensor.cfg) if sensor.cfg else None)
-    if period_s is None:
-        log.warning("%s holds no time; assuming %g frames a second (see --rate)", table.path, 1 / ASSUMED_PERIOD_S)
     frames = ((frame, None, 0) for _, frame in _grouped(table, "frame" if table.has("frame") else "t"))
-    yield from ((t, frame) for t, frame, _ in counted_times(frames, period_s or ASSUMED_PERIOD_S))
+    dated = counted_times(frames, period_s) if period_s else inferred_times(frames, table.path, "--rate or --cfg")
+    yield from ((t, frame) for t, frame, _ in dated)
 
 
 def _grouped(table: Table, clock: str) -> Iterator[tuple[float, PointFrame]]:

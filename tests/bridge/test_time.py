@@ -31,6 +31,7 @@ def test_where_a_captures_period_comes_from(times, tmp_path, caplog):
     assert times(wire)[1] == 0.04
     assert times([ld2450.encode(cloud(n)) for n in range(2)])[1] == 0.1
     assert not caplog.records
+    cfg.unlink()
     assert times([ti.encode(cloud(n)) for n in range(8)])[1] == 0.1
     assert ["assuming 10 frames a second" in record.message for record in caplog.records] == [True]
 
