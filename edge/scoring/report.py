@@ -37,6 +37,7 @@ thead { font-size: .85rem; }
 svg { display: block; width: 100%; font-size: 13px; }
 .grid { stroke: #ddd; }
 .line { fill: none; stroke: currentColor; stroke-width: 1.5; stroke-linecap: round; stroke-linejoin: round; }
+.unseen { stroke: none; }
 .truth { color: #aaa; stroke-width: 5; }
 .good { color: #0060b0; }
 .bad { color: #c44500; }
@@ -74,7 +75,7 @@ def _sections(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
 
     def over_time(lines: Mapping[str, Floats], title: str, whole: bool = False) -> str:
         elapsed_s = times_s - times_s.min()
-        ends = {"": np.array([[0, 0], [np.nan, 0], [elapsed_s.max(), 0]])}  # so that all charts share one axis
+        ends = {"unseen": np.array([[0, 0], [np.nan, 0], [elapsed_s.max(), 0]])}  # so that all charts share one axis
         series = {name: np.column_stack([elapsed_s, values]) for name, values in lines.items()}
         return charts.chart(ends | series, "Time from the first frame, s", title, whole)
 
