@@ -71,7 +71,9 @@ def _chosen_period_s(path: Path, motion: Estimate | None, profiles: dict[str, fl
     level = logging.WARNING if doubt else logging.INFO
     if not motion.sigma:
         return say(level, motion.period_s, "its firmware's tracks show", doubt)
-    period_s = round(motion.period_s, 3)
+    # The usual rate is likelier than one that the estimate cannot tell from it.
+    usual = abs(math.log(motion.period_s / ASSUMED_PERIOD_S)) < 2 * motion.sigma
+    period_s = ASSUMED_PERIOD_S if usual else round(motion.period_s, 3)
     return say(level, period_s, "its Doppler shows about", f", give or take {2 * motion.sigma:.0%}{doubt}")
 
 
