@@ -124,7 +124,7 @@ class TruthTable:
             rows[:, TARGET] = -1
             for row, column in best_pairs(1 / (1 + distances_m(rows[:, PLACE], earlier[:, PLACE]))):
                 rows[row, TARGET] = earlier[column, TARGET]
-            for row in np.flatnonzero(rows[:, TARGET] < 0):
+            for row in np.flatnonzero(rows[:, TARGET] < 0).tolist():
                 rows[row, TARGET], count = count, count + 1
             earlier = rows
         self.names = [f"#{number + 1}" for number in range(count)]
