@@ -75,7 +75,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from noctule.export.flashing.card import Card
     from noctule.export.flashing.remote import connect
-    from noctule.export.flashing.site import Site
+    from noctule.export.flashing.site import SiteFolder
 
     if not 1 <= args.trial <= MAX_TRIAL_S:
         raise NoctuleError(f"--trial must be from 1 to {MAX_TRIAL_S:g} seconds")
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
     if _gives_settings(args):
         if args.status or args.rollback or args.uninstall:
             raise NoctuleError("--status, --rollback and --uninstall take no settings")
-        Site(_settings(args), args.config)  # first, so that a mistake in the settings costs no login
+        SiteFolder(_settings(args), args.config)  # first, so that a mistake in the settings costs no login
     with contextlib.ExitStack() as stack:
         board = (
             Card(args.root, args.python)
@@ -92,7 +92,7 @@ def run(args: argparse.Namespace) -> None:
             else stack.enter_context(connect(args.board, args.ssh_option, args.prefix))
         )
         if args.status:
-            print(board.survey().report())
+            print(board.inventory().report())
         elif args.rollback:
             _roll_back(board, args)
         elif args.uninstall:
@@ -116,10 +116,10 @@ def _install(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
     from noctule.export.flashing.layering import layer_site, read_settings
     from noctule.export.flashing.wheelhouse import cached_wheelhouse, check_provider, choose, gather
 
-    survey = board.survey()
-    log.info("%s: %s", board.name, survey.target)
-    base = None if args.reset else survey.latest
-    text = survey.settings.get(base.name) if base else ""
+    inventory = board.inventory()
+    log.info("%s: %s", board.name, inventory.target)
+    base = None if args.reset else inventory.latest
+    text = inventory.settings.get(base.name) if base else ""
     if text is None:
         raise NoctuleError(
             f"cannot read the settings on {board.name}; log in as root, or give --reset and all settings"
@@ -128,43 +128,43 @@ def _install(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
         settings, site = read_settings(text), None
     else:
         settings, site = layer_site(text, partial(_settings, args), args.config, args.preset, args.prefix)
-    extras = sorted({*args.extra, *(survey.extras.get(base.name, "").split() if base else ())})
+    extras = sorted({*args.extra, *(inventory.extras.get(base.name, "").split() if base else ())})
     find = choose if args.wheelhouse else gather
-    wheels = find(args.wheelhouse or cached_wheelhouse(), survey.target, extras, args.wheel)
+    wheels = find(args.wheelhouse or cached_wheelhouse(), inventory.target, extras, args.wheel)
     check_provider(settings.inference.provider, wheels, args.wheel)
     archive = pack(
-        survey, wheels, site, extras=extras, prefix=args.prefix, trial_s=args.trial, keep_data=not args.allow_no_data
+        inventory, wheels, site, extras=extras, prefix=args.prefix, trial_s=args.trial, keep_data=not args.allow_no_data
     )
     if not args.dry_run:
-        board.install(survey, archive)  # always, as this also completes a run that was killed
-    after = survey if args.dry_run else board.survey()
-    if args.dry_run and not archive.is_installed(survey):
+        board.install(inventory, archive)  # always, as this also completes a run that was killed
+    after = inventory if args.dry_run else board.inventory()
+    if args.dry_run and not archive.is_installed(inventory):
         print(f"would install on {board.name}, unless it has the very same files:")
         for path, content in archive.contents.items():
             print(f"{len(content):>12,} {path}")
-    elif after.latest and after.outline == survey.outline:
+    elif after.latest and after.fingerprint == inventory.fingerprint:
         print(f"{board.name} has {after.latest.name} already; nothing to do")
     else:
         print(after.report())
 
 
 def _roll_back(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
-    survey = board.survey()
-    if survey.state.previous is None:
+    inventory = board.inventory()
+    if inventory.state.previous is None:
         raise NoctuleError(f"{board.name} has no earlier release to go back to")
     if args.dry_run:
-        print(f"would go back to {survey.state.previous.name} on {board.name}")
+        print(f"would go back to {inventory.state.previous.name} on {board.name}")
     else:
-        board.roll_back(survey, args.trial)
-        print(board.survey().report())
+        board.roll_back(inventory, args.trial)
+        print(board.inventory().report())
 
 
 def _uninstall(board: "Card | RemoteBoard", args: argparse.Namespace) -> None:
     from noctule.export.flashing.board.tree import DATA, SITES
 
-    survey = board.survey()
+    inventory = board.inventory()
     if not args.dry_run:
-        board.uninstall(survey)
+        board.uninstall(inventory)
     done = "would remove" if args.dry_run else "removed"
     print(
         f"{done} Noctule from {board.name}; "

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from noctule.export.flashing.target import MACHINES, Target, parse_version
+from noctule.export.flashing.target import MACHINES, TargetPlatform, parse_version
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from noctule.export.flashing.wheelhouse import gather
 
     for python in args.python or PYTHONS[1:]:
-        target = Target(args.machine, parse_version(python))
+        target = TargetPlatform(args.machine, parse_version(python))
         wheels = gather(args.out, target, args.extra)
         print(
             f"{target}: {len(wheels)} wheels, {sum(path.stat().st_size for path in wheels) / 1e6:.0f} MB in {args.out}"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from noctule.export.flashing.board import sites
 from noctule.export.flashing.board.files import sha256
-from noctule.export.flashing.board.records import Manifest, Release
+from noctule.export.flashing.board.records import Release, ReleaseManifest
 from noctule.export.flashing.board.tree import DATA, HOME, INSTALL_UNIT, INSTALLER
-from noctule.export.flashing.site import Site
-from noctule.export.flashing.survey import Survey
+from noctule.export.flashing.inventory import BoardInventory
+from noctule.export.flashing.site import SiteFolder
 from noctule.firmware_bridge import errors
 
 HERE = Path(__file__).parent
@@ -21,19 +21,21 @@ ENTRY = b"from noctule.export.flashing.board.installer import main\n\nmain()\n"
 
 @dataclass(frozen=True)
 class ReleaseArchive:
-    manifest: Manifest
+    manifest: ReleaseManifest
     contents: dict[str, bytes]  # by their paths, which begin with pending/, release/ or site/
 
-    def is_installed(self, survey: Survey) -> bool:
+    def is_installed(self, inventory: BoardInventory) -> bool:
         """Whether the board is known to need nothing of it."""
-        health = survey.health  # a card has none, and finishes at its next boot anyway
-        return survey.latest == self.manifest.release and (health is None or (health.running and not survey.pending))
+        health = inventory.health  # None for a card, which finishes at its next boot anyway
+        return inventory.latest == self.manifest.release and (
+            health is None or (health.running and not inventory.pending)
+        )
 
 
 def pack(
-    survey: Survey,
+    inventory: BoardInventory,
     wheels: Sequence[Path],
-    site: Site | None,
+    site: SiteFolder | None,
     *,
     extras: Sequence[str],
     prefix: str,
@@ -42,8 +44,8 @@ def pack(
 ) -> ReleaseArchive:
     """Without a site, the board keeps the one that it has."""
     libraries = {path.name: path.read_bytes() for path in wheels}
-    environment = _name(libraries, survey.target)
-    site_name, latest = sites.new_name(), survey.latest
+    environment = _name(libraries, inventory.target)
+    site_name, latest = sites.new_name(), inventory.latest
     kept = [f"{latest.site}/{name}" for name in site.kept] if site and latest else []
     if site is None and latest:
         site_name, kept = (site_name, [latest.site]) if sites.is_named_by_digest(latest.site) else (latest.site, [])
@@ -54,13 +56,15 @@ def pack(
     version = next(path.name.split("-")[1] for path in wheels if path.name.startswith("noctule-"))
     release = Release(f"{version}-{_name(system, environment, site_name)}", environment, site_name)
     parts = {
-        "pending": pending if environment in survey.environments else libraries | pending,
+        "pending": pending if environment in inventory.environments else libraries | pending,
         "release": system,
         "site": site.files if site else {},
     }
     contents = {f"{part}/{name}": content for part, files in parts.items() for name, content in files.items()}
     digests = {name: sha256(content) for name, content in contents.items()}
-    return ReleaseArchive(Manifest(release, digests, site.links if site else {}, trial_s, keep_data, kept), contents)
+    return ReleaseArchive(
+        ReleaseManifest(release, digests, site.links if site else {}, trial_s, keep_data, kept), contents
+    )
 
 
 def pack_installer() -> bytes:

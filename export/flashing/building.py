@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from noctule.export.flashing.target import OLDEST_GLIBC, Target, dotted, parse_version
+from noctule.export.flashing.target import OLDEST_GLIBC, TargetPlatform, dotted, parse_version
 from noctule.firmware_bridge.errors import NoctuleError
 
 PACKAGE = Path(__file__).parents[2]  # the checkout, or the installed `noctule` folder
@@ -37,7 +37,7 @@ def source_files() -> dict[str, Path]:
     }
 
 
-def build_wheel(target: Target, wheelhouse: Path) -> None:
+def build_wheel(target: TargetPlatform, wheelhouse: Path) -> None:
     """Does nothing if these sources' wheel is there already. A wheel built from other sources gives way."""
     sources = {name: path.read_bytes() for name, path in source_files().items()}
     digest = hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
@@ -76,7 +76,7 @@ def run_pip(arguments: Sequence[str], failure: str, variables: Mapping[str, str]
         raise NoctuleError("\n".join([f"{failure}; pip ended with:", *result.stdout.splitlines()[-QUOTED_LINES:]]))
 
 
-def _build_python(target: Target) -> str:
+def _build_python(target: TargetPlatform) -> str:
     """An interpreter of this host whose headers suit the board's."""
     elsewhere = "give --wheelhouse a folder that `noctule wheels` filled on another machine"
     if sys.platform != "linux":

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 
 from noctule.export.flashing.archive import ReleaseArchive
-from noctule.export.flashing.board.records import State
+from noctule.export.flashing.board.records import InstallState
 from noctule.export.flashing.board.tree import Tree
+from noctule.export.flashing.inventory import BoardInventory
 from noctule.export.flashing.probe import read_home
-from noctule.export.flashing.survey import Survey
 from noctule.export.flashing.target import OLDEST_GLIBC, dotted
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -26,18 +26,18 @@ class Card:
         self.name = str(root)
         self._tree, self._python = Tree(root), python
 
-    def survey(self) -> Survey:
-        return msgspec.convert(read_home(self._tree.home) | self._system(), Survey)
+    def inventory(self) -> BoardInventory:
+        return msgspec.convert(read_home(self._tree.home) | self._system(), BoardInventory)
 
-    def install(self, survey: Survey, archive: ReleaseArchive) -> None:
+    def install(self, inventory: BoardInventory, archive: ReleaseArchive) -> None:
         self._tree.stage(archive.manifest, archive.contents.__getitem__)
 
-    def roll_back(self, survey: Survey, trial_s: float) -> None:
-        self._tree.activate(survey.state.previous)
-        self._tree.state = State(survey.state.previous, survey.state.good)
+    def roll_back(self, inventory: BoardInventory, trial_s: float) -> None:
+        self._tree.activate(inventory.state.previous)
+        self._tree.state = InstallState(inventory.state.previous, inventory.state.good)
         self._tree.tidy()
 
-    def uninstall(self, survey: Survey) -> None:
+    def uninstall(self, inventory: BoardInventory) -> None:
         self._tree.uninstall()
 
     def _system(self) -> dict[str, object]:

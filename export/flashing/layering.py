@@ -13,7 +13,7 @@ from noctule.edge.config import Settings, load_settings, write_settings
 from noctule.edge.config.migrations import migrated
 from noctule.edge.tracking.presets import PRESETS
 from noctule.export.flashing.board.sites import SETTINGS
-from noctule.export.flashing.site import Site
+from noctule.export.flashing.site import SiteFolder
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def read_settings(text: str) -> Settings:
 
 def layer_site(
     text: str, given: Callable[[Sequence[Path]], Settings], configs: Sequence[Path], preset: str | None, prefix: str
-) -> tuple[Settings, Site | None]:
+) -> tuple[Settings, SiteFolder | None]:
     """The board's next settings, and their site unless it has that one.
 
     `text` is the board's settings file, and `given` reads the command's settings over a list of files.
@@ -40,7 +40,7 @@ def layer_site(
         settings = given(beneath)
         own = set(_paths(before)) - set(_paths(given([])))
         on_board = {path: _spelling(path, folder) for path in own}
-        site = Site(settings, configs, prefix, on_board)
+        site = SiteFolder(settings, configs, prefix, on_board)
     _announce(_tables(text), _tables(site.files[SETTINGS].decode()))
     return settings, None if text and settings == before and len(site.files) == 1 else site
 

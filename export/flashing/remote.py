@@ -19,7 +19,7 @@ from noctule.export.flashing.archive import ReleaseArchive, pack_installer
 from noctule.export.flashing.board.records import encode
 from noctule.export.flashing.board.service import SHOW
 from noctule.export.flashing.board.tree import HOME, INSTALLER, MANIFEST
-from noctule.export.flashing.survey import Survey
+from noctule.export.flashing.inventory import BoardInventory
 from noctule.firmware_bridge.errors import NoctuleError
 
 UPLOADS = ".noctule-upload"  # in the login's home
@@ -35,7 +35,7 @@ class RemoteBoard:
         self._ssh, self._prefix = ssh, prefix
         self._uploads = f"{prefix}/{UPLOADS}" if prefix else UPLOADS
 
-    def survey(self) -> Survey:
+    def inventory(self) -> BoardInventory:
         # The system's own Python, as the service cannot see one in a user's home.
         script = 'exec "$(PATH="$0/usr/bin:/usr/bin"; command -v python3 || echo python3)" - "$@"'
         command = ["sh", "-c", script, self._prefix, f"{self._prefix}/{HOME}", self._uploads, *SHOW]
@@ -45,37 +45,37 @@ class RemoteBoard:
         if result.returncode:
             raise NoctuleError(f"{self.name} does not run Python 3; install its package python3")
         answer = [line for line in result.stdout.splitlines() if line.startswith(b'{"')][-1]  # logins may chatter
-        survey = msgspec.json.decode(answer, type=Survey)
-        if survey.service is None:
+        inventory = msgspec.json.decode(answer, type=BoardInventory)
+        if inventory.service is None:
             raise NoctuleError(f"{self.name} does not run systemd, which Noctule's service needs")
-        return survey
+        return inventory
 
-    def install(self, survey: Survey, archive: ReleaseArchive) -> None:
+    def install(self, inventory: BoardInventory, archive: ReleaseArchive) -> None:
         contents = {
             name: content
             for name, content in archive.contents.items()
-            if survey.uploaded.get(name.removeprefix("pending/")) != len(content)
+            if inventory.uploaded.get(name.removeprefix("pending/")) != len(content)
         }
-        self._perform(survey, contents | {MANIFEST: encode(archive.manifest)}, "install", self._uploads)
+        self._perform(inventory, contents | {MANIFEST: encode(archive.manifest)}, "install", self._uploads)
 
-    def roll_back(self, survey: Survey, trial_s: float) -> None:
-        self._perform(survey, {f"pending/{INSTALLER}": pack_installer()}, "rollback", str(trial_s))
+    def roll_back(self, inventory: BoardInventory, trial_s: float) -> None:
+        self._perform(inventory, {f"pending/{INSTALLER}": pack_installer()}, "rollback", str(trial_s))
 
-    def uninstall(self, survey: Survey) -> None:
-        self._perform(survey, {f"pending/{INSTALLER}": pack_installer()}, "uninstall")
+    def uninstall(self, inventory: BoardInventory) -> None:
+        self._perform(inventory, {f"pending/{INSTALLER}": pack_installer()}, "uninstall")
 
-    def _perform(self, survey: Survey, contents: Mapping[str, bytes], action: str, *arguments: str) -> None:
-        if survey.volatile:
+    def _perform(self, inventory: BoardInventory, contents: Mapping[str, bytes], action: str, *arguments: str) -> None:
+        if inventory.volatile:
             raise NoctuleError(
                 f"{self.name} has a read-only overlay root, so the {action} would be undone at its next boot; "
                 "switch the overlay off (in raspi-config, or /etc/overlayroot.conf), reboot, and run this again"
             )
-        asks = survey.privilege == "password"
+        asks = inventory.privilege == "password"
         if asks and not sys.stdin.isatty():
             raise NoctuleError(f"sudo on {self.name} wants a password; run this in a terminal, or log in as root")
         self._upload(contents)
-        sudo = [] if survey.privilege == "root" else ["sudo"]
-        installer = [survey.interpreter, "-I", f"{self._uploads}/pending/{INSTALLER}"]
+        sudo = [] if inventory.privilege == "root" else ["sudo"]
+        installer = [inventory.interpreter, "-I", f"{self._uploads}/pending/{INSTALLER}"]
         command = self._remote([*sudo, *installer, action, f"{self._prefix}/", *arguments], terminal=asks)
         status = subprocess.run(command, stdin=None if asks else subprocess.DEVNULL, stdout=sys.stderr).returncode
         if status == SSH_FAILED:

@@ -23,7 +23,7 @@ MAX_FOLDER_FILES = 1000
 MAX_SITE_BYTES = 1 << 30
 
 
-class Site:
+class SiteFolder:
     """`files` holds contents, `links` paths from the board's root, and `kept` what the board's site has already.
 
     All go by their paths in the site's folder. `on_board` holds the board's spelling of each path that is its own.
@@ -47,7 +47,7 @@ class Site:
         for url in settings.link.urls:
             parse_url(url)
         self.files[SETTINGS] = msgspec.toml.encode({"version": SETTINGS_VERSION, **self._translate(settings, "")})
-        # A key that lies in a bundle's folder must not outlive its turn as a part of that bundle.
+        # A key that lies in a bundle's folder is left out of that copy, which would outlast the key's deletion.
         secrets = [content for place, content in self.files.items() if place.startswith(f"{CARRIED}/link.")]
         for place in self._folder_members:
             if self.files[place] in secrets:
@@ -82,7 +82,7 @@ class Site:
             read_profile(path)
             if not path.exists():
                 return path.name  # of a shipped profile
-        if key.endswith(BUNDLE_KEYS):  # a card would show such a slip only at its first boot
+        if key.endswith(BUNDLE_KEYS):  # a card would show a bad bundle only at its first boot
             open_bundle(path)
         place = f"{CARRIED}/{key}/{path.resolve().name}"
         if path.is_file():

@@ -22,7 +22,7 @@ def parse_version(text: str) -> Version:
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetPlatform:
     machine: str
     python: Version
     glibc: Version = OLDEST_GLIBC

@@ -21,7 +21,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import Version
 
 from noctule.export.flashing.building import build_wheel, run_pip
-from noctule.export.flashing.target import Target, dotted
+from noctule.export.flashing.target import TargetPlatform, dotted
 from noctule.firmware_bridge.errors import NoctuleError
 
 USUAL_EXTRAS = ("tflite", "mqtt")  # a second runtime, in case the first fails on the board; and every kind of link
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class MissingWheels(NoctuleError):
-    def __init__(self, folder: Path, target: Target, requirements: list[str]) -> None:
+    def __init__(self, folder: Path, target: TargetPlatform, requirements: list[str]) -> None:
         super().__init__(
             f"{folder} has no wheel of {', '.join(requirements)} for {target}; "
             f"`noctule wheels --out {folder} --machine {target.machine} --python {dotted(target.python)}` gathers them"
@@ -46,7 +46,7 @@ class Wheel:
     path: Path
     version: Version
 
-    def requirements(self, target: Target, extra: str) -> Iterator[Requirement]:
+    def requirements(self, target: TargetPlatform, extra: str) -> Iterator[Requirement]:
         try:
             with zipfile.ZipFile(self.path) as archive:
                 name = min((name for name in archive.namelist() if name.endswith(".dist-info/METADATA")), key=len)
@@ -62,7 +62,7 @@ def cached_wheelhouse() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "noctule", "wheelhouse")
 
 
-def gather(folder: Path, target: Target, extras: Iterable[str] = (), own: Sequence[Path] = ()) -> list[Path]:
+def gather(folder: Path, target: TargetPlatform, extras: Iterable[str] = (), own: Sequence[Path] = ()) -> list[Path]:
     """Builds and downloads what the folder lacks. A full folder needs no network."""
     given = _given(own, target)
     build_wheel(target, folder)
@@ -80,7 +80,7 @@ def gather(folder: Path, target: Target, extras: Iterable[str] = (), own: Sequen
         run_pip(["download", *options, *asked], f"the download for {target} failed")
 
 
-def choose(folder: Path, target: Target, extras: Iterable[str] = (), own: Sequence[Path] = ()) -> list[Path]:
+def choose(folder: Path, target: TargetPlatform, extras: Iterable[str] = (), own: Sequence[Path] = ()) -> list[Path]:
     """From a ready folder, in which the usual extras may be absent."""
     chosen, given = list(extras), _given(own, target)
     wheels = _select(folder, target, chosen, given)
@@ -112,7 +112,7 @@ def check_provider(provider: str | None, wheels: Sequence[Path], own: Sequence[P
     )
 
 
-def _given(paths: Sequence[Path], target: Target) -> dict[str, Wheel]:
+def _given(paths: Sequence[Path], target: TargetPlatform) -> dict[str, Wheel]:
     """The user's own wheels, by the project that each stands in for."""
     given: dict[str, Wheel] = {}
     for path in paths:
@@ -132,7 +132,7 @@ def _project(name: str) -> str:
     return ONNX_RUNTIME if ONNX_RUNTIME_BUILD.fullmatch(name) else name
 
 
-def _select(folder: Path, target: Target, extras: Iterable[str], given: dict[str, Wheel]) -> list[Path]:
+def _select(folder: Path, target: TargetPlatform, extras: Iterable[str], given: dict[str, Wheel]) -> list[Path]:
     """The user's wheel of each project, or else the newest that all its dependants accept."""
     available = _available(folder.iterdir(), target)
     limits: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
@@ -158,7 +158,7 @@ def _select(folder: Path, target: Target, extras: Iterable[str], given: dict[str
     return sorted(wheel.path for wheel in chosen.values() if wheel is not None)
 
 
-def _available(paths: Iterable[Path], target: Target) -> dict[str, list[Wheel]]:
+def _available(paths: Iterable[Path], target: TargetPlatform) -> dict[str, list[Wheel]]:
     """Each project's wheels that run on the board, the best first."""
     accepted = [
         *cpython_tags(target.python, [target.interpreter], target.platforms),

@@ -7,7 +7,7 @@ from support.board import Board, flash, needs_sshd, pretend_booted, snapshot, wr
 
 from noctule.export.flashing.board.tree import Tree
 from noctule.export.flashing.card import Card
-from noctule.export.flashing.target import Target
+from noctule.export.flashing.target import TargetPlatform
 
 
 def make_card(root, python="3.11", machine=183, glibc="2.36-9+rpt2"):
@@ -32,7 +32,7 @@ def stage(tmp_path, card):
 
 
 def test_the_system_on_a_card_is_recognised(tmp_path):
-    assert Card(make_card(tmp_path, "3.10", glibc="2.35-0ubuntu3")).survey().target == Target(
+    assert Card(make_card(tmp_path, "3.10", glibc="2.35-0ubuntu3")).inventory().target == TargetPlatform(
         "aarch64", (3, 10), (2, 35)
     )
 

@@ -9,7 +9,7 @@ from noctule.edge.core.schema import convert
 from noctule.edge.inference.bundle import SHIPPED
 from noctule.edge.tracking.presets import PRESETS
 from noctule.export.flashing.archive import HERE
-from noctule.export.flashing.site import Site
+from noctule.export.flashing.site import SiteFolder
 from noctule.firmware_bridge.discovery import TI_BRIDGES
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.radar_profile import profile_file
@@ -46,7 +46,7 @@ def test_every_named_file_is_carried(tmp_path, key):
     original.write_bytes(profile_file(Path("xwr68xx")).read_bytes())
     is_bundle = key[-1] in ("model", "bundle")
     original = SHIPPED / "elm" if is_bundle else original
-    value = on_board(Site(convert(nested(key, original), Settings)), tmp_path / "board")
+    value = on_board(SiteFolder(convert(nested(key, original), Settings)), tmp_path / "board")
     for step in key:
         value = value[step] if step == 0 else getattr(value, step)
     assert value.is_relative_to(tmp_path / "board/files")
@@ -58,15 +58,15 @@ def test_every_named_file_is_carried(tmp_path, key):
 def test_the_board_reads_the_same_settings(tmp_path, preset):
     own = {"node": {"name": 'a "b" \\ ü'}, "rssi": {"anchors": {"0.1": {"position_m": [1, 2]}}}, "more_sensors": [{}]}
     settings = load_settings(flags=own, base=PRESETS[preset])
-    assert on_board(Site(settings), tmp_path) == settings
+    assert on_board(SiteFolder(settings), tmp_path) == settings
 
 
 def test_defaults_are_left_to_the_board():
-    assert Site(Settings()).files == {"settings.toml": f"version = {SETTINGS_VERSION}\n".encode()}
+    assert SiteFolder(Settings()).files == {"settings.toml": f"version = {SETTINGS_VERSION}\n".encode()}
 
 
 def test_a_shipped_profile_keeps_its_name(tmp_path):
-    settings = on_board(Site(convert({"sensor": {"cfg": "xwr68xx"}}, Settings, tmp_path)), tmp_path / "board")
+    settings = on_board(SiteFolder(convert({"sensor": {"cfg": "xwr68xx"}}, Settings, tmp_path)), tmp_path / "board")
     assert profile_file(settings.sensor.cfg) == profile_file(Path("xwr68xx"))
 
 
@@ -82,7 +82,7 @@ def test_a_shipped_profile_keeps_its_name(tmp_path):
 )
 def test_recordings_go_where_the_service_may_write_and_no_release_lies(typed, expected):
     config = Path("/mnt/c/project/site.toml")
-    site = Site(convert({"record": {"path": typed}}, Settings, config.parent), [config])
+    site = SiteFolder(convert({"record": {"path": typed}}, Settings, config.parent), [config])
     assert msgspec.toml.decode(site.files["settings.toml"])["record"] == {"path": expected}
 
 
@@ -96,7 +96,7 @@ def test_recordings_go_where_the_service_may_write_and_no_release_lies(typed, ex
 )
 def test_mistakes_are_found_on_the_host(tables, message):
     with pytest.raises(NoctuleError, match=message):
-        Site(convert(tables, Settings))
+        SiteFolder(convert(tables, Settings))
 
 
 def test_the_udev_rules_name_the_ports_that_discovery_expects():

@@ -5,11 +5,11 @@ import pytest
 from support.board import write_wheel
 
 from noctule.export.flashing import building, wheelhouse
-from noctule.export.flashing.target import Target
+from noctule.export.flashing.target import TargetPlatform
 from noctule.export.flashing.wheelhouse import choose, gather
 from noctule.firmware_bridge.errors import NoctuleError
 
-JETSON, PI = Target("aarch64", (3, 10), (2, 35)), Target("aarch64", (3, 13), (2, 41))
+JETSON, PI = TargetPlatform("aarch64", (3, 10), (2, 35)), TargetPlatform("aarch64", (3, 13), (2, 41))
 CONDITIONAL = ['old; python_version < "3.11"', 'paint; sys_platform == "win32"', 'heavy; extra == "export"']
 
 

@@ -22,7 +22,7 @@ import pytest
 from support.predictions import eventually
 
 from noctule.edge import cli, load_settings
-from noctule.export.flashing.board.records import State
+from noctule.export.flashing.board.records import InstallState
 from noctule.export.flashing.board.service import Health
 from noctule.export.flashing.board.tree import Tree
 from noctule.export.flashing.building import FOLDERS, PACKAGE
@@ -106,7 +106,7 @@ def pretend_booted(tree):
     tree.environment(release).mkdir(parents=True, exist_ok=True)
     (tree.environment(release) / "checked").touch()
     tree.activate(release)
-    tree.state = State(release, state.previous if release == state.good else state.good)
+    tree.state = InstallState(release, state.previous if release == state.good else state.good)
     tree.tidy()
 
 

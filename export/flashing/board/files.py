@@ -82,12 +82,12 @@ def links_to(path: Path, destination: Path) -> bool:
 
 def remove(path: Path) -> None:
     """A folder is renamed first, or a power cut would leave a part of it under a name that promises the whole."""
-    doomed = path.with_name(f".{path.name}.old")
-    shutil.rmtree(doomed, ignore_errors=True)
+    discarded = path.with_name(f".{path.name}.old")
+    shutil.rmtree(discarded, ignore_errors=True)
     if path.is_symlink() or path.is_file():
         path.unlink()
     elif path.exists():
-        shutil.rmtree(path.rename(doomed))
+        shutil.rmtree(path.rename(discarded))
 
 
 def _copy_access(source: Path, destination: Path) -> None:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from noctule.export.flashing.board import files, service, sites
-from noctule.export.flashing.board.records import Manifest, Release, State, decode_manifest
+from noctule.export.flashing.board.records import InstallState, Release, ReleaseManifest, decode_manifest
 from noctule.export.flashing.board.tree import DATA, MANIFEST, Tree
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -30,10 +30,10 @@ def main() -> None:
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     try:
         tree = Tree(Path(root))
-        with _alone(tree):
+        with _exclusive(tree):
             ACTIONS[action](tree, *arguments)
     except (NoctuleError, OSError) as error:
-        _say(f"error: {error}")
+        _log(f"error: {error}")
         sys.exit(1)
 
 
@@ -56,15 +56,15 @@ def finish(tree: Tree) -> None:
         _prepare_environment(tree, manifest)
         service.run("chgrp", "-hR", service.USER, tree.site(release) / sites.CARRIED)
         sites.set_access(tree.site(release), sites.OWNER_AND_GROUP)
-        _say("checking the settings and their models")
+        _log("checking the settings and their models")
         _check(tree, release, "settings", tree.site(release) / sites.SETTINGS)
-        _try_out(tree, release, manifest.trial_s, needs_data=manifest.keep_data and service.health().hears_sensor)
+        _run_trial(tree, release, manifest.trial_s, needs_data=manifest.keep_data and service.health().hears_sensor)
     except (NoctuleError, OSError) as error:
         outcome = _fall_back(tree, state.good)
         tree.tidy()  # first, as the disk may be full
         tree.state = replace(tree.state, failure=f"{release.name} failed: {error}")
         raise NoctuleError(f"{release.name} failed: {error}\n{outcome}") from None
-    tree.state = State(release, state.previous if release == state.good else state.good)
+    tree.state = InstallState(release, state.previous if release == state.good else state.good)
     tree.tidy()
 
 
@@ -73,10 +73,10 @@ def roll_back(tree: Tree, trial_s: str) -> None:
     if state.previous is None:
         raise NoctuleError("there is no earlier release to go back to")
     try:
-        _try_out(tree, state.previous, float(trial_s), needs_data=False)
+        _run_trial(tree, state.previous, float(trial_s), needs_data=False)
     except NoctuleError as error:
         raise NoctuleError(f"{state.previous.name} failed: {error}\n{_fall_back(tree, state.good)}") from None
-    tree.state = State(state.previous, state.good)
+    tree.state = InstallState(state.previous, state.good)
     tree.tidy()
 
 
@@ -86,13 +86,13 @@ def uninstall(tree: Tree) -> None:
     service.reload()
 
 
-def _prepare_environment(tree: Tree, manifest: Manifest) -> None:
+def _prepare_environment(tree: Tree, manifest: ReleaseManifest) -> None:
     """Needs neither pip nor ensurepip, which Raspberry Pi OS may lack."""
     release = manifest.release
     folder = tree.environment(release)
     if (folder / CHECKED).exists():
         return
-    _say("unpacking the wheels")
+    _log("unpacking the wheels")
     venv.create(folder, clear=True, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
     wheels = {tree.pending / name: digest for name, digest in manifest.part("pending").items() if name.endswith(".whl")}
@@ -106,7 +106,7 @@ def _prepare_environment(tree: Tree, manifest: Manifest) -> None:
             raise NoctuleError(f"{wheel.name}: {error}") from None
     for library in list(packages.glob("*.data/p[ul][ra][et]lib")):  # purelib and platlib; scripts are of no use here
         shutil.copytree(library, packages, copy_function=os.rename, dirs_exist_ok=True)
-    _say("checking the shipped models on each runtime")
+    _log("checking the shipped models on each runtime")
     _check(tree, release, "environment")
     os.sync()
     (folder / CHECKED).touch()
@@ -114,11 +114,11 @@ def _prepare_environment(tree: Tree, manifest: Manifest) -> None:
 
 def _check(tree: Tree, release: Release, *arguments: str | Path) -> None:
     for line in service.run(tree.environment(release) / "bin/python", "-I", "-m", CHECKS, *arguments).splitlines():
-        _say(line)
+        _log(line)
 
 
-def _try_out(tree: Tree, release: Release, trial_s: float, *, needs_data: bool) -> None:
-    _say(f"starting {release.name}, and watching it for {trial_s:g} s")
+def _run_trial(tree: Tree, release: Release, trial_s: float, *, needs_data: bool) -> None:
+    _log(f"starting {release.name}, and watching it for {trial_s:g} s")
     _switch(tree, release)
     service.pass_trial(trial_s, needs_data=needs_data)
 
@@ -142,7 +142,7 @@ def _fall_back(tree: Tree, good: Release | None) -> str:
 
 
 @contextlib.contextmanager
-def _alone(tree: Tree) -> Iterator[None]:
+def _exclusive(tree: Tree) -> Iterator[None]:
     tree.home.mkdir(parents=True, exist_ok=True)
     lock = os.open(tree.home, os.O_RDONLY)
     try:
@@ -153,7 +153,7 @@ def _alone(tree: Tree) -> Iterator[None]:
     os.close(lock)
 
 
-def _say(text: str) -> None:
+def _log(text: str) -> None:
     with contextlib.suppress(OSError):  # whoever listened may have gone
         os.write(sys.stderr.fileno(), f"board: {text}\n".encode())
 

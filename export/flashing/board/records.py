@@ -1,4 +1,4 @@
-"""What the host asks of the board, and what the board remembers."""
+"""The records on a board: the manifest of a release archive, and the state of the installation."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -19,7 +19,7 @@ class Release:
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ReleaseManifest:
     release: Release
     files: dict[str, str]  # the SHA-256 of each, by its path in the archive
     links: dict[str, str]  # in the site's folder
@@ -33,7 +33,7 @@ class Manifest:
 
 
 @dataclass(frozen=True)
-class State:
+class InstallState:
     good: Release | None = None  # the last that passed its trial
     previous: Release | None = None
     failure: str = ""  # of the latest installation
@@ -43,22 +43,22 @@ class State:
         return [release for release in (self.good, self.previous) if release is not None]
 
 
-def encode(record: Manifest | State) -> bytes:
-    values = {key: value for key, value in asdict(record).items() if value != []}  # a stored one keeps no files
+def encode(record: ReleaseManifest | InstallState) -> bytes:
+    values = {key: value for key, value in asdict(record).items() if value != []}  # a stored manifest has no `kept`
     return json.dumps({"version": RECORD_VERSION, **values}, indent=1).encode()
 
 
-def decode_manifest(text: str) -> Manifest:
+def decode_manifest(text: str) -> ReleaseManifest:
     values = _decode(text)
-    return Manifest(Release(**values.pop("release")), **values)
+    return ReleaseManifest(Release(**values.pop("release")), **values)
 
 
-def decode_state(text: str | None) -> State:
+def decode_state(text: str | None) -> InstallState:
     if text is None:
-        return State()
+        return InstallState()
     values = _decode(text)
     good, previous = (values[key] and Release(**values[key]) for key in ("good", "previous"))
-    return State(good, previous, values["failure"])
+    return InstallState(good, previous, values["failure"])
 
 
 def _decode(text: str) -> dict[str, Any]:

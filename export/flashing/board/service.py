@@ -15,7 +15,7 @@ USER = "noctule"
 SHOW = ("systemctl", "show", "--property=ActiveState,MainPID,StatusText", UNIT)
 NO_DATA = "no sensor data"
 POLL_S = 0.5
-PATIENCE = 4  # times the trial, for a node on a busy board or a sensor that is slow to start
+TRIAL_TIMEOUT_FACTOR = 4  # times the trial, for a node on a busy board or a sensor that is slow to start
 LOG_LINES = 10
 
 
@@ -89,14 +89,14 @@ def start() -> None:
 def pass_trial(trial_s: float, *, needs_data: bool) -> Health:
     """One process must keep its loop turning for the whole trial."""
     first = now = health()
-    deadline_s = time.monotonic() + PATIENCE * trial_s + PATIENCE
+    deadline_s = time.monotonic() + TRIAL_TIMEOUT_FACTOR * trial_s + TRIAL_TIMEOUT_FACTOR
     while now.running and now.process == first.process:
         lasted = now.uptime_s - first.uptime_s >= trial_s
         if lasted and (now.hears_sensor or not needs_data):
             return now
         if time.monotonic() > deadline_s:
-            deaf = "the node hears no sensor, and the release before it did; give --allow-no-data if that is meant"
-            raise NoctuleError(_with_log(deaf if lasted else "the node's loop stopped turning"))
+            no_data = "the node hears no sensor, and the release before it did; give --allow-no-data if that is meant"
+            raise NoctuleError(_with_log(no_data if lasted else "the node's loop stopped turning"))
         time.sleep(POLL_S)
         now = health()
     raise NoctuleError(_with_log("the node stopped" if first.running else "the node did not start"))

@@ -20,12 +20,12 @@ def new_name() -> str:
 
 
 def is_named_by_digest(name: str) -> bool:
-    """As release 0.1.0 named them."""
+    """Whether a site has the kind of name that release 0.1.0 gave."""
     return re.fullmatch(r"[0-9a-f]{12}(-edited-\d+)?", name) is not None
 
 
 def set_access(site: Path, mode: int) -> None:
-    """Of the carried files."""
+    """Sets the mode of the files that the settings name."""
     for path in (site / CARRIED, *(site / CARRIED).rglob("*")):
         if not path.is_symlink():
             path.chmod(mode if path.is_dir() else mode & NOT_EXECUTABLE)
@@ -47,7 +47,7 @@ def retire(site: Path) -> None:
             site = site.rename(site.with_name(new_name()))
         named = secrets(site)
         contents = {files.sha256(path.read_bytes()) for path in named}
-        # Release 0.1.0 also carried copies that lay in a bundle. They go first, as the originals tell them.
+        # Release 0.1.0 also carried copies that lay in a bundle. They go first, as they are recognised by the originals.
         copies = {site / name for name, digest in files.digests(site, site).items() if digest in contents}
         for path in (*copies.difference(named), *named):
             path.unlink(missing_ok=True)

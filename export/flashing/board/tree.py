@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from noctule.export.flashing.board import files, sites
-from noctule.export.flashing.board.records import Manifest, Release, State, decode_manifest, decode_state, encode
+from noctule.export.flashing.board.records import (
+    InstallState,
+    Release,
+    ReleaseManifest,
+    decode_manifest,
+    decode_state,
+    encode,
+)
 from noctule.firmware_bridge.errors import NoctuleError
 
 HOME = "opt/noctule"
@@ -47,16 +54,16 @@ class Tree:
         return self.inside(f"{SITES}/{release.site}")
 
     @property
-    def state(self) -> State:
+    def state(self) -> InstallState:
         return decode_state(self._state.read_text() if self._state.exists() else None)
 
     @state.setter
-    def state(self, state: State) -> None:
+    def state(self, state: InstallState) -> None:
         files.write(self._state, encode(state))
         os.sync()
 
     @property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> ReleaseManifest:
         return decode_manifest((self.pending / MANIFEST).read_text())
 
     @property
@@ -67,7 +74,7 @@ class Tree:
     def current(self) -> str | None:
         return self._current.readlink().name if self._current.is_symlink() else None
 
-    def stage(self, manifest: Manifest, read: Read, *, restart: bool = False) -> None:
+    def stage(self, manifest: ReleaseManifest, read: Read, *, restart: bool = False) -> None:
         """Puts a release beside the others, and has the next boot finish it if nothing does before.
 
         The running release is not staged again, except to `restart` it or to displace a pending one.
@@ -128,7 +135,7 @@ class Tree:
             sites.retire(site)
         os.sync()
 
-    def _is_same(self, release: Release, manifest: Manifest) -> bool:
+    def _is_same(self, release: Release, manifest: ReleaseManifest) -> bool:
         """Only root can read a site's files, so the host cannot tell."""
         folder, site = self.release(release), self.site(release)
         if release.environment != manifest.release.environment or sites.is_named_by_digest(release.site):
@@ -142,12 +149,12 @@ class Tree:
             wanted |= files.digests(source, earlier_site)
         return files.digests(site, site) == wanted | manifest.part("site")
 
-    def _kept(self, manifest: Manifest) -> list[tuple[Path, Path]]:
+    def _kept(self, manifest: ReleaseManifest) -> list[tuple[Path, Path]]:
         """Each file or folder to be taken over, with its site. A shipped profile is named, but is in no site."""
         places = [(self.inside(f"{SITES}/{name}"), self.inside(SITES) / name.split("/")[0]) for name in manifest.kept]
         return [(source, site) for source, site in places if source.exists()]
 
-    def _stage_site(self, manifest: Manifest, read: Read) -> None:
+    def _stage_site(self, manifest: ReleaseManifest, read: Read) -> None:
         if self.site(manifest.release).exists():
             return
         with files.new_folder(self.site(manifest.release)) as draft:
@@ -159,7 +166,7 @@ class Tree:
                 files.link(draft / name, self.root / destination)
             sites.set_access(draft, sites.OWNER)  # until the node's group exists
 
-    def _stage_release(self, manifest: Manifest, read: Read) -> None:
+    def _stage_release(self, manifest: ReleaseManifest, read: Read) -> None:
         if self.release(manifest.release).exists():
             return
         with files.new_folder(self.release(manifest.release)) as draft:
@@ -168,7 +175,7 @@ class Tree:
             files.link(draft / "environment", self.environment(manifest.release))
             files.link(draft / "site", self.site(manifest.release))
 
-    def _stage_installer(self, manifest: Manifest, read: Read) -> None:
+    def _stage_installer(self, manifest: ReleaseManifest, read: Read) -> None:
         """The manifest comes last, and makes the release pending. It is public, so it tells nothing of the site."""
         _unpack(manifest, "pending", read, self.pending)
         files.write(self.inside(f"{UNITS}/{INSTALL_UNIT}"), (self.pending / INSTALL_UNIT).read_bytes())
@@ -207,7 +214,7 @@ class Tree:
         state = self.state
         if old == state.good:
             files.link(self._current, self.release(new))
-        self.state = State(new, state.previous) if old == state.good else State(state.good, new)
+        self.state = InstallState(new, state.previous) if old == state.good else InstallState(state.good, new)
 
     def _boot_link(self, unit: str) -> Path:
         return self.inside(f"{UNITS}/multi-user.target.wants") / unit
@@ -221,7 +228,7 @@ class Tree:
             path.unlink(missing_ok=True)
 
 
-def _unpack(manifest: Manifest, part: str, read: Read, folder: Path) -> None:
+def _unpack(manifest: ReleaseManifest, part: str, read: Read, folder: Path) -> None:
     for name, digest in manifest.part(part).items():
         content = read(f"{part}/{name}")
         if files.sha256(content) != digest:

@@ -4,13 +4,13 @@ from typing import Literal
 
 import msgspec
 
-from noctule.export.flashing.board.records import Release, State, decode_manifest, decode_state
+from noctule.export.flashing.board.records import InstallState, Release, decode_manifest, decode_state
 from noctule.export.flashing.board.service import Health
 from noctule.export.flashing.board.tree import DATA, SITES
-from noctule.export.flashing.target import Target, parse_version
+from noctule.export.flashing.target import TargetPlatform, parse_version
 
 
-class Survey(msgspec.Struct, frozen=True):
+class BoardInventory(msgspec.Struct, frozen=True):
     """The probe's answer."""
 
     machine: str
@@ -19,8 +19,8 @@ class Survey(msgspec.Struct, frozen=True):
     environments: list[str]
     stored_state: str | None = msgspec.field(name="state", default=None)
     manifest: str | None = None  # of an unfinished installation
-    settings: dict[str, str] = {}  # the text of each release's, by its name
-    extras: dict[str, str] = {}  # likewise
+    settings: dict[str, str] = {}  # each release's settings file, by the release's name
+    extras: dict[str, str] = {}  # each release's extras
     # Only a running board has these.
     service: str | None = None
     interpreter: str = ""
@@ -29,11 +29,11 @@ class Survey(msgspec.Struct, frozen=True):
     volatile: bool = False  # whether what is written is lost at the next boot
 
     @property
-    def target(self) -> Target:
-        return Target(self.machine, parse_version(self.python), parse_version(self.glibc))
+    def target(self) -> TargetPlatform:
+        return TargetPlatform(self.machine, parse_version(self.python), parse_version(self.glibc))
 
     @property
-    def state(self) -> State:
+    def state(self) -> InstallState:
         return decode_state(self.stored_state)
 
     @property
@@ -50,8 +50,8 @@ class Survey(msgspec.Struct, frozen=True):
         return None if self.service is None else Health.parse(self.service)
 
     @property
-    def outline(self) -> tuple[object, ...]:
-        """What any installation changes."""
+    def fingerprint(self) -> tuple[object, ...]:
+        """Differs after any installation, so an equal one shows that nothing was done."""
         return self.state, self.pending, self.health and self.health.process
 
     def report(self) -> str:
