@@ -7,17 +7,17 @@ from libc.stdint cimport int64_t, uint32_t
 
 ASSUMED_PERIOD_S = 0.1
 cdef uint32_t MAX_LOST_FRAMES = 1 << 16  # a longer jump of a counter is a reset
-cdef double TICK_S = 1e-6
+cdef double TICK_S = 1e-6  # the least interval between two frames
 cdef double LATE_GAIN = 0.05  # a frame can only be delayed, so a late one moves the clock little
-cdef double RESYNC_S = 1.0
-# Of a step: any earlier, and frames come faster than the sensor makes them, as in a fast replay.
+cdef double RESYNC_S = 1.0  # a frame later than this resets the clock
+# A frame early by more than this share of a period comes faster than the sensor makes them, as in a fast replay.
 cdef double EARLY_SHARE = 0.25
-cdef double CATCH_UP = 0.01
+cdef double CATCH_UP = 0.01  # the share by which such a frame's interval may shrink
 cdef double LONGEST_EPOCH_S = 1.0
 
 
 cpdef uint32_t counter_steps(last, number) except? 0:
-    """How many frames on a 32-bit counter is. Zero after a reset, or without a counter."""
+    """By how many frames a 32-bit counter has advanced. Zero after a reset, or without a counter."""
     if last is None or number is None:
         return 0
     cdef uint32_t steps = <int64_t> number - <int64_t> last
@@ -27,18 +27,18 @@ cpdef uint32_t counter_steps(last, number) except? 0:
 cdef class LiveClock:
     """Puts frames on the host's clock, in strictly rising order.
 
-    Where the sensor counts frames or epochs, times keep its rhythm along the earliest arrivals.
+    Where the sensor counts frames or epochs, times keep its period and follow the earliest arrivals.
     """
 
-    cdef bint stated  # whether the period is
+    cdef bint period_is_known  # from the settings or the profile; otherwise it is estimated
     cdef double period_s, last_s
     cdef double epoch_s, origin_s  # NaN if unknown; the origin is when `count` was 0
-    cdef double epoch_step_s  # the last that was credible
+    cdef double epoch_step_s  # the last credible interval between epochs
     cdef int64_t count
     cdef object number
 
     def __init__(self, period_s):
-        self.stated, self.period_s = bool(period_s), period_s or ASSUMED_PERIOD_S
+        self.period_is_known, self.period_s = bool(period_s), period_s or ASSUMED_PERIOD_S
         self.last_s, self.epoch_s, self.origin_s = -INFINITY, NAN, NAN
         self.epoch_step_s = LONGEST_EPOCH_S
 
@@ -55,7 +55,7 @@ cdef class LiveClock:
             elapsed_s = count * self.period_s + seconds or spacing_s
             t = latest_s = latest_s + elapsed_s
             if count:
-                t = self._smoothed(latest_s, elapsed_s, self.period_s, self.stated)
+                t = self._smoothed(latest_s, elapsed_s, self.period_s, self.period_is_known)
             elif seconds:
                 t = self._smoothed(latest_s, elapsed_s, min(seconds, LONGEST_EPOCH_S), True)
             self.last_s = max(t, self.last_s + TICK_S)
@@ -90,10 +90,10 @@ cdef class LiveClock:
     cdef void _learn_period(self, double now_s) noexcept:
         if isnan(self.origin_s):
             self.origin_s, self.count = now_s, 0
-        elif self.count and not self.stated and now_s > self.origin_s:
+        elif self.count and not self.period_is_known and now_s > self.origin_s:
             self.period_s = (now_s - self.origin_s) / self.count
 
-    cdef double _smoothed(self, double latest_s, double elapsed_s, double usual_s, bint stated) noexcept:
+    cdef double _smoothed(self, double latest_s, double elapsed_s, double usual_s, bint period_is_known) noexcept:
         cdef double expected_s = self.last_s + elapsed_s
         cdef double late_s = latest_s - expected_s
         if late_s > RESYNC_S:
@@ -102,6 +102,6 @@ cdef class LiveClock:
             return latest_s
         if late_s >= 0:
             return expected_s + LATE_GAIN * late_s
-        if stated and -late_s > EARLY_SHARE * usual_s:
+        if period_is_known and -late_s > EARLY_SHARE * usual_s:
             return max(latest_s, expected_s - CATCH_UP * elapsed_s)
         return latest_s

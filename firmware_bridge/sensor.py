@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 TTY_BUFFER_BYTES = 4095
 MAX_DRAIN_BYTES = 1 << 18
 BITS_PER_BYTE = 10
-DOZE_SHARE = 0.75  # of the time that the rest of a frame will take
-MIN_DOZE_S = 0.001
+DEFERRAL_SHARE = 0.75  # a read is deferred by this share of the time that the rest of its frame will take
+MIN_DEFERRAL_S = 0.001
 SILENT_FRAMES = 5
 BAUD_DWELL_S = 1.2  # longer than a 1 Hz receiver's pause
 PLAIN_TEXT = bytes(range(32, 127)) + b"\r\n\t"
@@ -41,7 +41,7 @@ class Tap(Protocol):
 
 
 class SerialSensor:
-    """Call `read` at `deadline_s`, and before that when `fileno()` is readable, unless it is `dozing`.
+    """Call `read` at `deadline_s`, and before that when `fileno()` is readable, unless the read is `deferred`.
 
     With a profile it starts a TI radar if one answers, and with the protocol `urad` it starts and polls one.
     Otherwise it never writes: it listens, and finds the protocol and the baud rate.
@@ -57,9 +57,9 @@ class SerialSensor:
         self.problem: str | None = None  # why no frames come, while none do
         self.unsupported: str | None = None  # the problem, where it is a known sensor that cannot be read
         self.deadline_s = -inf
-        self.dozing = False  # until `deadline_s`, what arrives can complete no frame
+        self.deferred = False  # until `deadline_s`, what arrives can complete no frame
         self._mid_frame_s: float | None = None  # when the last read was, if it left a frame unfinished
-        self._piece = memoryview(bytearray(TTY_BUFFER_BYTES))  # os.read would cut up the heap with shrunken buffers
+        self._buffer = memoryview(bytearray(TTY_BUFFER_BYTES))  # reused, as os.read would fragment the heap
         self._index, self._tap = index, tap
         self._stream = Stream(settings, self.profile)
         self._polled = isinstance(self._stream.decoder, urad.UradDecoder)
@@ -117,10 +117,10 @@ class SerialSensor:
             data, self._early_bytes = self._early_bytes + self._drain(), b""
             frames = self._feed(now_s, data) if data else []
             self.deadline_s = self._watch(now_s, data)
-            doze_s = self._doze_s(now_s, len(data))
-            self.dozing = doze_s > MIN_DOZE_S
-            if self.dozing:
-                self.deadline_s = min(self.deadline_s, now_s + doze_s)
+            deferral_s = self._deferral_s(now_s, len(data))
+            self.deferred = deferral_s > MIN_DEFERRAL_S
+            if self.deferred:
+                self.deadline_s = min(self.deadline_s, now_s + deferral_s)
             if self._polled:
                 self.deadline_s = min(self.deadline_s, self._poll(now_s, answered=bool(frames)))
         except PORT_ERRORS:
@@ -154,10 +154,10 @@ class SerialSensor:
         data = b""
         while len(data) < MAX_DRAIN_BYTES:
             try:
-                count = os.readv(self._fd, (self._piece,))
+                count = os.readv(self._fd, (self._buffer,))
             except BlockingIOError:
                 break
-            data += self._piece[:count]
+            data += self._buffer[:count]
             if count < TTY_BUFFER_BYTES:
                 break
         if not data:
@@ -169,14 +169,14 @@ class SerialSensor:
             self._tap.sensor_bytes(self._index, now_s, data)
         return self._stream.feed(now_s, data)
 
-    def _doze_s(self, now_s: float, read_bytes: int) -> float:
+    def _deferral_s(self, now_s: float, read_bytes: int) -> float:
         """A USB bridge hands over a frame in dozens of pieces, and waking for each would cost more than tracking."""
         missing_bytes = self._stream.decoder.missing_bytes if self._stream.decoder and read_bytes else 0
         before_s, self._mid_frame_s = self._mid_frame_s, now_s if missing_bytes else None
         if not missing_bytes or before_s is None or read_bytes >= TTY_BUFFER_BYTES:
             return 0.0
         byte_s = min(BITS_PER_BYTE / self.baud, (now_s - before_s) / read_bytes)  # native USB ignores the baud rate
-        return DOZE_SHARE * min(missing_bytes, TTY_BUFFER_BYTES) * byte_s
+        return DEFERRAL_SHARE * min(missing_bytes, TTY_BUFFER_BYTES) * byte_s
 
     def _poll(self, now_s: float, *, answered: bool) -> float:
         """After a damaged reply the next poll waits until the line is surely quiet."""
@@ -195,7 +195,7 @@ class SerialSensor:
             self.problem, self.unsupported, self._junk_s, self.junk_bytes = None, None, inf, 0
         else:
             self.junk_bytes += len(data)
-        if self._may_rest and not stream.frozen and (self.heard or self._started or self.settings.baud):
+        if self._may_be_silent and not stream.frozen and (self.heard or self._started or self.settings.baud):
             return inf
         due_s = (self._first_s if stream.heard_s is None else stream.heard_s) + self._silence_s
         if stream.heard_s is None or now_s >= due_s:
@@ -206,7 +206,7 @@ class SerialSensor:
         return inf
 
     @property
-    def _may_rest(self) -> bool:
+    def _may_be_silent(self) -> bool:
         """A gateway speaks when it hears a packet, and a low-power radar sends no frame that would be empty."""
         decoder, profile = self._stream.decoder, self.profile
         if profile and profile.low_power:
@@ -221,7 +221,7 @@ class SerialSensor:
         if now_s - self._junk_s < BAUD_DWELL_S:
             return
         self._junk_s = inf
-        if self._stream.unsupported:  # so the rate is right
+        if self._stream.unsupported:  # it was recognised, so the baud rate is right
             return
         if line_settings(self._fd) != self._line_settings:
             raise PortTakenError(f"{self.name}: in use by another program, which has changed its settings")
@@ -238,7 +238,7 @@ class SerialSensor:
             problem = "the sensor is frozen, and repeats one frame"
         elif self.junk_bytes:
             problem = self.unsupported or "bytes arrive, but no frames"
-        elif self.protocol == "ti" and self.heard and not self._started:  # otherwise a new start tells if it has halted
+        elif self.protocol == "ti" and self.heard and not self._started:  # one that the node started is restarted
             problem = f"nothing arrives. {OVERRUN}"
         else:
             problem = "nothing arrives"

@@ -58,7 +58,7 @@ class SensorSlot:
         return self._sensor is None or self._sensor.problem is not None
 
     def fileno(self) -> int | None:
-        return None if self._sensor is None or self._sensor.dozing else self._sensor.fileno()
+        return None if self._sensor is None or self._sensor.deferred else self._sensor.fileno()
 
     def service(self, now_s: float) -> list[tuple[float, Frame]]:
         try:

@@ -329,7 +329,7 @@ def test_a_long_frame_in_small_pieces_wakes_the_node_seldom_and_is_never_late(li
     with SerialSensor(SensorSettings(port=os.ttyname(slave), protocol="ti")) as sensor:
         for first in range(0, len(wire), 64):
             now_s, unread = 10 * first / line_baud, unread + os.write(master, wire[first : first + 64])
-            if not sensor.dozing or now_s >= sensor.deadline_s:
+            if not sensor.deferred or now_s >= sensor.deadline_s:
                 eventually(lambda count=unread: _waiting_bytes(slave) == count)
                 frames, wakes, unread = sensor.read(now_s), wakes + 1, 0
     assert len(frames) == 1
