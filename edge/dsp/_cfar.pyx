@@ -108,7 +108,7 @@ def locate_peaks(const float[:, ::1] power, const double[:, ::1] peaks, double t
     Those that may be sidelobes of stronger ones get NaN.
     """
     cdef Py_ssize_t rows = power.shape[0], cells = power.shape[1], index, other, row, cell
-    cdef double bar, peak, before, after, offset, apart
+    cdef double limit, peak, before, after, offset, apart
     result = np.full((peaks.shape[0], 3), np.nan)
     cdef double[:, ::1] located = result
     with nogil:
@@ -116,13 +116,13 @@ def locate_peaks(const float[:, ::1] power, const double[:, ::1] peaks, double t
             if not (0 <= peaks[index, 0] < rows and 1 <= peaks[index, 1] < cells - 1):
                 continue
             row, cell, peak = <Py_ssize_t>peaks[index, 0], <Py_ssize_t>peaks[index, 1], sqrt(peaks[index, 2])
-            bar = sqrt(threshold * peaks[index, 3])
+            limit = sqrt(threshold * peaks[index, 3])
             for other in range(index):
                 apart = abs(row - peaks[other, 0])
-                bar += SKIRT_MARGIN * sqrt(peaks[other, 2]) * (
+                limit += SKIRT_MARGIN * sqrt(peaks[other, 2]) * (
                     hann_skirt(min(apart, rows - apart)) * hann_skirt(abs(cell - peaks[other, 1]))
                 )
-            if peak > bar:
+            if peak > limit:
                 before, after = sqrt(power[(row - 1 + rows) % rows, cell]), sqrt(power[(row + 1) % rows, cell])
                 located[index, 0] = row + hann_offset(before, peak, after)
                 before, after = sqrt(power[row, cell - 1]), sqrt(power[row, cell + 1])

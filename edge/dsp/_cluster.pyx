@@ -1,4 +1,4 @@
-"""Single-link clustering, by a sweep along y and a union-find forest."""
+"""Single-link clustering (DBSCAN with a minimum of one point), by a sweep along y and a union-find forest."""
 
 from libc.math cimport fabs
 from libc.stdlib cimport free, malloc

@@ -21,7 +21,7 @@ cdef double ROUNDING = 1e-10
 
 
 cdef double settle(const Band* band, const double* residual, Py_ssize_t start, double tolerance) noexcept nogil:
-    """Alternates the mode's update with that of its centre, until the centre rests."""
+    """Alternates the mode's update with that of its centre, until the centre converges."""
     cdef Py_ssize_t reach = min(<Py_ssize_t>ceil(REACH_WIDTHS * band.width), (band.bins - 1) // 2), index
     cdef Py_ssize_t first = start - reach, last = start + reach
     cdef double centre = start, power, total, moment
@@ -42,7 +42,7 @@ cdef double settle(const Band* band, const double* residual, Py_ssize_t start, d
     return centre - band.bins * floor(centre / band.bins)
 
 
-cdef void withdraw(const Band* band, double* residual, double* bar, double centre, double peak) noexcept nogil:
+cdef void subtract_mode(const Band* band, double* residual, double* limits, double centre, double peak) noexcept nogil:
     """Takes a mode out of the residual. Later modes keep off its band, and must clear its skirt."""
     cdef double claimed = max(band.width, MAIN_LOBE_BINS), distance, spread, left
     cdef int index
@@ -51,16 +51,16 @@ cdef void withdraw(const Band* band, double* residual, double* bar, double centr
         spread = SKIRT_MARGIN * peak * hann_skirt(distance)
         left = residual[index] - shrink(band, residual[index], distance, peak)
         residual[index] = left if (distance > claimed) & (left > spread) else 0.0
-        bar[index] += spread
+        limits[index] += spread
 
 
 cdef Py_ssize_t strongest_peak(
-    const Band* band, const double* magnitude, const double* residual, const double* bar
+    const Band* band, const double* magnitude, const double* residual, const double* limits
 ) noexcept nogil:
-    """The peak of the spectrum of which most is left, or -1 if none clears the bar."""
+    """The peak of the spectrum of which most is left, or -1 if none clears its detection limit."""
     cdef Py_ssize_t index, best = -1
     for index in range(band.bins):
-        if residual[index] > bar[index] and (best < 0 or residual[index] > residual[best]):
+        if residual[index] > limits[index] and (best < 0 or residual[index] > residual[best]):
             if magnitude[index] >= max(magnitude[fold(band, index - 1)], magnitude[fold(band, index + 1)]):
                 best = index
     return best
@@ -68,7 +68,7 @@ cdef Py_ssize_t strongest_peak(
 
 cdef Py_ssize_t extract(
     const Band* band, const double* magnitude, double trend, double threshold, double tolerance,
-    double* residual, double* bar, double* centres, Py_ssize_t limit,
+    double* residual, double* limits, double* centres, Py_ssize_t limit,
 ) noexcept nogil:
     """Takes modes out one at a time, until what is left is noise."""
     cdef Py_ssize_t count = 0, index, start
@@ -79,16 +79,16 @@ cdef Py_ssize_t extract(
     level = max(threshold * median(residual, band.bins), DYNAMIC_RANGE * peak, ROUNDING)
     for index in range(band.bins):
         residual[index] = magnitude[index]
-        bar[index] = level + SKIRT_MARGIN * min(trend, TREND_RANGE * peak) * hann_skirt(distance_to(band, 0, index))
+        limits[index] = level + SKIRT_MARGIN * min(trend, TREND_RANGE * peak) * hann_skirt(distance_to(band, 0, index))
     if trend > max(level, TREND_RANGE * peak, peak_near(band, magnitude, 0)):
-        withdraw(band, residual, bar, 0, peak_near(band, magnitude, 0))
+        subtract_mode(band, residual, limits, 0, peak_near(band, magnitude, 0))
         centres[0], count = 0, 1
     while count < limit:
-        start = strongest_peak(band, magnitude, residual, bar)
+        start = strongest_peak(band, magnitude, residual, limits)
         if start < 0:
             break
         centres[count] = settle(band, residual, start, tolerance)
-        withdraw(band, residual, bar, centres[count], residual[start])
+        subtract_mode(band, residual, limits, centres[count], residual[start])
         residual[start] = 0
         count += 1
     return count
@@ -110,7 +110,7 @@ def find_centres(
     """Each row's mode centres in cycles a sample, ascending, and padded with NaN to the longest row.
 
     A row is the spectrum of a Hann-tapered series scaled to about 1. It gets a mode at 0 if its entry in `trends`
-    clears the bar, which is `threshold` times the median bin, and outweighs what else lies near 0.
+    clears the detection limit, which is `threshold` times the median bin, and outweighs what else lies near 0.
     """
     cdef Py_ssize_t rows = magnitudes.shape[0], bins = magnitudes.shape[1], row, mode, count, longest = 0
     if trends.shape[0] != rows or bins < 2 or max_modes < 1 or samples < bins or not alpha > 0:

@@ -5,11 +5,11 @@ cdef enum:
     MAX_COLUMNS = 2 * MAX_ATOMS  # each tone is a cosine and a sine
 
 
-cdef struct Moments:  # sums of exp(i δ θ), and of that times θ and θ², over the kept samples
+cdef struct PhasorSums:  # sums of exp(i δ θ), and of that times θ and θ², over the kept samples
     double complex order[3]
 
 
-cdef class Projection:
+cdef class ToneProjection:
     cdef readonly int count  # of tones, without the baseline
     cdef readonly double unexplained  # the residual's energy, on the scale of its periodogram's peaks
     cdef readonly Py_ssize_t kept  # samples not blanked
@@ -17,7 +17,7 @@ cdef class Projection:
     cdef int fixed, antennas, components
     cdef Py_ssize_t samples, padded, edge_count
     cdef double energy  # of the kept samples
-    cdef Moments at_zero
+    cdef PhasorSums at_zero
     cdef double cells[MAX_ATOMS]  # the baseline's frequencies, then the tones'
     cdef double projected_at[MAX_ATOMS]
     cdef double power[MAX_ATOMS]  # what the residual's periodogram would show there without this tone
@@ -38,7 +38,7 @@ cdef class Projection:
 
     cdef load(self)
     cdef void project_atom(self, int atom) noexcept nogil
-    cdef inline Moments moments(self, int row, int column, bint summed) noexcept nogil
+    cdef inline PhasorSums moments(self, int row, int column, bint summed) noexcept nogil
     cdef void fill_grams(self, int size) noexcept nogil
     cdef void fit_amplitudes(self) noexcept nogil
     cdef void add_normal_equations(self, int antenna) noexcept nogil

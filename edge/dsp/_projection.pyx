@@ -17,7 +17,7 @@ cdef double BASELINE_STEP_CELLS = 0.5
 cdef double RIDGE = 1e-11
 
 
-cdef class Projection:
+cdef class ToneProjection:
     def __init__(self, rows):
         """`rows` is (antennas, samples), float64 or complex128, contiguous and scaled to about 1."""
         self.antennas, self.samples = rows.shape
@@ -71,7 +71,7 @@ cdef class Projection:
         cdef bint inside = False
         self.kept = self.edge_count = 0
         self.energy = 0
-        memset(&self.at_zero, 0, sizeof(Moments))
+        memset(&self.at_zero, 0, sizeof(PhasorSums))
         with nogil:
             for sample in range(self.samples + 1):
                 if inside != (sample < self.samples and not self.blanked[sample]):
@@ -113,12 +113,12 @@ cdef class Projection:
                 self.projections[antenna, order, 2 * atom] = total.real
                 self.projections[antenna, order, 2 * atom + 1] = total.imag
 
-    cdef inline Moments moments(self, int row, int column, bint summed) noexcept nogil:
+    cdef inline PhasorSums moments(self, int row, int column, bint summed) noexcept nogil:
         """For δ the two tones' sum or difference. Each run's geometric series depends only on its two ends."""
         cdef double complex half = self.half_step[row], end, plain = 0, once = 0, twice = 0, scale = 0, turn = 0
         cdef double spacing = 2 * M_PI / self.samples, theta
         cdef Py_ssize_t edge
-        cdef Moments result
+        cdef PhasorSums result
         if row == column and (not summed or self.cells[row] == 0):
             return self.at_zero
         half = self.half_step[column] * (half if summed else half.conjugate())
@@ -135,12 +135,12 @@ cdef class Projection:
         return result
 
     cdef void fill_grams(self, int size) noexcept nogil:
-        cdef Moments apart, together
+        cdef PhasorSums apart, together
         cdef double complex minus, plus
         cdef double share = 0.5 * self.components
         cdef double* gram
         cdef int row, column, order, upper, lower
-        memset(&together, 0, sizeof(Moments))
+        memset(&together, 0, sizeof(PhasorSums))
         for row in range(size // 2):
             for column in range(row + 1):
                 apart = self.moments(row, column, False)
@@ -196,7 +196,7 @@ cdef class Projection:
                     self.hessian[tone * count + other] -= shared * self.coupling[row * count + other]
 
     cdef bint find_step(self) noexcept nogil:
-        """Puts Gauss and Newton's in `step`, and renews `spread`. False if the fit is singular."""
+        """Puts the Gauss-Newton step in `step`, and renews `spread`. False if the fit is singular."""
         cdef int count = self.count, antenna, tone
         memset(self.hessian, 0, count * count * sizeof(double))
         memset(self.step, 0, count * sizeof(double))

@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs, floor
 
-from noctule.edge.dsp._projection cimport MAX_TONES, Projection
+from noctule.edge.dsp._projection cimport MAX_TONES, ToneProjection
 
 import numpy as np
 
@@ -18,11 +18,11 @@ cdef double NEIGHBOURHOOD_CELLS = 4.0  # within this, one missing tone shows as 
 cdef double IMPURITY = 4e-4  # of a tone's power, one cell away: a moving target's tone is slightly swept
 
 
-cdef class ToneFit(Projection):
+cdef class ToneFit(ToneProjection):
     cdef readonly int limit  # of tones
 
     def __init__(self, rows, int max_tones):
-        Projection.__init__(self, rows)
+        ToneProjection.__init__(self, rows)
         self.limit = min(max_tones, MAX_TONES, self.samples * self.components // 8)
 
     @property

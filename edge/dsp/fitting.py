@@ -1,4 +1,4 @@
-"""Settles how many tones a ramp holds: echoes too close for a mode of their own show in what the fit leaves."""
+"""Model order selection for a ramp: echoes too close for a mode of their own show in the fit's residual."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ NEAR_PROBABILITY = 2e-3  # for a noise cell beside another tone
 FAR_PROBABILITY = 0.02  # for a whole ramp
 ROUGH = 5.0  # the fit has failed where it leaves this many times the white noise's power
 STALLED = 0.5  # a large one is given up once a round leaves more than this share of what the round before did
-CROWDED_CELLS = 1.0  # tones this close may be propping each other up
+CROWDED_CELLS = 1.0  # tones this close may be cancelling each other
 MAX_TRIALS = 6
 
 

@@ -78,7 +78,7 @@ class Ranger:
             down = as_signal(frame.down, (2,))
             if down.shape != up.shape:
                 raise NoctuleError(f"the ramps differ in shape: {up.shape} and {down.shape}")
-            # Noise has to strike both ramps to make a target, so each may be read more keenly.
+            # Noise has to cross the threshold in both ramps to make a target, so each may have a lower threshold.
             false_alarm = math.sqrt(settings.false_alarm)
             rising = self._read_ramp(up, False, array, cell_m, false_alarm)
             falling = self._read_ramp(down, True, array, cell_m, false_alarm)
@@ -112,7 +112,7 @@ class Ranger:
 
 
 def _join(up: _Readings, down: _Readings, sweep: Sweep, max_speed_mps: float) -> _Readings:
-    """Pairs the ramps' tones. Doubtful ones take part, or their clearer twins would pair with other targets."""
+    """Pairs the ramps' tones. Weak ones take part, or their stronger partners would pair with other targets."""
     require_positive(sweep.start_hz, "start_hz")
     # Doppler lengthens one ramp's apparent range and shortens the other's. The start frequency, in place of the
     # middle one, allows for the target's own travel between the ramps.

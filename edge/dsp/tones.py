@@ -26,7 +26,7 @@ MODE_WIDTH_CELLS = 1.5
 MAX_MODES = 32
 OFF_GRID_LOOKS = 3  # a peak that may lie between cells has this many more chances to be noise
 WELL_FITTED_SNR = 1e5  # a mode this far above what the fit leaves is explained, however rough that is
-NOISE_SHARE = 0.5  # of the spectrum's local level is taken for noise, even if the fit took it for tones
+NOISE_SHARE = 0.5  # this share of the spectrum's local level is taken for noise, even if the fit took it for tones
 MODE_VARIANCE = 0.4  # of a mode's centre in cells squared, times its SNR
 SMEAR_CELLS = 0.1  # the deviation of a mode's centre, however strong it is
 

@@ -44,7 +44,7 @@ cdef void predict(const Bank* bank, Mixture* mixture, double dt, double noise_sc
 
 
 cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measurement) noexcept nogil:
-    """Updates each model and weighs it anew. Returns the fit of the likeliest."""
+    """Updates each model and its probability. Returns the fit of the likeliest."""
     cdef double scores[MAX_MODELS]
     cdef double total = 0
     cdef Fit fit, best = Fit(INFINITY, -INFINITY, False)
@@ -64,7 +64,7 @@ cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measureme
 
 
 cdef void inflate(const Bank* bank, Mixture* mixture, double factor, Step* record) noexcept nogil:
-    """With the `record` of the prediction just made, the smoother takes the growth for process noise."""
+    """With the `record` of the prediction just made, the smoother treats the growth as process noise."""
     cdef int j
     for j in range(bank.count):
         _motion.inflate(&bank.models[j], &mixture.estimates[j], factor)

@@ -5,7 +5,7 @@
     CT              the turn rate about the vertical
     CTA             the turn rate, its rate of change, and a horizontal acceleration that turns with the target
 
-`noise_scale` scales the process noise of linear motion, and leaves those of turning alone.
+`noise_scale` scales the process noise of linear motion, and leaves that of turning alone.
 """
 
 from libc.math cimport INFINITY, M_PI, cos, fabs, sin, sqrt
@@ -17,7 +17,7 @@ KINDS = {"cv": CV, "ca": CA, "singer": SINGER, "cs": CS, "ct": CT, "cta": CTA}
 
 cdef double SMALL_ANGLE = 1e-4
 cdef double CONSTRAINT_REPEATS = 40  # the constraint's error is much the same for about so many steps
-cdef double MAX_TURN_DOUBT = 0.1  # rad² a step
+cdef double MAX_TURN_VARIANCE = 0.1  # rad² a step
 cdef double CS_LIMIT_SIGMAS = 3  # the largest acceleration of the "current statistical" model
 cdef double CS_MIN_HEADROOM = 0.1
 
@@ -172,15 +172,16 @@ cdef void _turn(const Model* model, double* x, double dt, double noise_scale, do
     cdef int n = model.size, v = model.axes, w = 2 * model.axes, a = w + 2
     cdef bint speeds_up = model.kind == CTA
     cdef double change = x[w + 1] if speeds_up else 0
-    cdef Vector push = Vector(x[a], x[a + 1]) if speeds_up else Vector(0, 0)
+    cdef Vector acceleration = Vector(x[a], x[a + 1]) if speeds_up else Vector(0, 0)
     cdef double half = x[w] * dt / 2 + change * dt * dt / 8, whole = x[w] * dt + change * dt * dt / 2
     cdef Vector to_middle = Vector(cos(half), sin(half)), to_end = Vector(cos(whole), sin(whole))
     cdef double chord = 1, chord_slope = 0
     if not speeds_up and fabs(half) > SMALL_ANGLE:
         chord = to_middle.y / half
         chord_slope = (to_middle.x - chord) / half
-    cdef Vector arc = _rotate(to_middle, (x[v] + push.x * dt / 2) * dt, (x[v + 1] + push.y * dt / 2) * dt)
-    cdef Vector velocity = _rotate(to_end, x[v] + push.x * dt, x[v + 1] + push.y * dt)
+    cdef Vector arc = _rotate(to_middle, (x[v] + acceleration.x * dt / 2) * dt,
+                              (x[v + 1] + acceleration.y * dt / 2) * dt)
+    cdef Vector velocity = _rotate(to_end, x[v] + acceleration.x * dt, x[v + 1] + acceleration.y * dt)
 
     _put_rotation(F, n, 0, v, to_middle, chord * dt)
     _put_rotation(F, n, v, v, to_end, 1)
@@ -190,16 +191,16 @@ cdef void _turn(const Model* model, double* x, double dt, double noise_scale, do
     x[0], x[1] = x[0] + chord * arc.x, x[1] + chord * arc.y
     x[v], x[v + 1] = velocity.x, velocity.y
     if speeds_up:
-        push = _rotate(to_end, push.x, push.y)
+        acceleration = _rotate(to_end, acceleration.x, acceleration.y)
         _put_rotation(F, n, 0, a, to_middle, dt * dt / 2)
         _put_rotation(F, n, v, a, to_end, dt)
         _put_rotation(F, n, a, a, to_end, 1)
-        _put_column(F, n, a, w, push, 0, dt)
+        _put_column(F, n, a, w, acceleration, 0, dt)
         _put_column(F, n, 0, w + 1, arc, 0, dt * dt / 8)
         _put_column(F, n, v, w + 1, velocity, 0, dt * dt / 2)
-        _put_column(F, n, a, w + 1, push, 0, dt * dt / 2)
+        _put_column(F, n, a, w + 1, acceleration, 0, dt * dt / 2)
         F[w * n + w + 1], F[(w + 1) * (n + 1)] = dt, 1
-        x[w], x[a], x[a + 1] = x[w] + change * dt, push.x, push.y
+        x[w], x[a], x[a + 1] = x[w] + change * dt, acceleration.x, acceleration.y
         _add_process_noise(F, Q, n, w + 1, model.turn_acceleration_density * dt)
         _add_process_noise(F, Q, n, a, noise_scale * model.acceleration_density * dt)
         _add_process_noise(F, Q, n, a + 1, noise_scale * model.acceleration_density * dt)
@@ -212,10 +213,10 @@ cdef inline void _add_second_order(const Model* model, const double* P, double d
     With this noise, which fades as the filter settles, a model without any other stays consistent.
     """
     cdef int axis, n = model.size, v = model.axes, a = n - 2
-    cdef double doubt = min(P[2 * v * (n + 1)] * dt * dt, MAX_TURN_DOUBT)
+    cdef double angle_variance = min(P[2 * v * (n + 1)] * dt * dt, MAX_TURN_VARIANCE)
     for axis in range(2):
-        Q[(v + axis) * (n + 1)] += doubt * _horizontal_variance(P, n, v)
-        Q[(a + axis) * (n + 1)] += 2 * doubt * _horizontal_variance(P, n, a)
+        Q[(v + axis) * (n + 1)] += angle_variance * _horizontal_variance(P, n, v)
+        Q[(a + axis) * (n + 1)] += 2 * angle_variance * _horizontal_variance(P, n, a)
 
 
 cdef inline double _horizontal_variance(const double* P, int n, int first) noexcept nogil:

@@ -47,7 +47,7 @@ def retire(site: Path) -> None:
             site = site.rename(site.with_name(new_name()))
         named = secrets(site)
         contents = {files.sha256(path.read_bytes()) for path in named}
-        # Release 0.1.0 also carried copies that lay in a bundle. They go first, as they are recognised by the originals.
+        # Release 0.1.0 also carried copies that lay in a bundle. They go first, as the originals identify them.
         copies = {site / name for name, digest in files.digests(site, site).items() if digest in contents}
         for path in (*copies.difference(named), *named):
             path.unlink(missing_ok=True)
