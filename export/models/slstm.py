@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from noctule.edge.gnss.refiner import PAST_FEATURES, PRESENT_FEATURES, ROLE, UNIT_M
 from noctule.edge.inference.bundle import Arrays
-from noctule.edge.inference.model import Model
+from noctule.edge.inference.model import Model, load_model
 from noctule.edge.sim.gnss import pink_tracks, varied_tracks
 from noctule.export.models import gnss_scenes
 from noctule.export.models.gnss_scenes import FEATURES, Sequences
@@ -164,12 +164,26 @@ class SlstmRecipe(Recipe[SlstmOptions]):
     def score(self, model: Model) -> float:
         """The RMSE along an axis. Simulated tracks have one receiver here."""
         test = self._test
-        state, squares = np.zeros((len(test.features), 2 * self.options.hidden), np.float32), []
+        state, squares = np.zeros((len(test.features), *model.inputs["state"].shape[1:]), np.float32), []
         for t in range(self.options.fixes):
             answer, active = model(features=test.features[:, t], state=state), test.active[:, t, None]
             state = answer["next_state"] * active
             squares.append((answer["offsets"][:, 4:] * active - test.targets[:, t, 4:]) ** 2)
         return UNIT_M * math.sqrt(np.mean(squares))
+
+    def default_error_m(self) -> float:
+        """That of the shipped network."""
+        return self.score(load_model("slstm", ROLE))
+
+    def arrays(self, part: int) -> Arrays:
+        """One row a track, then one a fix. The state is zero at a track's start and after a fix that is not active."""
+        tracks = self._sequences(part)
+        return {
+            "features": tracks.features,
+            "offsets": tracks.targets,
+            "active": tracks.active,
+            "weights": tracks.weights,
+        }
 
     def switch_on(self) -> dict[str, Any]:
         return {"gnss": {"network": True, "model": THIS_FOLDER}}

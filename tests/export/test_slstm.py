@@ -44,6 +44,13 @@ def test_training_helps_and_the_node_runs_what_was_trained(stacked, monkeypatch)
     assert math.sqrt(np.mean(np.square(errors_m)) / 2) == pytest.approx(after_m, rel=1e-5)
 
 
+def test_its_arrays_hold_the_filters_error_and_the_default_improves_on_that():
+    recipe = make_recipe(Job(model="slstm", options=TINY))
+    arrays = recipe.arrays(2)
+    assert arrays["features"].shape == (*arrays["active"].shape, 19)
+    assert recipe.default_error_m() < 2 * np.sqrt(np.mean(arrays["offsets"][..., 4:] ** 2))
+
+
 def test_weights_are_drawn_in_training_only_and_the_divergence_is_exact():
     layer = Variational(3, 2, uncertain=True)
     assert not torch.equal(layer.draw().weights, layer.draw().weights)
