@@ -64,7 +64,7 @@ def fit_noise(frames: Iterable[tuple[float, Input]]) -> NoiseFit:
 
 
 def _static_log(frames: Iterable[tuple[float, Input]]) -> tuple[Floats, Floats, int, float]:
-    """The times, the level positions about their median, the fix quality and the median HDOP."""
+    """The times, the horizontal positions about their median, the fix quality and the median HDOP."""
     values, world = array("d"), None
     for t, frame in of_one_sensor(frames, Position, Fix):
         if isinstance(frame, Position):

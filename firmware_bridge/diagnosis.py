@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from noctule.firmware_bridge import discovery
-from noctule.firmware_bridge.discovery import Hearing, Port
+from noctule.firmware_bridge.discovery import Port, PortScan
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Frame, PointFrame
 from noctule.firmware_bridge.profile_checks import OVERRUN, check_profile, point_room
@@ -68,22 +68,22 @@ class Diagnosis:
             self._problem("no sensor found" if ports else NO_PORTS)
 
     def _examine_named(self, name: str, settings: SensorSettings, ports: Sequence[Port]) -> None:
-        (hearing,) = discovery.listen([name], settings)
-        if hearing.protocol:
-            self._sample(hearing, settings)
+        (scan,) = discovery.listen([name], settings)
+        if scan.protocol:
+            self._sample(scan, settings)
             return
-        if hearing.unsupported:
-            self._problem(_explained(hearing))
+        if scan.unsupported:
+            self._problem(_explained(scan))
             return
-        if hearing.problem == discovery.UNKNOWN and (settings.baud or settings.protocol):
+        if scan.problem == discovery.UNKNOWN and (settings.baud or settings.protocol):
             (freely,) = discovery.listen([name], replace(settings, baud=None, protocol=None))
             if freely.protocol:
                 self._problem(f"{name} speaks {freely.protocol} at {freely.baud} baud; correct or drop those settings")
                 return
-            hearing = freely if freely.unsupported else hearing
-        if hearing.problem == discovery.SILENT and self._examine_radar(name, settings, ports):
+            scan = freely if freely.unsupported else scan
+        if scan.problem == discovery.SILENT and self._examine_radar(name, settings, ports):
             return
-        self._problem(_explained(hearing))
+        self._problem(_explained(scan))
         self._survey(replace(settings, baud=None, protocol=None), [port for port in ports if port.device != name])
 
     def _examine_radar(self, name: str, settings: SensorSettings, ports: Sequence[Port]) -> bool:
@@ -111,27 +111,27 @@ class Diagnosis:
             else:
                 free.append(port)
         passive = replace(settings, protocol=None) if settings.protocol == "urad" else settings
-        hearings = {hearing.device: hearing for hearing in discovery.survey((port.device for port in free), passive)}
+        scans = {scan.device: scan for scan in discovery.scan_ports((port.device for port in free), passive)}
         found = False
         for command, data in discovery.ti_boards(free):
-            pair = [hearings.get(port.device) for port in (command, data)]
-            silent = all(hearing and hearing.problem == discovery.SILENT for hearing in pair)
+            pair = [scans.get(port.device) for port in (command, data)]
+            silent = all(scan and scan.problem == discovery.SILENT for scan in pair)
             if not silent:
                 continue
             if not discovery.may_ask(command, settings):
                 self._say(f"note: {command.device} {discovery.UNASKED}")
             elif platform := discovery.radar_platform(command.device):
                 self._waiting_radar(platform, data.device, command.device, settings)
-                del hearings[command.device], hearings[data.device]
+                del scans[command.device], scans[data.device]
                 found = True
             else:
                 self._say(f"note: {command.device} looks like a TI board's port, but {NO_ANSWER}")
-        for hearing in hearings.values():
-            if hearing.protocol:
-                self._sample(hearing, settings)
+        for scan in scans.values():
+            if scan.protocol:
+                self._sample(scan, settings)
                 found = True
             else:
-                self._say(f"note: {_explained(hearing)}")
+                self._say(f"note: {_explained(scan)}")
         return found
 
     def _waiting_radar(self, platform: str, data: str, command: str, settings: SensorSettings) -> None:
@@ -149,23 +149,23 @@ class Diagnosis:
         else:
             self._problem(advice)
 
-    def _sample(self, hearing: Hearing, settings: SensorSettings) -> None:
-        found = replace(settings, port=hearing.device, protocol=hearing.protocol, baud=hearing.baud, cfg=None)
+    def _sample(self, scan: PortScan, settings: SensorSettings) -> None:
+        found = replace(settings, port=scan.device, protocol=scan.protocol, baud=scan.baud, cfg=None)
         frames: list[tuple[float, Frame]] = []
-        what = f"{hearing.device}: {hearing.protocol} at {hearing.baud} baud"
+        what = f"{scan.device}: {scan.protocol} at {scan.baud} baud"
         with SerialSensor(replace(found, silence_s=STOPPED_S)) as sensor:
             start_s = time.monotonic()
             while (now_s := time.monotonic() - start_s) < SAMPLE_S:
                 frames += sensor.read(now_s)
                 select.select([sensor], [], [], max(0.0, min(sensor.deadline_s, SAMPLE_S) - now_s))
-            if sensor.problem and named(str(hearing.protocol)).periodic:
+            if sensor.problem and named(str(scan.protocol)).periodic:
                 advice = "" if OVERRUN in sensor.problem else "; reset the sensor, and check its supply"
                 self._problem(f"{what}, but then {sensor.problem}{advice}")
             elif sensor.bad_frames > max(1, DAMAGED_SHARE * len(frames)):
                 total = sensor.bad_frames + len(frames)
                 self._problem(f"{what}, but {sensor.bad_frames} of {total} frames are damaged or out of range")
-            elif not frames and sensor.heard and hearing.protocol in NOTHING_TO_TELL:
-                self._problem(f"{what}, but {NOTHING_TO_TELL[hearing.protocol]}")
+            elif not frames and sensor.heard and scan.protocol in NOTHING_TO_TELL:
+                self._problem(f"{what}, but {NOTHING_TO_TELL[scan.protocol]}")
             else:
                 self._say(f"ok: {what}, {len(frames)} frames in {SAMPLE_S:g} s")
         if frames and all(isinstance(frame, PointFrame) and not len(frame.points) for _, frame in frames):
@@ -176,6 +176,6 @@ class Diagnosis:
         self._say(f"problem: {text}")
 
 
-def _explained(hearing: Hearing) -> str:
-    hint = HINTS.get(hearing.problem)
-    return f"{hearing.device}: {hearing.problem}" + (f"; {hint}" if hint else "")
+def _explained(scan: PortScan) -> str:
+    hint = HINTS.get(scan.problem)
+    return f"{scan.device}: {scan.problem}" + (f"; {hint}" if hint else "")

@@ -57,8 +57,8 @@ class Port:
 
 
 @dataclass(frozen=True, slots=True)
-class Hearing:
-    """What came of listening to a port."""
+class PortScan:
+    """The result of listening to a port."""
 
     device: str
     protocol: str | None = None
@@ -111,56 +111,56 @@ def reason_to_avoid(port: Port) -> str | None:
     return (program := holder(port.device)) and f"in use by {program}"
 
 
-def survey(devices: Iterable[str], settings: SensorSettings, *, listening: bool = True) -> list[Hearing]:
+def scan_ports(devices: Iterable[str], settings: SensorSettings, *, listening: bool = True) -> list[PortScan]:
     """As `listen`, for ports that the user did not name. Without `listening`, it only tells which are in use."""
     with ExitStack() as opened:
         watches = {device: opened.enter_context(PortWatch(device)) for device in devices}
         settle(watches.values(), QUIET_S)
         free = [device for device, watch in watches.items() if watch.use is Use.FREE]
-        hearings = listen(free, settings) if listening else []
-        for hearing in hearings:
-            if hearing.problem == IN_USE:
-                watches[hearing.device].use = Use.READ  # its settings are the newcomer's
+        scans = listen(free, settings) if listening else []
+        for scan in scans:
+            if scan.problem == IN_USE:
+                watches[scan.device].use = Use.READ  # its settings are the newcomer's
         problems = {Use.SILENT: SILENT, Use.READ: IN_USE}
         left = [watch for device, watch in watches.items() if device not in free]
-        return hearings + [Hearing(watch.device, problem=problems[watch.use]) for watch in left]
+        return scans + [PortScan(watch.device, problem=problems[watch.use]) for watch in left]
 
 
-def listen(devices: Iterable[str], settings: SensorSettings) -> list[Hearing]:
+def listen(devices: Iterable[str], settings: SensorSettings) -> list[PortScan]:
     """Listens to all at once, until a radar is heard or each port has been understood, is quiet or has had its time."""
-    hearings, start_s = [], time.monotonic()
+    scans, start_s = [], time.monotonic()
     with ExitStack() as opened:
         sensors = []
         for device in devices:
             try:
                 sensors.append(opened.enter_context(SerialSensor(replace(settings, port=device, cfg=None))))
             except NoctuleError as error:
-                hearings.append(Hearing(device, problem=str(error).removeprefix(f"{device}: ")))
-        while sensors and not any(hearing.protocol in RADARS for hearing in hearings):
+                scans.append(PortScan(device, problem=str(error).removeprefix(f"{device}: ")))
+        while sensors and not any(scan.protocol in RADARS for scan in scans):
             select.select(sensors, [], [], LOOK_S)
             for sensor in list(sensors):
-                if hearing := _hear(sensor, time.monotonic() - start_s):
-                    hearings.append(hearing)
+                if scan := _hear(sensor, time.monotonic() - start_s):
+                    scans.append(scan)
                     sensors.remove(sensor)
                     sensor.close()
-    return hearings
+    return scans
 
 
-def _hear(sensor: SerialSensor, now_s: float) -> Hearing | None:
+def _hear(sensor: SerialSensor, now_s: float) -> PortScan | None:
     try:
         sensor.read(now_s)
     except PortTakenError:
-        return Hearing(sensor.name, problem=IN_USE)
+        return PortScan(sensor.name, problem=IN_USE)
     except SensorLostError as error:
-        return Hearing(sensor.name, problem=str(error).removeprefix(f"{sensor.name}: "))
+        return PortScan(sensor.name, problem=str(error).removeprefix(f"{sensor.name}: "))
     if sensor.heard:
-        return Hearing(sensor.name, sensor.protocol, sensor.baud)
+        return PortScan(sensor.name, sensor.protocol, sensor.baud)
     if sensor.unsupported:
-        return Hearing(sensor.name, problem=sensor.unsupported, unsupported=True)
+        return PortScan(sensor.name, problem=sensor.unsupported, unsupported=True)
     if not sensor.junk_bytes:
-        return Hearing(sensor.name, problem=SILENT) if now_s > QUIET_S else None
+        return PortScan(sensor.name, problem=SILENT) if now_s > QUIET_S else None
     patience_s = sensor.settings.silence_s if sensor.settings.baud else SEARCH_S
-    return Hearing(sensor.name, problem=UNKNOWN) if now_s > patience_s else None
+    return PortScan(sensor.name, problem=UNKNOWN) if now_s > patience_s else None
 
 
 def radar_platform(device: str) -> str | None:
@@ -201,7 +201,7 @@ class PortFinder:
             return name
         known = self._known[name]
         alike = [port for port in ports if port.identity == known.identity]
-        # Without a serial number, a twin in another socket may well be a different device.
+        # Without a serial number, the same model in another socket may well be a different device.
         same = [port for port in alike if port.socket == known.socket or (known.serial_number or "").strip("0")]
         if not same:
             raise SensorLostError(f"{name}: the device is unplugged")
@@ -213,21 +213,21 @@ class PortFinder:
             raise NoctuleError(f"a {settings.protocol} sensor says nothing unless polled, so give --sensor PORT")
         if settings.cfg and (boards := ti_boards(ports)):
             devices = [port.device for board in boards for port in board]
-            if radar := self._stopped_radar(ports, survey(devices, settings, listening=False)):
+            if radar := self._stopped_radar(ports, scan_ports(devices, settings, listening=False)):
                 return radar
         wanted = replace(settings, protocol="ti") if settings.cfg else settings
-        hearings = survey((port.device for port in ports), wanted)
-        heard = [hearing for hearing in hearings if hearing.protocol]
-        best = min(heard, key=lambda hearing: hearing.protocol not in RADARS, default=None)
+        scans = scan_ports((port.device for port in ports), wanted)
+        heard = [scan for scan in scans if scan.protocol]
+        best = min(heard, key=lambda scan: scan.protocol not in RADARS, default=None)
         radar_heard = best and best.protocol in RADARS
-        if not (settings.cfg or radar_heard) and (radar := self._stopped_radar(ports, hearings)):
+        if not (settings.cfg or radar_heard) and (radar := self._stopped_radar(ports, scans)):
             return radar
         if best is None:
-            raise self._why_not_found(ports, hearings)
+            raise self._why_not_found(ports, scans)
         return replace(settings, port=best.device, protocol=best.protocol, baud=best.baud)
 
-    def _stopped_radar(self, ports: Sequence[Port], hearings: Sequence[Hearing]) -> SensorSettings | None:
-        for command, data in ti_boards(_unused(ports, hearings)):
+    def _stopped_radar(self, ports: Sequence[Port], scans: Sequence[PortScan]) -> SensorSettings | None:
+        for command, data in ti_boards(_unused(ports, scans)):
             if not may_ask(command, self._settings) or time.monotonic() < self._ask_again_s.get(command, 0.0):
                 continue
             if platform := radar_platform(command.device):
@@ -237,11 +237,11 @@ class PortFinder:
             self._ask_again_s[command] = time.monotonic() + ASK_AGAIN_S
         return None
 
-    def _why_not_found(self, ports: Sequence[Port], hearings: Sequence[Hearing]) -> SensorLostError:
-        for hearing in hearings:
-            if hearing.unsupported:
-                return SensorLostError(f"no sensor found; {hearing.device}: {hearing.problem}")
-        for command, _ in ti_boards(_unused(ports, hearings)):
+    def _why_not_found(self, ports: Sequence[Port], scans: Sequence[PortScan]) -> SensorLostError:
+        for scan in scans:
+            if scan.unsupported:
+                return SensorLostError(f"no sensor found; {scan.device}: {scan.problem}")
+        for command, _ in ti_boards(_unused(ports, scans)):
             if may_ask(command, self._settings):
                 return NoAnswerError(command.device)
             if not self._settings.protocol:
@@ -249,8 +249,8 @@ class PortFinder:
         return SensorLostError("no sensor found; `noctule doctor` says why, and --sensor PORT names one")
 
 
-def _unused(ports: Sequence[Port], hearings: Sequence[Hearing]) -> list[Port]:
-    used = {hearing.device for hearing in hearings if hearing.problem == IN_USE}
+def _unused(ports: Sequence[Port], scans: Sequence[PortScan]) -> list[Port]:
+    used = {scan.device for scan in scans if scan.problem == IN_USE}
     return [port for port in ports if port.device not in used]
 
 

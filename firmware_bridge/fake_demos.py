@@ -75,13 +75,13 @@ class _Demo(TiFirmware):
             return self._overrun(frame)
         return frame if self.data_baud == self._own_data_baud else NOISE * len(frame)
 
-    def _obey(self, name: str, arguments: list[str]) -> str:
+    def _execute(self, name: str, arguments: list[str]) -> str:
         if name not in self._counts:
             return f"'{name}' is not recognized as a CLI command"
         if len(arguments) not in self._counts[name]:
             return "Error: Invalid usage of the CLI command\n\rError -1"
         self._settings[name] = arguments
-        return super()._obey(name, arguments)
+        return super()._execute(name, arguments)
 
     def _argument(self, name: str, position: int) -> float:
         return float(self._settings[name][position - 1])
@@ -103,10 +103,10 @@ class Sdk3Demo(_Demo):
             counts["bpmCfg"] = (4,)
         super().__init__(platform, counts, 921600, processing_s)
 
-    def _obey(self, name: str, arguments: list[str]) -> str:
+    def _execute(self, name: str, arguments: list[str]) -> str:
         if name == "sensorStart" and self._counts.keys() - {name, "configDataPort", *self._settings}:
             return "Error: Full configuration must be provided before sensor can be started the first time\n\rError -1"
-        reply = super()._obey(name, arguments)
+        reply = super()._execute(name, arguments)
         if name == "configDataPort" and reply == "Done":
             self._own_data_baud = int(arguments[0])
         return reply
@@ -143,8 +143,8 @@ class Xwrl6432Demo(_LowPowerDemo):
             frame = b"".join(_without_doppler(each) for each, _, _ in ti.TiDecoder(SensorSettings()).feed(frame))
         return super().send(frame)
 
-    def _obey(self, name: str, arguments: list[str]) -> str:
-        reply = super()._obey(name, arguments)
+    def _execute(self, name: str, arguments: list[str]) -> str:
+        reply = super()._execute(name, arguments)
         if name == "baudRate" and reply == "Done":
             self._own_console_baud = self._own_data_baud = int(arguments[0])
         return reply
@@ -156,8 +156,8 @@ class Xwrl6844Demo(_LowPowerDemo):
     def __init__(self, platform: str = "XWRL684x", processing_s: float = 0.005) -> None:
         super().__init__(platform, {**_LOW_POWER, **_XWRL6844}, 1250000, processing_s)
 
-    def _obey(self, name: str, arguments: list[str]) -> str:
-        reply = super()._obey(name, arguments)
+    def _execute(self, name: str, arguments: list[str]) -> str:
+        reply = super()._execute(name, arguments)
         if name == "baudRate" and reply == "Done":
             self._own_data_baud = int(arguments[0])
         return reply

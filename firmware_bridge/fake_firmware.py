@@ -68,10 +68,10 @@ class TiFirmware(Firmware):
         elif name == "version":
             reply = f"Platform                : {self.platform}\n\rDone"
         else:
-            reply = self._obey(name, command.split()[1:])
+            reply = self._execute(name, command.split()[1:])
         return f"\n\r{reply}\n\r{PROMPT}"
 
-    def _obey(self, name: str, arguments: list[str]) -> str:
+    def _execute(self, name: str, arguments: list[str]) -> str:
         if not (name.isascii() and name.isalnum()):
             return f"'{name}' is not recognized as a CLI command"
         if name == "sensorStop" and not self.running:
@@ -91,7 +91,7 @@ class UradFirmware(Firmware):
         self._command = b""
 
     def answer(self, data: bytes) -> bytes:
-        return b"".join(self._obey(bytes([byte])) for byte in data)
+        return b"".join(self._execute(bytes([byte])) for byte in data)
 
     def may_send(self) -> bool:
         return self._on and self._asked and self.configuration is not None
@@ -100,7 +100,7 @@ class UradFirmware(Firmware):
         self._asked = False
         return frame
 
-    def _obey(self, byte: bytes) -> bytes:
+    def _execute(self, byte: bytes) -> bytes:
         command, self._command = self._command + byte, b""
         if command in (urad.TURN_ON, urad.TURN_OFF):
             self._on, self._asked = command == urad.TURN_ON, False

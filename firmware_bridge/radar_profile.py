@@ -162,7 +162,7 @@ def _classic_elevation(commands: Commands, subframes: list[Chirps]) -> bool | No
         return len(set(heights[: chirps.antennas])) > 1
     if commands.last("channelCfg").count(1) != 0b1111 or commands.all("antGeometryCfg"):
         return None
-    if chirps.transmitter_mask == 0b111 and chirps.antennas == 12:  # every such board has one on another level
+    if chirps.transmitter_mask == 0b111 and chirps.antennas == 12:  # every such board has one at another height
         return True
     phases = commands.numbers("compRangeBiasAndRxChanPhase")[1:]
     if chirps.sweep.start_hz > HIGH_BAND_HZ:

@@ -122,7 +122,7 @@ class Autopilots:
             )
             return self._introduce(next(each for each in proven if each is not self._passed_on))
         best = min(proven, key=lambda each: each.component != vehicle.AUTOPILOT_COMPONENT, default=None)
-        if best is not None and best is not self.chosen and self._unrivalled(best, now_s):
+        if best is not None and best is not self.chosen and self._is_only_candidate(best, now_s):
             log.info("autopilot %d found", best.system)
             self.chosen = best
             return [*self._introduce(best), *best.statuses.values()]
@@ -130,7 +130,7 @@ class Autopilots:
             return next((self._introduce(each) for each in self.heard.values() if each.present), [])
         return []
 
-    def _unrivalled(self, best: Autopilot, now_s: float) -> bool:
+    def _is_only_candidate(self, best: Autopilot, now_s: float) -> bool:
         if self._system_id is not None and best.component == vehicle.AUTOPILOT_COMPONENT:
             return True
         listened_s = best.first_s + LISTEN_S

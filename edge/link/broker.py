@@ -76,15 +76,15 @@ class Broker:
             self._bell.recv(MAX_UNREAD)
         return [self._unread.popleft() for _ in range(len(self._unread))]
 
-    def publish(self, kind: str, body: bytes, *, perishable: bool = False) -> None:
-        """Drops the message if the broker is away or behind, sooner if `perishable`. paho would queue without end."""
+    def publish(self, kind: str, body: bytes, *, fresh_only: bool = False) -> None:
+        """Drops the message if the broker is away or behind, sooner if `fresh_only`. paho would queue without end."""
         unsent, now_s = self._unsent, time.monotonic()
         if not self._client.is_connected():
             unsent.clear()
             return
         while unsent and (unsent[0][1].rc or unsent[0][1].is_published()):
             unsent.popleft()
-        if len(unsent) < MAX_UNSENT and not (perishable and unsent and now_s - unsent[0][0] > MAX_BEHIND_S):
+        if len(unsent) < MAX_UNSENT and not (fresh_only and unsent and now_s - unsent[0][0] > MAX_BEHIND_S):
             unsent.append((now_s, self._client.publish(self._topic(kind), body)))
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ class MqttLink(Link):
         self._run_id = context.run_id
         self.sends_rssi, self.receives_rssi = context.settings.mqtt.send_rssi, context.settings.mqtt.receive_rssi
         self._broker = Broker(url, context.settings, ["rssi"] if self.receives_rssi else [], context.name)
-        # The broker echoes a node's own readings, and their topic cannot tell them from those of a namesake.
+        # The broker echoes a node's own readings, and their topic cannot tell them from those of another with its name.
         self._own_ending = f',"link":"{os.urandom(4).hex()}"}}'.encode()
 
     def fileno(self) -> int:
@@ -33,7 +33,7 @@ class MqttLink(Link):
         return [(now_s, reading) for reading, _ in filter(None, sent)]
 
     def publish(self, prediction: Prediction, now_s: float) -> None:
-        self._broker.publish("tracks", to_json(prediction, self._run_id), perishable=True)
+        self._broker.publish("tracks", to_json(prediction, self._run_id), fresh_only=True)
 
     def announce(self, status: NodeStatus, now_s: float) -> None:
         self.down = self._broker.down

@@ -63,7 +63,7 @@ class Outbox:
         if self._bytes_per_s is not None:
             self._free_at_s = max(self._free_at_s, now_s) + size_bytes / self._bytes_per_s
 
-    def overdrawn(self, now_s: float) -> bool:
+    def over_budget(self, now_s: float) -> bool:
         """Whether even messages that go before the tracks must wait."""
         return self._free_at_s - now_s > MAX_DEBT_S
 

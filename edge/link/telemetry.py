@@ -162,7 +162,7 @@ class MavlinkLink(ChannelLink):
         if follow is None or (autopilots.several and self._shared.needs_one_autopilot):
             return
         target = follower.step(prediction, autopilots.chosen.place(now_s) if autopilots.chosen else None)
-        if target is not None and target is not self._followed and not self._outbox.overdrawn(now_s):
+        if target is not None and target is not self._followed and not self._outbox.over_budget(now_s):
             own_id, self._mavlink.system_id = self._mavlink.system_id, follow.system_id
             self._tell(vehicle.follow_target(target), now_s)
             self._mavlink.system_id, self._followed = own_id, target

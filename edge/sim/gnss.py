@@ -106,8 +106,8 @@ def drive(
     for first in itertools.count(0, count):
         times_s = np.arange(first, first + count) / rate_hz
         angles = (times_s + 6 * np.sin(times_s / 11)) / 30
-        level = (np.exp(1j * np.outer(angles, laps)) - 1) @ radii_m
-        truth = np.column_stack([level.real, level.imag, 5 * np.sin(angles)])
+        horizontal = (np.exp(1j * np.outer(angles, laps)) - 1) @ radii_m
+        truth = np.column_stack([horizontal.real, horizontal.imag, 5 * np.sin(angles)])
         fixes = world.to_geodetic(truth + noise_m * coloured_noise(rng, count, 3) * [1, 1, 1.5]).tolist()
         for t, (lat, lon, alt), true in zip(times_s.tolist(), fixes, world.to_geodetic(truth).tolist(), strict=True):
             if seconds is not None and t >= seconds:

@@ -15,24 +15,24 @@ from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.recordings import read_capture
 
 
-class Playback(NamedTuple):
+class SensorBytes(NamedTuple):
     protocol: str
     chunks: Iterator[Chunk]
     profile: RadarProfile | None = None
 
 
-def read_playback(path: Path, settings: Settings) -> Playback:
+def read_playback(path: Path, settings: Settings) -> SensorBytes:
     """A table's readings are sent as a gateway's JSON lines, and its latitudes and longitudes as NMEA."""
     try:
         capture = read_capture(path, settings.sensor)
-        return Playback(capture.protocol, capture.chunks(), capture.profile)
+        return SensorBytes(capture.protocol, capture.chunks(), capture.profile)
     except UnknownCaptureError:
         rows = iter(read_inputs(path, settings))
     head = list(islice(rows, 1))
     rows = chain(head, rows)
     if head and isinstance(head[0][1], Fix):
-        return Playback("nmea", ((t, nmea.encode(fix, t)) for t, fix in rows if isinstance(fix, Fix)))
+        return SensorBytes("nmea", ((t, nmea.encode(fix, t)) for t, fix in rows if isinstance(fix, Fix)))
     if head and isinstance(head[0][1], RssiReading):
         readings = ((t, each) for t, each in rows if isinstance(each, RssiReading))
-        return Playback("json", ((t, rssi_text.encode_json(each, t)) for t, each in readings))
+        return SensorBytes("json", ((t, rssi_text.encode_json(each, t)) for t, each in readings))
     raise NoctuleError(f"{path}: of tables, only RSSI logs and GPS fixes can be played; `noctule track` reads this")

@@ -11,7 +11,7 @@ from libc.string cimport memchr, memcmp
 
 from noctule.firmware_bridge._arrays cimport new_doubles, new_ids
 from noctule.firmware_bridge.protocols._ti_packet cimport (
-    FRAME_BYTES_LIMIT, POINT_COLUMNS, POINTS_LIMIT, TRACK_COLUMNS, Packet, PointFormat, Span,
+    FRAME_BYTES_LIMIT, POINT_COLUMNS, POINTS_LIMIT, TRACK_COLUMNS, TiPacket, PointFormat, Span,
     declared_size, read_packet, read_points, read_track, u32,
 )
 
@@ -43,7 +43,7 @@ cdef Py_ssize_t find_magic(const uint8_t* data, Py_ssize_t start, Py_ssize_t sto
     return NOWHERE
 
 
-cdef object firmware_tracks(const Packet* packet):
+cdef object firmware_tracks(const TiPacket* packet):
     cdef Py_ssize_t index, count = packet.tracks.size // packet.track_bytes
     cdef int64_t* ids
     cdef double* states
@@ -77,7 +77,7 @@ cdef class Scanner:
 
     def feed(self, data):
         cdef list decoded = []
-        cdef Packet packet
+        cdef TiPacket packet
         cdef Py_ssize_t spent
         self.buffer += data
         self.missing_bytes = 0
@@ -103,7 +103,7 @@ cdef class Scanner:
         self.bad_frames += self.start != NOWHERE
         self.start = NOWHERE
 
-    cdef bint next_packet(self, const uint8_t* data, Py_ssize_t size, Packet* packet) noexcept nogil:
+    cdef bint next_packet(self, const uint8_t* data, Py_ssize_t size, TiPacket* packet) noexcept nogil:
         cdef Py_ssize_t declared, stop, following, start
         cdef bint is_whole
         while self.start != NOWHERE or self.find_start(data, size):
@@ -136,7 +136,7 @@ cdef class Scanner:
             self.bad_frames += 1  # something between two frames, such as one without its magic word
         return True
 
-    cdef object build_frame(self, const Packet* packet):
+    cdef object build_frame(self, const TiPacket* packet):
         """None if its points are impossible."""
         cdef double doppler_step_mps = self.doppler_steps_mps[packet.subframe if packet.subframe < SUBFRAMES else 0]
         cdef double* points

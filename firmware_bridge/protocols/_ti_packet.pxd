@@ -26,7 +26,7 @@ cdef struct Span:
     const uint8_t* data
     Py_ssize_t size
 
-cdef struct Packet:
+cdef struct TiPacket:
     # Where the parts of one whole frame lie. Every span is inside the frame.
     Span whole, points, side_info, tracks, track_ids, samples
     PointFormat point_format
@@ -38,9 +38,9 @@ cdef struct Packet:
 
 
 cdef Py_ssize_t declared_size(Span available) noexcept nogil
-cdef bint read_packet(Span whole, PointFormat previous, Packet* packet) noexcept nogil
-cdef bint read_points(const Packet* packet, double doppler_step_mps, double* out) noexcept nogil
-cdef void read_track(const Packet* packet, Py_ssize_t index, double* state) noexcept nogil
+cdef bint read_packet(Span whole, PointFormat previous, TiPacket* packet) noexcept nogil
+cdef bint read_points(const TiPacket* packet, double doppler_step_mps, double* out) noexcept nogil
+cdef void read_track(const TiPacket* packet, Py_ssize_t index, double* state) noexcept nogil
 
 
 # The wire is little-endian, as is every supported host.

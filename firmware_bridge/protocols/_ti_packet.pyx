@@ -30,7 +30,7 @@ cdef enum Family:
     DEMO_14XX
     AREA_SCANNER
 
-cdef enum Fit:  # how well a family explains a frame, from worst to best
+cdef enum LayoutMatch:  # how well a family explains a frame, from worst to best
     NO_FIT
     WITHOUT_POINTS
     UNREADABLE_POINTS
@@ -65,10 +65,10 @@ cdef Py_ssize_t declared_size(Span available) noexcept nogil:
     return <Py_ssize_t>size if SHORTEST_HEADER <= size <= FRAME_BYTES_LIMIT else -1
 
 
-cdef bint read_packet(Span whole, PointFormat previous, Packet* packet) noexcept nogil:
+cdef bint read_packet(Span whole, PointFormat previous, TiPacket* packet) noexcept nogil:
     """Finds the frame's parts. False unless they are certain. `previous` is the format of the stream's last points."""
     cdef int family, best_family = 0
-    cdef Fit fit, best = NO_FIT
+    cdef LayoutMatch fit, best = NO_FIT
     for family in range(AREA_SCANNER + 1):
         if header_fits(whole, <Family>family):
             fit = read_as(whole, <Family>family, previous, packet)
@@ -92,11 +92,11 @@ cdef bint header_fits(Span whole, Family family) noexcept nogil:
     return <uint16_t>(total + (total >> 16)) == 0xFFFF
 
 
-cdef Fit read_as(Span whole, Family family, PointFormat previous, Packet* packet) noexcept nogil:
+cdef LayoutMatch read_as(Span whole, Family family, PointFormat previous, TiPacket* packet) noexcept nogil:
     cdef Py_ssize_t offset = HEADER_BYTES[<int>family]
     cdef uint32_t kind, remaining = u32(whole.data + 32) if family >= DEMO else u16(whole.data + offset - 4)
     cdef Span payload
-    memset(packet, 0, sizeof(Packet))
+    memset(packet, 0, sizeof(TiPacket))
     packet.whole = whole
     while remaining:
         if whole.size - offset < TLV_HEADER:
@@ -121,7 +121,7 @@ cdef Fit read_as(Span whole, Family family, PointFormat previous, Packet* packet
     return count_points(family, packet)
 
 
-cdef void read_header(Family family, PointFormat point_format, Packet* packet) noexcept nogil:
+cdef void read_header(Family family, PointFormat point_format, TiPacket* packet) noexcept nogil:
     cdef const uint8_t* header = packet.whole.data
     cdef uint32_t cycles = u32(header + (16 if family <= TRAFFIC else 24))
     packet.number = u32(header + (24 if family <= TRAFFIC else 20))
@@ -140,7 +140,7 @@ cdef double clock_hz(const uint8_t* header, Family family, PointFormat point_for
     return DSP_CLOCK_HZ if family in (DEMO, DEMO_14XX) and sdk < 3 and u32(header + 16) != XWR14XX else ARM_CLOCK_HZ
 
 
-cdef void note_demo_tlv(uint32_t kind, Span payload, Packet* packet) noexcept nogil:
+cdef void note_demo_tlv(uint32_t kind, Span payload, TiPacket* packet) noexcept nogil:
     if kind == 1:
         note_points(payload, demo_point_format(payload, u32(packet.whole.data + 28)), packet)
     elif kind == 1000:
@@ -161,7 +161,7 @@ cdef void note_demo_tlv(uint32_t kind, Span payload, Packet* packet) noexcept no
         packet.has_foreign_tlv = True
 
 
-cdef void note_area_scanner_tlv(uint32_t kind, Span payload, Packet* packet) noexcept nogil:
+cdef void note_area_scanner_tlv(uint32_t kind, Span payload, TiPacket* packet) noexcept nogil:
     """Types 8 and 9, the things that have newly come to stand in the scene, are passed over."""
     cdef bint is_counted = payload.size == POINT_BYTES[<int>SPHERICAL] * <Py_ssize_t>u32(packet.whole.data + 28)
     if kind == 1:
@@ -177,7 +177,8 @@ cdef void note_area_scanner_tlv(uint32_t kind, Span payload, Packet* packet) noe
         packet.has_foreign_tlv = True
 
 
-cdef void note_lab_tlv(uint32_t kind, Span payload, Family family, PointFormat previous, Packet* packet) noexcept nogil:
+cdef void note_lab_tlv(uint32_t kind, Span payload, Family family, PointFormat previous,
+                       TiPacket* packet) noexcept nogil:
     if kind == 6 and family == OLD_PEOPLE_COUNTING:
         note_points(payload, old_point_format(payload, previous), packet)
     elif kind == 6:
@@ -192,13 +193,13 @@ cdef void note_lab_tlv(uint32_t kind, Span payload, Family family, PointFormat p
         packet.side_info = payload
 
 
-cdef inline void note_points(Span payload, PointFormat point_format, Packet* packet) noexcept nogil:
+cdef inline void note_points(Span payload, PointFormat point_format, TiPacket* packet) noexcept nogil:
     if payload.size:
         packet.points = payload
         packet.point_format = point_format
 
 
-cdef inline void note_tracks(Span payload, Py_ssize_t track_bytes, Packet* packet) noexcept nogil:
+cdef inline void note_tracks(Span payload, Py_ssize_t track_bytes, TiPacket* packet) noexcept nogil:
     if payload.size % track_bytes == 0:
         packet.tracks = payload
         packet.track_bytes = track_bytes
@@ -286,7 +287,7 @@ cdef inline bint divides(Span payload, PointFormat point_format) noexcept nogil:
     return size >= 0 and size % POINT_BYTES[<int>point_format] == 0
 
 
-cdef Fit count_points(Family family, Packet* packet) noexcept nogil:
+cdef LayoutMatch count_points(Family family, TiPacket* packet) noexcept nogil:
     cdef PointFormat point_format = packet.point_format
     cdef Py_ssize_t point_bytes = POINT_BYTES[<int>point_format]
     cdef uint32_t declared = u32(packet.whole.data + 28) if family >= DEMO else 0
@@ -309,7 +310,7 @@ cdef inline bint has_radian_units(const uint8_t* units) noexcept nogil:
     return 0 <= f32(units) < LARGEST_RADIAN_UNIT and 0 < f32(units + 4) < LARGEST_RADIAN_UNIT
 
 
-cdef bint read_points(const Packet* packet, double doppler_step_mps, double* out) noexcept nogil:
+cdef bint read_points(const TiPacket* packet, double doppler_step_mps, double* out) noexcept nogil:
     """Fills a row of x, y, z, Doppler and SNR for each point. False if a value is impossible."""
     cdef PointFormat point_format = packet.point_format
     cdef const uint8_t* units = packet.points.data
@@ -388,7 +389,7 @@ cdef inline double decibels(double power_ratio) noexcept nogil:
     return 10 * log10(power_ratio) if power_ratio > 0 else NAN
 
 
-cdef void read_track(const Packet* packet, Py_ssize_t index, double* state) noexcept nogil:
+cdef void read_track(const TiPacket* packet, Py_ssize_t index, double* state) noexcept nogil:
     """Fills position and velocity. After its id a record holds each as two or three floats."""
     cdef const uint8_t* values = packet.tracks.data + index * packet.track_bytes + 4
     cdef Py_ssize_t axis, axes = 2 if packet.height_last or packet.track_bytes in (TRACK_OLD_2D, TRACK_2D) else 3
@@ -396,6 +397,6 @@ cdef void read_track(const Packet* packet, Py_ssize_t index, double* state) noex
     for axis in range(axes):
         state[axis] = f32(values + 4 * axis)
         state[3 + axis] = f32(values + 4 * (axes + axis))
-    if packet.height_last:  # after the level acceleration
+    if packet.height_last:  # after the horizontal acceleration
         state[2] = f32(values + 24)
         state[5] = f32(values + 28)

@@ -42,7 +42,7 @@ class NmeaDecoder(LineDecoder):
         self._height_seen = self._rmc_date_seen = self._date_follows_fix = False
         self._zda: tuple[float, int | None] = nan, None  # the time of day and date of a ZDA that is still unused
         self._velocity = nan, nan, nan  # the latest RMC's time of day, speed and course
-        self._accuracy = nan, nan  # the latest GST's time of day, and its sigma along a level axis
+        self._accuracy = nan, nan  # the latest GST's time of day, and its sigma along a horizontal axis
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         decoded: list[Decoded] = []

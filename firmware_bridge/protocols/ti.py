@@ -65,7 +65,7 @@ class Family:
     side_info_tlv: int | None = None
     tracks_tlv: int | None = None  # the points' track ids have the next number
     track_bytes: int = 112
-    height_last: bool = False  # in a track's record, after the level acceleration
+    height_last: bool = False  # in a track's record, after the horizontal acceleration
     padded: bool = True  # where not, a TLV's length counts its own header
     clock_hz: float = 200e6
     platform: int = 0xA6843
@@ -138,8 +138,8 @@ def _floats(*columns: Floats) -> bytes:
 def _angular(points: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Range, azimuth, elevation, Doppler, and SNR as a ratio."""
     x, y, z, doppler, snr_db = points.T
-    level = np.hypot(x, y)
-    return np.hypot(level, z), np.arctan2(x, y), np.arctan2(z, level), doppler, 10 ** (snr_db / 10)
+    horizontal = np.hypot(x, y)
+    return np.hypot(horizontal, z), np.arctan2(x, y), np.arctan2(z, horizontal), doppler, 10 ** (snr_db / 10)
 
 
 def _fixed(points: Floats) -> bytes:
@@ -201,11 +201,11 @@ def _packed_cartesian(points: Floats) -> bytes:
 
 
 def _tracks(tracks: FirmwareTracks, layout: Family) -> bytes:
-    states, level = tracks.states, tracks.states[:, [0, 1, 3, 4]]
+    states, horizontal = tracks.states, tracks.states[:, [0, 1, 3, 4]]
     if layout.height_last:
-        states = np.column_stack((level, np.zeros((len(level), 2)), states[:, [2, 5]]))
+        states = np.column_stack((horizontal, np.zeros((len(horizontal), 2)), states[:, [2, 5]]))
     elif layout.track_bytes == FLAT_TRACK_BYTES:
-        states = level
+        states = horizontal
     rest = [("<f4", 0.0)] * (layout.track_bytes // 4 - 1 - states.shape[1])
     return _records(("<u4", tracks.ids), *(("<f4", column) for column in states.T), *rest)
 

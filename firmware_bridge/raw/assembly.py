@@ -8,7 +8,7 @@ REORDER_PACKETS = 256  # how far a packet may come behind its successors
 RESTART_GAP_S = 0.5  # after this long, an earlier sequence number means that the card started afresh
 
 
-class Packet(NamedTuple):
+class AdcPacket(NamedTuple):
     t: float
     sequence: int
     offset: int  # of its first byte in the stream
@@ -28,7 +28,7 @@ class _Partial:
     pieces: dict[int, bytes] = field(default_factory=dict)  # by offset in the frame
 
 
-def assemble(packets: Iterable[Packet], frame_bytes: int) -> Iterator[Assembled]:
+def assemble(packets: Iterable[AdcPacket], frame_bytes: int) -> Iterator[Assembled]:
     """Every frame of which anything arrived, in order, with zeros for what did not."""
     stream = None
     for packet in packets:
@@ -41,7 +41,7 @@ def assemble(packets: Iterable[Packet], frame_bytes: int) -> Iterator[Assembled]
 
 
 class _Stream:
-    def __init__(self, first: Packet, frame_bytes: int) -> None:
+    def __init__(self, first: AdcPacket, frame_bytes: int) -> None:
         self._frame_bytes = frame_bytes
         self._origin_s = first.t
         self._newest = first
@@ -49,12 +49,12 @@ class _Stream:
         self._next_frame = 0
         self._partials: dict[int, _Partial] = {}
 
-    def is_ended_by(self, packet: Packet) -> bool:
+    def is_ended_by(self, packet: AdcPacket) -> bool:
         behind = self._newest.sequence - packet.sequence
         is_late = packet.t - self._newest.t > RESTART_GAP_S
         return (behind > 0 and is_late) or (behind > REORDER_PACKETS and packet.offset == 0)
 
-    def add(self, packet: Packet) -> None:
+    def add(self, packet: AdcPacket) -> None:
         if packet.sequence > self._newest.sequence:
             self._newest = packet
         data, (number, start) = packet.data, divmod(packet.offset, self._frame_bytes)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.raw.assembly import Assembled, Packet, assemble
+from noctule.firmware_bridge.raw.assembly import AdcPacket, Assembled, assemble
 from noctule.firmware_bridge.raw.cube import CHIRP_NAMES, WORD_BYTES, Cube, CubeFrame, Description
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class _Layout:
         return CubeFrame(assembled.number, self._waveform, cube, assembled.lost_bytes / self.frame_bytes)
 
 
-def _saved_packets(path: Path) -> Iterator[Packet] | None:
+def _saved_packets(path: Path) -> Iterator[AdcPacket] | None:
     """None for a file of samples alone. In those, no two headers in a row would count packets and bytes in step."""
     for has_sizes in (True, False):
         with suppress(NoctuleError):
@@ -89,7 +89,7 @@ def _saved_packets(path: Path) -> Iterator[Packet] | None:
     return None
 
 
-def _read_packets(path: Path, has_sizes: bool) -> Iterator[Packet]:
+def _read_packets(path: Path, has_sizes: bool) -> Iterator[AdcPacket]:
     """mmWave Studio saves each packet's size in its header. Scripts save the datagrams as they came."""
     header = SAVED_HEADER if has_sizes else PACKET_HEADER
     with path.open("rb") as file:
@@ -98,10 +98,10 @@ def _read_packets(path: Path, has_sizes: bool) -> Iterator[Packet]:
             size = stated[0] if has_sizes else USUAL_PACKET_BYTES
             if size > MAX_PACKET_BYTES:
                 raise NoctuleError(f"the packet header at byte {file.tell() - header.size} is damaged")
-            yield Packet(0.0, sequence, int.from_bytes(offset, "little"), file.read(size))
+            yield AdcPacket(0.0, sequence, int.from_bytes(offset, "little"), file.read(size))
 
 
-def _data_packets(path: Path) -> Iterable[Packet]:
+def _data_packets(path: Path) -> Iterable[AdcPacket]:
     import dpkt  # type: ignore[import-untyped, unused-ignore]
 
     links = {
@@ -121,7 +121,9 @@ def _data_packets(path: Path) -> Iterable[Packet]:
                     continue
                 if isinstance(udp, dpkt.udp.UDP) and udp.dport == DATA_PORT and len(udp.data) > PACKET_HEADER.size:
                     sequence, offset = PACKET_HEADER.unpack_from(udp.data)
-                    yield Packet(float(t), sequence, int.from_bytes(offset, "little"), udp.data[PACKET_HEADER.size :])
+                    yield AdcPacket(
+                        float(t), sequence, int.from_bytes(offset, "little"), udp.data[PACKET_HEADER.size :]
+                    )
         except NoctuleError:
             raise
         except (dpkt.Error, ValueError, struct.error, MemoryError):

@@ -13,7 +13,7 @@ from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.sim.beat import BeatRadar, Reflector
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.radar_profile import SHIPPED_PROFILES, read_profile
-from noctule.firmware_bridge.raw.assembly import Packet, assemble
+from noctule.firmware_bridge.raw.assembly import AdcPacket, assemble
 from noctule.firmware_bridge.raw.capture import open_raw
 from noctule.firmware_bridge.raw.cube import Waveform
 from noctule.firmware_bridge.raw.settings import RawSettings
@@ -58,7 +58,9 @@ def write_pcap(path, packets, writer=dpkt.pcap.Writer):
 
 
 def split(stream, size=1456, t=100.0):
-    return [Packet(t, 1 + start // size, start, stream[start : start + size]) for start in range(0, len(stream), size)]
+    return [
+        AdcPacket(t, 1 + start // size, start, stream[start : start + size]) for start in range(0, len(stream), size)
+    ]
 
 
 @pytest.mark.parametrize(("order", "lanes"), [("iq", 2), ("qi", 2), ("real", 2), ("iq", 4), ("qi", 4), ("real", 4)])

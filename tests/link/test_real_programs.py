@@ -144,7 +144,7 @@ def test_a_stalled_broker_fills_no_memory_and_does_not_keep_a_node_from_ending(m
                 connection.publish("tracks", bytes(200_000))
             connection._unsent.pop()
             monkeypatch.setattr(broker, "MAX_BEHIND_S", 0)
-            connection.publish("tracks", b"late", perishable=True)
+            connection.publish("tracks", b"late", fresh_only=True)
             connection.publish("rssi", b"kept")
             assert [bytes(each["packet"][-4:]) for each in list(connection._client._out_packet)[-2:]] == [
                 bytes(4),
