@@ -23,14 +23,15 @@ from noctule.edge.inference.model import Model
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, import_onnxruntime
 from noctule.edge.inference.settings import Precision
 from noctule.export.bundling import check_destination, write_bundle
-from noctule.export.formats import FAITHFUL_DEVIATION, onnx, quiet
+from noctule.export.formats import FAITHFUL_DEVIATION, onnx, quiet, summary
 from noctule.export.original import Original, first_rows
-from noctule.export.recipe import Ranges, Recipe
+from noctule.export.recipe import Network, Ranges, Recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
 log = logging.getLogger(__name__)
 
 HOST_RUNTIMES: dict[Format, str] = {"onnx": "onnxruntime", "tflite": "litert"}
+ELSEWHERE = "elsewhere"  # among the figures of a training that was not Noctule's: the model's file
 DEFAULT_TOLERANCE = 0.02
 REFERENCE_ROWS = 16
 # Another runtime or processor rounds differently, so the node's check allows a multiple of what the host measured.
@@ -55,6 +56,7 @@ class Trial:
 @dataclass
 class Report:
     original_error_m: float
+    default_error_m: float  # of what the node does without the model; NaN if unknown
     trials: list[Trial]
 
     def __str__(self) -> str:
@@ -62,7 +64,12 @@ class Report:
             f"{'format':<9}{'precision':<12}{'size kB':>8}{'latency µs':>12}{'deviation':>11}{'error m':>10}  result",
             f"{'original':<52}{self.original_error_m:>10.5g}",
         ]
+        if math.isfinite(self.default_error_m):
+            lines.insert(1, f"{'the default, on the same held-out tracks':<52}{self.default_error_m:>10.5g}")
         for trial in self.trials:
+            if not trial.content:
+                lines.append(f"{trial.format:<9}{trial.precision:<53}  refused: {trial.refusal}")
+                continue
             error_m = trial.variant.error_m if trial.variant else math.nan
             result = f"refused: {trial.refusal}" if trial.refusal else "written"
             lines.append(
@@ -74,7 +81,7 @@ class Report:
 
 def export_bundle(
     recipe: Recipe[Any],
-    network: nn.Module | Path,
+    network: Network,
     folder: Path,
     formats: Iterable[Format] = ("onnx", "tflite"),
     precisions: Iterable[Precision] = ("float32",),
@@ -93,10 +100,16 @@ def export_bundle(
         writers = {format: import_module(f"noctule.export.formats.{format}") for format in formats}
     precisions = list(dict.fromkeys(precisions))
     source = Original(recipe, network, folder.resolve().name, ranges)
-    report = Report(source.error_m, [])
+    report = Report(source.error_m, float(recipe.default_error_m()), [])
     for format, writer in writers.items():
         log.info("converting to %s", format)
-        exact = _convert(source, format, writer)
+        try:
+            exact = _convert(source, format, writer)
+        except NoctuleError as error:
+            report.trials += [Trial(format, precision, refusal=str(error)) for precision in precisions]
+            continue
+        if format == "onnx" and isinstance(network, nn.Module) and ELSEWHERE not in (training or {}):
+            exact = onnx.with_weights(exact, network.state_dict())
         report.trials += [_attempt(source, format, writer, exact, precision, tolerance) for precision in precisions]
     kept = {trial.variant: trial.content for trial in report.trials if trial.variant and not trial.refusal}
     if not kept:
@@ -105,6 +118,7 @@ def export_bundle(
         "job": recipe.record(),
         "training": dict(training or {}),
         "error_m": source.error_m,
+        "default_error_m": report.default_error_m,
         "versions": {package: version(package) for package in ("noctule", "torch")},
     }
     manifest = msgspec.structs.replace(source.manifest, variants=tuple(kept), origin=origin)
@@ -120,16 +134,18 @@ def original_model(recipe: Recipe[Any], network: nn.Module) -> Model:
 
 
 def _convert(source: Original, format: Format, writer: ModuleType) -> bytes:
-    if isinstance(source.network, Path):
+    if isinstance(source.network, bytes):
         if format != "onnx":
-            raise NoctuleError("an ONNX file cannot be converted to TFLite reliably; export its PyTorch module")
-        return onnx.read(source.network)
+            raise NoctuleError(
+                "an ONNX file cannot be converted to TFLite reliably; export its PyTorch module or torch.export file"
+            )
+        return source.network
     try:
         with quiet():
             content: bytes = writer.convert(source.network, source.inputs, source.expected)
     except Exception as error:  # the converters' errors share no narrower base
-        raise NoctuleError(f"the conversion to {format} failed: {_summary(error)}") from error
-    return onnx.with_weights(content, source.network.state_dict()) if format == "onnx" else content
+        raise NoctuleError(f"the conversion to {format} failed: {summary(error)}") from error
+    return content
 
 
 def _attempt(
@@ -143,7 +159,7 @@ def _attempt(
             trial.content = graph.content
             answers = model(**source.inputs)
     except Exception as error:  # likewise the quantizers' and the runtimes'
-        trial.refusal = _summary(error)
+        trial.refusal = summary(error)
         return trial
     trial.deviation = deviation(answers, source.expected)
     checked = deviation(first_rows(answers, REFERENCE_ROWS), first_rows(source.expected, REFERENCE_ROWS))
@@ -176,10 +192,3 @@ def _load(source: Original, format: Format, graph: Graph) -> tuple[Model, Graph]
         if deviation(model(**source.inputs), expected) <= deviation(expected, source.expected) + CHECK_FLOOR:
             return model, graph
     return single, plain
-
-
-def _summary(error: BaseException) -> str:
-    """The first line of the innermost cause."""
-    while error.__cause__:
-        error = error.__cause__
-    return str(error).strip().partition("\n")[0] or type(error).__name__

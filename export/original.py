@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,9 +12,9 @@ from torch import nn
 
 from noctule.edge.inference.bundle import Arrays, Manifest, Tensor
 from noctule.edge.inference.model import Model
-from noctule.edge.inference.runtimes import CPU_PROVIDER, Run, import_onnxruntime
-from noctule.export.formats import onnx, single_rows
-from noctule.export.recipe import Ranges, Recipe
+from noctule.edge.inference.runtimes import CPU_PROVIDER, ORT_FATAL_ONLY, Run, import_onnxruntime
+from noctule.export.formats import serves_one_row, single_rows
+from noctule.export.recipe import Network, Ranges, Recipe
 from noctule.firmware_bridge.errors import NoctuleError
 
 CALIBRATION_ROWS = 256
@@ -26,13 +25,13 @@ Predict = Callable[[Arrays], Arrays]
 class Original:
     """`expected` holds its answers to `inputs`, some of the recipe's samples."""
 
-    def __init__(self, recipe: Recipe[Any], network: nn.Module | Path, name: str, ranges: Ranges | None = None) -> None:
+    def __init__(self, recipe: Recipe[Any], network: Network, name: str, ranges: Ranges | None = None) -> None:
         self.recipe, self.network = recipe, network
         samples = recipe.samples()
         order = np.random.default_rng(0).permutation(min(map(len, samples.values())))[:CALIBRATION_ROWS]
         self.inputs = {name: np.ascontiguousarray(values[order], np.float32) for name, values in samples.items()}
         try:
-            predict = _onnx_predictor(onnx.read(network)) if isinstance(network, Path) else _torch_predictor(network)
+            predict = predictor(network)
             self.expected = predict(self.inputs)
         except (NoctuleError, OSError):
             raise
@@ -58,6 +57,20 @@ class Original:
         return error_m
 
 
+def predictor(network: Network) -> Predict:
+    if isinstance(network, bytes):
+        return _row_by_row(_onnx_predictor(network))
+    return _row_by_row(_torch_predictor(network)) if serves_one_row(network) else _torch_predictor(network)
+
+
+def _row_by_row(predict: Predict) -> Predict:
+    def predict_rows(inputs: Arrays) -> Arrays:
+        rows = [predict(feed) for feed in single_rows(inputs)]
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+    return predict_rows
+
+
 def _torch_predictor(network: nn.Module) -> Predict:
     network.eval()
 
@@ -70,14 +83,11 @@ def _torch_predictor(network: nn.Module) -> Predict:
 
 
 def _onnx_predictor(content: bytes) -> Predict:
-    session = import_onnxruntime().InferenceSession(content, providers=[CPU_PROVIDER])
+    options = import_onnxruntime().SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, ORT_FATAL_ONLY
+    session = import_onnxruntime().InferenceSession(content, options, providers=[CPU_PROVIDER])
     names = [output.name for output in session.get_outputs()]
-
-    def predict(inputs: Arrays) -> Arrays:
-        rows = [session.run(names, feed) for feed in single_rows(inputs)]
-        return {name: np.concatenate(parts) for name, parts in zip(names, zip(*rows, strict=True), strict=True)}
-
-    return predict
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
 def _bind(predict: Predict, inputs: Arrays, outputs: Arrays) -> Run:

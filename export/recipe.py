@@ -1,10 +1,11 @@
 """What `noctule train` and `noctule export` need to know about a kind of model."""
 
+import math
 from abc import ABC, abstractmethod
 from argparse import Namespace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, TypeAlias
 
 import msgspec
 from torch import nn
@@ -18,6 +19,8 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Section
 
 Ranges = dict[str, Tensor]  # each input's shape, and its lowest and highest values in training
+
+Network: TypeAlias = nn.Module | bytes  # the bytes are an ONNX file
 
 THIS_FOLDER = "."  # as a path in a settings file
 
@@ -99,6 +102,18 @@ class Recipe(ABC, Generic[SectionT]):
     @abstractmethod
     def score(self, model: Model) -> float:
         """The error in metres on tracks that training never saw."""
+
+    def default_error_m(self) -> float:
+        """The same for what the node does without this model. NaN if that cannot be measured."""
+        return math.nan
+
+    def arrays(self, part: int) -> Arrays:
+        """The inputs and the wanted outputs by tensor name, for TRAINING, VALIDATION or TEST."""
+        raise NoctuleError(f"{self.job.model} has no training arrays to write; leave out --arrays to train it")
+
+    def adapt(self, network: Network) -> Network:
+        """A user's model behind this role's tensors."""
+        return network
 
     @abstractmethod
     def switch_on(self) -> dict[str, Any]:

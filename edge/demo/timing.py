@@ -12,7 +12,7 @@ import msgspec
 
 from noctule.edge.config import Settings, load_settings
 from noctule.edge.demo.scenes import Scene
-from noctule.edge.forecasting.forecaster import TrackForecaster
+from noctule.edge.forecasting.forecaster import make_forecaster
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.edge.link.settings import LinkSettings
@@ -40,7 +40,7 @@ def time_scene(scene: Scene, seconds: float, own: Settings) -> Timing:
     decode_s, frames = _timed(lambda: [(each.t, frame) for each in moments for frame, _, _ in decoder.feed(each.wire)])
 
     predictions = list(Pipeline(settings).run(frames))  # also loads the code that the timed passes need
-    pipeline, forecaster = Pipeline(settings), TrackForecaster(settings.forecast, settings.inference)
+    pipeline, forecaster = Pipeline(settings), make_forecaster(settings.forecast, settings.inference)
     pipeline.step(*frames[0])
     pipeline_s, _ = _timed(lambda: deque(pipeline.run(frames[1:]), maxlen=0))
     forecast_s, _ = _timed(lambda: deque((forecaster.step(each.t, each.tracks) for each in predictions), maxlen=0))

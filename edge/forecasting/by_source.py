@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import Forecasts, TrackTable, carry_forecasts
-from noctule.edge.forecasting.forecaster import TrackForecaster
+from noctule.edge.forecasting.forecaster import make_forecaster
 from noctule.edge.stages import Source
 
 
 class SourceForecasters:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._forecasters: dict[Source[Any], TrackForecaster] = {}
+        self._forecasters: dict[Source[Any], Any] = {}
         self._latest: tuple[TrackTable, Forecasts] | None = None
 
     def step(self, t: float, table: TrackTable, reporter: Source[Any], rows: Sequence[int] | None) -> Forecasts:
@@ -32,7 +32,7 @@ class SourceForecasters:
         self._latest = table, own
         return own
 
-    def _open(self, source: Source[Any]) -> TrackForecaster:
+    def _open(self, source: Source[Any]) -> Any:
         forecast = replace(self._settings.forecast, elm=self._settings.forecast.elm and source.measures_positions)
-        forecaster = self._forecasters[source] = TrackForecaster(forecast, self._settings.inference)
+        forecaster = self._forecasters[source] = make_forecaster(forecast, self._settings.inference)
         return forecaster

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from noctule.edge.core.schema import convert
@@ -16,6 +17,9 @@ from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
+
+if TYPE_CHECKING:
+    from noctule.edge.forecasting.path_model import PathForecaster
 
 ROWS_PER_RUN = 64
 FARTHEST_M = 1e11
@@ -113,3 +117,19 @@ class Forecaster(_Stage):
         if t < self._t:
             raise NoctuleError(f"time runs backwards, from {self._t} to {t} s")
         return t, values
+
+
+def make_forecaster(
+    settings: ForecastSettings, inference: InferenceSettings | None = None
+) -> "TrackForecaster | PathForecaster":
+    """The node's forecaster: the default, under a model of the role "path" if `settings.model` is one."""
+    if settings.model:
+        from noctule.edge.inference.bundle import open_bundle
+
+        if open_bundle(settings.model).manifest.role == "path":
+            from noctule.edge.forecasting.path_model import PathForecaster
+            from noctule.edge.inference.model import load_model
+
+            default = TrackForecaster(replace(settings, model=None), inference)
+            return PathForecaster(load_model(settings.model, "path", inference), default, settings)
+    return TrackForecaster(settings, inference)

@@ -58,6 +58,12 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     origin: dict[str, Any] = {}  # how the model was made
     crc32: dict[FileName, int] = {}  # of each file; the manifest's own is `manifest_crc32`
 
+    @property
+    def beats_default(self) -> bool:
+        """Whether it did on held-out tracks, at its export."""
+        error_m, default_m = self.origin.get("error_m"), self.origin.get("default_error_m")
+        return isinstance(error_m, float) and isinstance(default_m, float) and error_m < default_m
+
 
 @dataclass(frozen=True)
 class Bundle:

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import logging
+import math
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -16,9 +17,7 @@ from noctule.edge.inference.settings import Precision
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
-    from torch import nn
-
-    from noctule.export.recipe import Job, Ranges, Recipe
+    from noctule.export.recipe import Job, Network, Ranges, Recipe
 
 RUNS, BUNDLES = Path("runs"), Path("bundles")
 ALLOCATIONS_PER_COLLECTION = 200_000
@@ -56,7 +55,26 @@ def with_job_options(job: "Job", args: argparse.Namespace) -> "Job":
     job = msgspec.structs.replace(job, **{name: value for name, value in given.items() if value is not None})
     if gone := [path for path in (*job.recordings, *job.truth, *job.config) if not path.exists()]:
         raise NoctuleError(f"the model was made with {gone[0]}, which is gone; name that file where it is now")
-    return job
+    return _with_each_run_once(job)
+
+
+def _with_each_run_once(job: "Job") -> "Job":
+    """Any part of a recorded run gives all of it, and tracks that came twice would be both learnt and held out."""
+    from noctule.firmware_bridge.mcap_reader import Recording
+    from noctule.firmware_bridge.recordings import is_mcap
+
+    runs = [(is_mcap(path) and Recording(path, quiet=True).run) or path for path in job.recordings]
+    firsts = [runs.index(run) for run in runs]
+    kept = sorted(set(firsts))
+    for again, first in enumerate(firsts):
+        if again != first:
+            log.info("%s is the same run as %s, which is read once", job.recordings[again], job.recordings[first])
+    truth = job.truth
+    if len(truth) == len(runs):  # else it may hold one table a run already
+        if any(truth[again] != truth[first] for again, first in enumerate(firsts)):
+            raise NoctuleError("the parts of one run are read together, so give them one --truth table for all of it")
+        truth = tuple(truth[index] for index in kept)
+    return msgspec.structs.replace(job, recordings=tuple(job.recordings[index] for index in kept), truth=truth)
 
 
 def add_export_options(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +111,7 @@ def export_as_asked(
     formats: list[Format],
     folder: Path,
     recipe: "Recipe[Any]",
-    network: "nn.Module | Path",
+    network: "Network",
     figures: dict[str, Any],
     ranges: "Ranges",
 ) -> None:
@@ -103,9 +121,26 @@ def export_as_asked(
     precisions = get_args(Precision) if "all" in named else named
     report = export_bundle(recipe, network, folder, formats, precisions, args.tolerance, figures, args.force, ranges)
     print(report)
-    if missed := [f"{t.format} {t.precision}" for t in report.trials if t.refusal and t.precision in named]:
-        raise NoctuleError(f"refused {', '.join(missed)}; {folder} holds the other variants")
-    print(how_to_use(folder))
+    written = [trial.variant for trial in report.trials if trial.variant and not trial.refusal]
+    wanted = args.format or {"onnx", *(variant.format for variant in written)}  # a node needs no TFLite file
+    refused = [
+        trial for trial in report.trials if trial.refusal and trial.precision in named and trial.format in wanted
+    ]
+    if missed := ", ".join(f"{trial.format} {trial.precision}" for trial in refused):
+        raise NoctuleError(f"refused {missed}; {folder} holds the other variants")
+    error_m = max(report.original_error_m, min(variant.error_m for variant in written))
+    print(f"Wrote {folder}. {verdict(recipe, error_m, report.default_error_m, f'To use it, add --config {folder}')}")
+
+
+def verdict(recipe: "Recipe[Any]", error_m: float, default_error_m: float, next_step: str) -> str:
+    """Advises the next step only for a model that beats the default."""
+    tracks = "held-out tracks" if recipe.job.recordings else "held-out simulated tracks"
+    if math.isnan(default_error_m):
+        return "It could not be compared with the default; `noctule score` tells whether it helps."
+    errors = f"{error_m:.3g} m against the default's {default_error_m:.3g} m on {tracks}"
+    if error_m < default_error_m:
+        return f"It is better: {errors}. {next_step}"
+    return f"It is no better: {errors}. Keep the default."
 
 
 def how_to_use(bundle: Path) -> str:

@@ -61,7 +61,7 @@ def check_runtime(name: str) -> None:
 def check_settings(path: str) -> None:
     """Builds the stages that the node would build only at its first frame, which a trial may never see."""
     from noctule.edge.config import load_settings
-    from noctule.edge.forecasting.forecaster import TrackForecaster
+    from noctule.edge.forecasting.forecaster import make_forecaster
     from noctule.edge.link.urls import parse_url
     from noctule.edge.node.check import named_ports
     from noctule.edge.pipeline import Pipeline
@@ -75,7 +75,7 @@ def check_settings(path: str) -> None:
     pipeline.check()
     for number, placement in enumerate(pipeline.placements):
         RadarSource(settings.of_sensor(number), placement)
-    TrackForecaster(settings.forecast, settings.inference)
+    make_forecaster(settings.forecast, settings.inference)
     if any(parse_url(url).format == "mavlink" for url in settings.link.urls):
         import_module("noctule.edge.link.telemetry")  # pymavlink takes seconds to compile
 

@@ -18,6 +18,18 @@ def single_rows(arrays: Arrays) -> list[Arrays]:
     return [{name: values[row : row + 1] for name, values in arrays.items()} for row in range(count)]
 
 
+def serves_one_row(network: object) -> bool:
+    """Whether it is a user's network that fixes its number of rows."""
+    return getattr(network, "single_row", False)
+
+
+def summary(error: BaseException) -> str:
+    """The first line of the innermost cause."""
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """The converters print pages of progress and warnings, partly from C++. Their failures still raise."""

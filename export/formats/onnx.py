@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
+from onnx import compose, helper, numpy_helper
 
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.runtimes import Graph, import_onnxruntime
 from noctule.edge.inference.settings import Precision
-from noctule.export.formats import single_rows
+from noctule.export.formats import serves_one_row, single_rows
 from noctule.firmware_bridge.errors import NoctuleError
 
 WEIGHT_NAMES = "noctule.weights"  # a metadata key: JSON that maps the state dict's names to initializers
@@ -27,10 +27,13 @@ FOLD_LIMIT = 1 << 30  # elements: fold everything
 def convert(graph: torch.nn.Module, inputs: Arrays, expected: Arrays) -> bytes:
     from onnxscript import optimizer  # slow, and reading a file does without
 
+    rows = 1 if serves_one_row(graph) else 2  # one row fixes the size
+    sample = {name: torch.tensor(np.resize(values, (rows, *values.shape[1:]))) for name, values in inputs.items()}
     program = torch.onnx.export(
         graph,
-        kwargs={name: torch.tensor(values[:2]) for name, values in inputs.items()},  # one row would fix the size
-        dynamic_shapes={name: {0: torch.export.Dim.AUTO} for name in inputs},
+        kwargs=sample,
+        dynamic_shapes={name: {0: torch.export.Dim.AUTO} for name in inputs} if rows > 1 else None,
+        input_names=list(inputs),
         output_names=list(expected),
         dynamo=True,
         optimize=False,
@@ -77,6 +80,40 @@ def read(path: Path) -> bytes:
     except Exception as error:  # protobuf's and ONNX's share no narrower base
         raise NoctuleError(f"{path}: not a valid ONNX model ({' '.join(str(error).split())})") from None
     return _stripped(model)
+
+
+def input_shapes(content: bytes) -> list[tuple[int | None, ...]]:
+    """None where a size is free."""
+    inputs = _inputs(onnx.load_from_string(content).graph)
+    return [
+        tuple(size.dim_value if size.dim_value > 0 else None for size in each.type.tensor_type.shape.dim)
+        for each in inputs
+    ]
+
+
+def adapted(content: bytes, input_name: str, output_name: str, rows: int | None) -> bytes:
+    """A file of one input under other names, with its first output alone. If it fixes its `rows`, it gets one."""
+    model = compose.add_prefix(onnx.load_from_string(content), "own/")
+    graph = model.graph
+    (source,), result = _inputs(graph), graph.output[0]
+    if (rows or 1) > 1:
+        for name, values in (("repeats", [rows, 1, 1]), ("first_row", [0])):
+            graph.initializer.append(numpy_helper.from_array(np.array(values, np.int64), name))
+        graph.node.insert(0, helper.make_node("Tile", [input_name, "repeats"], [source.name]))
+        graph.node.append(helper.make_node("Gather", [result.name, "first_row"], [output_name]))
+        source.type.tensor_type.shape.dim[0].dim_value = result.type.tensor_type.shape.dim[0].dim_value = 1
+    else:
+        graph.node.insert(0, helper.make_node("Identity", [input_name], [source.name]))
+        graph.node.append(helper.make_node("Identity", [result.name], [output_name]))
+    source.name, result.name = input_name, output_name
+    del graph.output[1:]
+    return _stripped(model)
+
+
+def _inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Older files list their weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [each for each in graph.input if each.name not in weights]
 
 
 def quantize(content: bytes, precision: Precision, examples: Arrays) -> bytes:

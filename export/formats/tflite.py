@@ -11,7 +11,7 @@ from ai_edge_quantizer.utils import qsv_utils
 from noctule.edge.inference.bundle import Arrays, deviation
 from noctule.edge.inference.runtimes import RUNTIMES, Graph
 from noctule.edge.inference.settings import Precision
-from noctule.export.formats import FAITHFUL_DEVIATION, flatbuffer, single_rows
+from noctule.export.formats import FAITHFUL_DEVIATION, flatbuffer, serves_one_row, single_rows
 
 SIGNATURE = "serving_default"
 TRACED_ROWS = 101  # a prime that hardly divides any width
@@ -19,6 +19,8 @@ TRACED_ROWS = 101  # a prime that hardly divides any width
 
 def convert(graph: torch.nn.Module, inputs: Arrays, expected: Arrays) -> bytes:
     """The converter fixes the number of rows. Where it can be freed again, one call serves all tracks."""
+    if serves_one_row(graph):
+        return flatbuffer.write(_converted(graph, inputs, 1))
     model = _converted(graph, inputs, TRACED_ROWS)
     flatbuffer.free_rows(model, TRACED_ROWS)
     content = flatbuffer.write(model)

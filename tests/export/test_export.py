@@ -151,8 +151,11 @@ def test_a_users_module_is_exported(run):
 
 
 def test_judging_on_other_data_keeps_the_ranges_of_training(run):
-    run("export tcn-resgru-mha-mmwave --set scenes=3 --format onnx --out judged")
-    assert open_bundle("judged").manifest.inputs == open_bundle("tcn-resgru-mha-mmwave").manifest.inputs
+    run(f"train tcn-resgru-mha {LINEAR} --format onnx --export first")
+    run("export first --set scenes=3 --format onnx --out judged")
+    first, judged = (open_bundle(name).manifest for name in ("first", "judged"))
+    assert judged.inputs == first.inputs
+    assert judged.origin["error_m"] != first.origin["error_m"]
 
 
 def test_a_shipped_bundle_is_fine_tuned_on_recordings(run):
