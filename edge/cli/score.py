@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
-from noctule.edge.cli.options import add_rate_flag, add_settings_flags, settings_from
+from noctule.edge.cli.options import add_input_flags, add_settings_flags, settings_from
 from noctule.edge.core.files import replacing
 from noctule.edge.core.predictions import Prediction
 from noctule.edge.measurements import MAX_TIME_S
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.readers.merging import read_sensors
 from noctule.edge.readers.runs import holds_predictions, printed_runs
 from noctule.edge.scoring import sensors
 from noctule.edge.scoring.evaluation import Evaluation, Options, evaluate
@@ -29,6 +29,7 @@ _ABSENT: dict[str | None, Any] = {None: None, "nobody": "always", "skip": "never
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("parts", nargs="*", type=Path, metavar="FILE", help="further parts of the same sensor's data")
     parser.add_argument("--truth", type=Path, required=True, metavar="T", help="a table of t, id, and x, y or lat, lon")
     parser.add_argument("--report", type=Path, metavar="R.html", help="also draw paths, errors and counts in this page")
     parser.add_argument("--match", type=float, metavar="M", help="metres within which a track is a target's")
@@ -38,13 +39,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--without-truth", choices=("nobody", "skip"), help="where the truth has no rows: nobody is there, or no score"
     )
     add_settings_flags(parser)
-    add_rate_flag(parser)
+    add_input_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     _check(args)
     options = Options(args.match, args.skip, _ABSENT[args.without_truth], args.offset)
     if holds_predictions(args.file):
+        if args.parts or args.others or args.memory:
+            raise NoctuleError(f"{args.file} holds finished tracks, so further files and --memory do not apply")
         evaluation = evaluate(printed_runs(args.file), args.truth, options)
     else:
         evaluation = _tracked(args, options)
@@ -75,7 +78,7 @@ def _tracked(args: argparse.Namespace, options: Options) -> Evaluation:
     pipeline, kinds = Pipeline(settings), set()
 
     def inputs() -> Iterator[Any]:
-        for each in read_inputs(args.file, settings):
+        for each in read_sensors([args.file, *args.parts], args.others, settings):
             kinds.add(sensors.KINDS.get(type(each[1])))
             yield each
 

@@ -55,8 +55,8 @@ class TruthClock:
         )
 
     def _learn(self, prediction: Prediction) -> None:
-        unix_s = prediction.t if prediction.t > UNIX_2000_S else getattr(prediction, "unix_s", None)
-        if unix_s is not None and unix_s > UNIX_2000_S and (self._dated or self._table.time_of_day):
+        unix_s = prediction.t if prediction.t > UNIX_2000_S else prediction.unix_s  # older lines have no UTC
+        if unix_s is not None and (self._dated or self._table.time_of_day):
             if self._midnight_s is None:
                 self._midnight_s = 0.0 if self._dated else round((unix_s - self._first_s) / DAY_S) * DAY_S
             self._shift_s = unix_s - self._midnight_s - prediction.t

@@ -55,7 +55,11 @@ def evaluate(
     if not first:
         raise NoctuleError("the data gave no frame to score")
     judge = _Judge(kind_of([prediction for _, prediction in first]), truth_path, options)
-    for _, run in groupby(chain(first, runs), key=lambda pair: pair[0]):
+    ended = set[int]()
+    for number, run in groupby(chain(first, runs), key=lambda pair: pair[0]):
+        if number in ended:
+            raise NoctuleError("the log mixes the lines of several nodes; score one node's at a time")
+        ended.add(number)
         judge.add_run(prediction for _, prediction in run)
     return judge.finish()
 

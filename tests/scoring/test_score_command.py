@@ -85,6 +85,26 @@ def test_a_radar_with_truth_in_many_forms(walk, score, run, tmp_path):
     assert twice["id_changes"] == 2 * plain["id_changes"]
 
 
+def test_two_sensors(walk, score, tmp_path):
+    path, rows = walk
+    badge = write(tmp_path / "badge.csv", "t,x,y", [(t / 2, 40, 40) for t in range(12)])
+    rows = [*rows, *((t, "far", 40, 40) for t in range(7))]
+    alone, both = score(path, "t,id,x,y", rows), score(path, "t,id,x,y", rows, "--with", badge)
+    assert (alone["targets_tracked"], both["targets_tracked"], both["sensor"]) == (2, 3, "radar")
+
+
+def test_a_nodes_lines_against_clock_time(walk, score, run, tmp_path):
+    path, rows = walk
+    lines = [json.loads(line) for line in run("track", path).splitlines()]
+    for line in lines[30:]:  # before which the node does not know the time
+        line["utc"] = clock(NOON_S + line["t"])
+    (tmp_path / "lines.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    plain = score(path, "t,id,x,y", rows)
+    for form, flags in (("%Y-%m-%d %H:%M:%S.%f", []), ("14:%M:%S.%f", ["--offset=-7200"])):
+        found = score("lines.jsonl", "time,id,x,y", [(clock(NOON_S + t, form), *rest) for t, *rest in rows], *flags)
+        assert found["position"] == pytest.approx(plain["position"], rel=1e-3)
+
+
 def test_truth_that_covers_part_of_a_radars_data(walk, score):
     path, rows = walk
     first = [row for row in rows if row[0] < 4]
