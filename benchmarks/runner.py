@@ -25,6 +25,7 @@ SIDE_BY_SIDE = (
     "ranging",
     "flight",
     "filters",
+    "search",
     "cubes",
 )
 TOPICS = (*ALONE, *SIDE_BY_SIDE)
