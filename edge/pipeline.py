@@ -217,6 +217,13 @@ class Pipeline:
         if placement.flying:
             table, forecasts = _with_pose_errors(tracks, forecasts)
         smoothed = self._feeds[0].source.smoothed() if len(self._feeds) == 1 else None
+        ambiguities = {
+            track_id: feed.source.ambiguities[name]
+            for feed in self._feeds
+            if feed.source.ambiguities
+            for track_id, name in tracks.names.items()
+            if name in feed.source.ambiguities
+        }
         return Prediction(
             t,
             table,
@@ -227,6 +234,7 @@ class Pipeline:
             tracks.sensors,
             self.run_id,
             self._utc.unix_s(t),
+            ambiguities,
         )
 
     def _route(self, sensor: int, frame: object) -> Feed:

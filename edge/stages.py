@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 from noctule.edge.config import Settings
+from noctule.edge.core.ambiguity import Ambiguity
 from noctule.edge.core.memory import Arrays
 from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.fusion.reports import PathTests, SensorKind
@@ -41,6 +42,7 @@ class Source(Stage, ABC, Generic[FrameT]):
         self.settings = settings
         self.placement = placement
         self.names: dict[int, str] = {}  # by track id, for targets that say who they are
+        self.ambiguities: dict[str, Ambiguity] = {}  # by those names, for targets that fit two places
         self.due_s = math.inf  # once time has passed this, `report` is called
 
     @abstractmethod

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType
 
+from noctule.edge.core.ambiguity import Ambiguity, Candidate
 from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.core.utc import format_utc, parse_utc
 from noctule.edge.pose.settings import Latitude, Longitude, Metres
@@ -28,12 +29,27 @@ class Prediction(msgspec.Struct, eq=False, gc=False):
     sensors: list[tuple[int, ...]] | None = None  # behind each track
     run: int = 0  # drawn when a node starts; 0 for a file that no node recorded
     unix_s: float | None = None  # the date of `t`, once that is known
+    ambiguities: dict[int, Ambiguity] = {}  # by track id, for beacons that fit two places
 
 
 class _Step(msgspec.Struct, gc=False):
     t: float
     position: Vector
     covariance: Matrix
+
+
+class _Place(msgspec.Struct, gc=False):
+    position: Vector
+    weight: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    radius_m: Annotated[float, msgspec.Meta(ge=0)]
+    lat: float | None
+    lon: float | None
+
+
+class _Leg(msgspec.Struct, gc=False):
+    bearing_deg: float
+    distance_m: float
+    receiver: Vector
 
 
 class _Track(msgspec.Struct, gc=False):
@@ -49,6 +65,8 @@ class _Track(msgspec.Struct, gc=False):
     forecast: list[_Step]
     sensors: tuple[int, ...] = ()
     existence: float = 1.0
+    places: tuple[_Place, _Place] | UnsetType = UNSET
+    fly: _Leg | UnsetType = UNSET
 
 
 class _Smoothed(msgspec.Struct, gc=False):
@@ -106,9 +124,18 @@ def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
             *columns, places, paths, sensors, existence, strict=True
         )
     ]
+    for track in tracks if prediction.ambiguities else ():
+        if ambiguity := prediction.ambiguities.get(track.id):
+            track.places = _place(ambiguity.places[0], world), _place(ambiguity.places[1], world)
+            track.fly = _Leg(ambiguity.bearing_deg, ambiguity.distance_m, ambiguity.receiver_m.tolist())
     smoothed = _smoothed(*prediction.smoothed) if prediction.smoothed else UNSET
     origin, utc = world.origin if world else None, format_utc(prediction.unix_s)
     return _encode(_Line(t, origin, tracks, utc, prediction.run, run_id or UNSET, smoothed)) + b"\n"
+
+
+def _place(place: Candidate, world: "WorldFrame | None") -> _Place:
+    lat, lon, _ = world.to_geodetic(place.position_m[None])[0].tolist() if world else _NOWHERE
+    return _Place(place.position_m.tolist(), place.weight, place.radius_m, lat, lon)
 
 
 def _smoothed(t: float, table: TrackTable) -> _Smoothed:
@@ -147,4 +174,9 @@ def _prediction(line: _Line) -> Prediction:
     )
     names = {track.id: track.tag for track in tracks if track.tag is not None}
     world, sensors = world_at(line.origin) if line.origin else None, [track.sensors for track in tracks]
-    return Prediction(line.t, table, forecasts, world, names, None, sensors, line.run, parse_utc(line.utc))
+    ambiguities = {}
+    for track in tracks:
+        if track.places is not UNSET and track.fly is not UNSET:
+            first, second = (Candidate(np.array(each.position), each.weight, each.radius_m) for each in track.places)
+            ambiguities[track.id] = Ambiguity((first, second), np.array(track.fly.receiver))
+    return Prediction(line.t, table, forecasts, world, names, None, sensors, line.run, parse_utc(line.utc), ambiguities)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from noctule.edge.core.ambiguity import Ambiguity
 from noctule.edge.core.status import NodeStatus
 from noctule.edge.link import payload
 
@@ -27,6 +28,8 @@ class HeardTrack:
     name: str | None = None
     trail: "array[float]" = field(default_factory=lambda: array("d"))  # east, north and up of each point, in a row
     trail_t: float = -float("inf")
+    ambiguity: Ambiguity | None = None
+    ambiguity_heard_s: float = 0.0
 
 
 @dataclass(slots=True, eq=False)
@@ -76,6 +79,10 @@ class Picture:
                 run_id, track_id, name = payload.unpack_name(data)
                 if track := self._node(run_id, now_s).tracks.get(track_id):
                     track.name = name
+            elif payload_type == payload.PLACES:
+                run_id, track_id, ambiguity = payload.unpack_places(data)
+                if track := self._node(run_id, now_s).tracks.get(track_id):
+                    track.ambiguity, track.ambiguity_heard_s = ambiguity, now_s
         except ValueError:
             self.refused += 1
 
@@ -107,6 +114,8 @@ class Picture:
         if t < track.t:  # it came by a slower link
             return
         track.payload, track.t, track.heard_s = data, t, now_s
+        if now_s - track.ambiguity_heard_s > TRACK_EXPIRY_S:  # the word that one place is left was lost
+            track.ambiguity = None
         if t - track.trail_t >= TRAIL_SPACING_S and node.status is not None:
             track.trail.extend(position_m)
             del track.trail[: -3 * TRAIL_POINTS]

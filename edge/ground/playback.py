@@ -41,7 +41,7 @@ class _Run:
         if self.moments and t - self.moments[-1].t < MIN_INTERVAL_S:
             return 0
         payloads = [*payload.status_messages(status), *self._outbox.payloads(prediction)]
-        if t - self._trail_t >= TRAIL_SPACING_S or any(kind == payload.NAME for kind, _ in payloads):
+        if t - self._trail_t >= TRAIL_SPACING_S or any(kind in (payload.NAME, payload.PLACES) for kind, _ in payloads):
             lasting, self._trail_t = payloads, t
         else:
             lasting = [each for each in payloads if each[0] == payload.ENDED]

@@ -29,6 +29,8 @@ def as_text(view: View) -> list[str]:
         if track.geodetic:
             line += "  at {:.7f}, {:.7f}".format(*track.geodetic)
         lines.append(line)
+        if track.ambiguity:
+            lines.append(f"  {track.ambiguity.text}")
     return lines or ["waiting for a node"]
 
 

@@ -18,6 +18,21 @@ DECIMALS = 3
 _UNMOVED = (np.eye(3), np.zeros(3))
 
 
+class PlaceView(msgspec.Struct, gc=False):
+    position: list[float]
+    geodetic: list[float] | None
+    weight: float
+    radius_m: float
+
+
+class AmbiguityView(msgspec.Struct, gc=False):
+    places: list[PlaceView]
+    receiver: list[float]
+    bearing_deg: float
+    distance_m: float
+    text: str
+
+
 class TrackView(msgspec.Struct, gc=False):
     key: str
     label: str
@@ -30,6 +45,7 @@ class TrackView(msgspec.Struct, gc=False):
     trail: list[float]  # east and north of each point, in a row
     forecast: list[list[float]]  # east, north and an ellipse
     horizon_s: float
+    ambiguity: AmbiguityView | None = None
 
 
 class NodeView(msgspec.Struct):
@@ -113,9 +129,21 @@ class _Tracks:
                     trail=trails[first],
                     forecast=paths[first][: received.steps[first]],
                     horizon_s=horizons[first],
+                    ambiguity=self._ambiguity(first, world if row.status.origin else None),
                 )
             )
         return views
+
+    def _ambiguity(self, index: int, world: WorldFrame | None) -> AmbiguityView | None:
+        if (heard := self._rows[index].track.ambiguity) is None:
+            return None
+        here = heard.moved(lambda points_m: points_m @ self._turns[index] + self._shifts_m[index])
+        geodetic = world.to_geodetic(here.points_m).round(8).tolist() if world else [None, None]
+        places = [
+            PlaceView(_rounded(place.position_m), geodetic[number], place.weight, place.radius_m)
+            for number, place in enumerate(here.places)
+        ]
+        return AmbiguityView(places, _rounded(here.receiver_m), here.bearing_deg, here.distance_m, here.as_text(world))
 
     def _merge(self, world: WorldFrame | None) -> list[list[int]]:
         """The rows of each target. The first, with its forecast, moves to their joint position."""

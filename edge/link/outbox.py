@@ -10,6 +10,7 @@ from noctule.edge.link._payload import pack_tracks
 BURST_S = 0.25
 MAX_DEBT_S = 1.0
 NAME_INTERVAL_S = 10.0  # names are repeated for a ground station that joins late
+PLACES_INTERVAL_S = 2.0
 BATCH = 7  # so many frames, signed, still fit one datagram on any network
 
 Message = tuple[int, bytes]  # a payload after its type
@@ -27,6 +28,7 @@ class Outbox:
         self._live: set[int] = set()
         self._ended: list[int] = []
         self._named_at: dict[int, float] = {}
+        self._places_at: dict[int, float] = {}  # of the tracks that fit two places
 
     @property
     def deadline_s(self) -> float:
@@ -40,6 +42,13 @@ class Outbox:
             if track_id in tracks and prediction.t - self._named_at.get(track_id, -math.inf) >= NAME_INTERVAL_S:
                 self._named_at[track_id] = prediction.t
                 self._waiting[payload.NAME, track_id] = payload.pack_name(self._run_id, track_id, name)
+        for track_id in self._places_at.keys() - prediction.ambiguities.keys():
+            del self._places_at[track_id]
+            self._waiting[payload.PLACES, track_id] = payload.pack_places(self._run_id, track_id, None)
+        for track_id, ambiguity in prediction.ambiguities.items():
+            if track_id in tracks and prediction.t - self._places_at.get(track_id, -math.inf) >= PLACES_INTERVAL_S:
+                self._places_at[track_id] = prediction.t
+                self._waiting[payload.PLACES, track_id] = payload.pack_places(self._run_id, track_id, ambiguity)
         if ended := self._live.difference(tracks):
             self._end(sorted(ended))
         self._live = set(tracks)
@@ -71,6 +80,7 @@ class Outbox:
         for track_id in track_ids:
             self._waiting.pop((payload.TRACK, track_id), None)
             self._waiting.pop((payload.NAME, track_id), None)
+            self._waiting.pop((payload.PLACES, track_id), None)
             self._named_at.pop(track_id, None)
         self._ended = (self._ended + track_ids)[-payload.MAX_ENDED :]  # the ground lets any others time out
         self._waiting[payload.ENDED, 0] = payload.pack_ended(self._run_id, self._ended)

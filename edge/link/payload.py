@@ -8,16 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.edge.core.ambiguity import Ambiguity, Candidate
 from noctule.edge.core.status import NAME_BYTES, NodeStatus, Trouble
 from noctule.edge.measurements import MAX_TIME_S
 from noctule.firmware_bridge.frames import Floats
 
-TRACK, ENDED, STATUS, NAME, UNHEARD, DATE = range(0x9E01, 0x9E07)  # types above 32767 need no registration
+TRACK, ENDED, STATUS, NAME, UNHEARD, DATE, PLACES = range(0x9E01, 0x9E08)  # types above 32767 need no registration
 VERSION = 1
 PAYLOAD_BYTES = 128
 MAX_STEPS = 8
 SMALLEST_SIGMA_M = 1e-3
 CODES_PER_OCTAVE = 9
+MAX_PLACE_M = 1e30  # within float32
 
 _STEP = np.dtype([("offset", "<i2", 3), ("spread", "u1", 4)])
 _TRACK = np.dtype(
@@ -42,6 +44,7 @@ _ENDED_HEAD = struct.Struct("<BBI")
 MAX_ENDED = (PAYLOAD_BYTES - _ENDED_HEAD.size) // 4
 _NAME_HEAD = struct.Struct("<BxII")
 _DATE = struct.Struct("<BxId")
+_PLACES = struct.Struct("<BBII9f2f")
 _STATUS = struct.Struct("<BBIdddf3ffffIIIH")
 
 
@@ -114,6 +117,29 @@ def unpack_name(payload: bytes) -> tuple[int, int, str]:
         raise ValueError("not a name of a known version")
     _, run_id, track_id = _NAME_HEAD.unpack_from(payload)
     return run_id, track_id, _printable(payload[_NAME_HEAD.size :])
+
+
+def pack_places(run_id: int, track_id: int, ambiguity: Ambiguity | None) -> bytes:
+    """Without an ambiguity, it says that one place is left."""
+    if ambiguity is None:
+        return _NAME_HEAD.pack(VERSION, run_id, track_id)
+    first, second = ambiguity.places
+    numbers = np.clip([*ambiguity.points_m.flat, first.radius_m, second.radius_m], -MAX_PLACE_M, MAX_PLACE_M)
+    return _PLACES.pack(VERSION, round(100 * first.weight), run_id, track_id, *numbers)
+
+
+def unpack_places(payload: bytes) -> tuple[int, int, Ambiguity | None]:
+    if len(payload) not in (_NAME_HEAD.size, _PLACES.size) or payload[0] != VERSION:
+        raise ValueError("not a beacon's places of a known version")
+    if len(payload) == _NAME_HEAD.size:
+        _, run_id, track_id = _NAME_HEAD.unpack(payload)
+        return run_id, track_id, None
+    _, percent, run_id, track_id, *numbers = _PLACES.unpack(payload)
+    if percent > 100 or not math.isfinite(sum(numbers)) or min(numbers[9:]) < 0:
+        raise ValueError("impossible places")
+    first_m, second_m, receiver_m = np.reshape(numbers[:9], (3, 3))
+    places = Candidate(first_m, percent / 100, numbers[9]), Candidate(second_m, 1 - percent / 100, numbers[10])
+    return run_id, track_id, Ambiguity(places, receiver_m)
 
 
 def _printable(text: bytes) -> str:

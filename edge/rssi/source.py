@@ -1,6 +1,9 @@
 """Signal strengths to tracks."""
 
+import logging
 import math
+
+import numpy as np
 
 from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
@@ -11,7 +14,9 @@ from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.stages import Source
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.frames import RssiReading
+from noctule.firmware_bridge.frames import Floats, RssiReading
+
+log = logging.getLogger(__name__)
 
 GATHER_S = 0.03  # the anchors' reports of one transmission arrive within this
 LONGEST_GAP_S = 0.5  # between reports, while a tag that is heard often has a track
@@ -47,6 +52,7 @@ class RssiSource(Source[RssiReading]):
         self._waiting, self._reported_s = False, t
         gap_s = max(LONGEST_GAP_S, self.settings.rssi.interval_s, SILENCE_SHARE * (t - self.tracker.latest_s))
         self.due_s = max(t + gap_s, self.tracker.quiet_until_s())
+        self._gather_ambiguities()
         return t, self._in_world(table)
 
     def coast(self, t: float) -> TrackTable:
@@ -104,6 +110,25 @@ class RssiSource(Source[RssiReading]):
         self._in_grid = not self.tracker.site.positions_m
         position_m = (pose if self._in_grid else self.placement.latest).position_m
         return self.tracker.add(t, gateway, beacon, dbm, tuple(position_m))
+
+    def _gather_ambiguities(self) -> None:
+        """It logs when two places come to fit, when the advice turns to the other, and when one is left."""
+        searches = {self.names[track_id]: search for track_id, search in self.tracker.searches.items()}
+        before, self.ambiguities = self.ambiguities, {}
+        for name, search in searches.items():
+            if search.ambiguity:
+                now = self.ambiguities[name] = search.ambiguity.moved(self._points_in_world)
+                if name not in before or now.nearer(before[name].places[0].position_m) is not now.places[0]:
+                    log.info("beacon %r: %s", name, now.as_text(self.placement.world))
+            elif name in before:
+                log.info("beacon %r: one region is left, which its track gives", name)
+
+    def _points_in_world(self, points_m: Floats) -> Floats:
+        count = len(points_m)
+        states, covariances = np.hstack([points_m, np.zeros((count, 3))]), np.zeros((count, 6, 6))
+        return self._in_world(TrackTable(np.arange(count), states, covariances, points_m, np.zeros(count))).states[
+            :, :3
+        ]
 
     def _in_world(self, table: TrackTable) -> TrackTable:
         projection = self.placement.projection

@@ -8,7 +8,7 @@ import time
 from urllib.parse import urlsplit
 
 import pytest
-from support.predictions import ZURICH, eventually, free_port, prediction
+from support.predictions import ZURICH, ambiguous, eventually, free_port, prediction
 from support.processes import running
 
 from noctule.edge.core.predictions import to_json
@@ -87,7 +87,13 @@ def test_an_operator_sees_copies_and_exports_live_tracks(page, station):
             page.get_by_text("KML").tap()
         assert "8.545594,47.39778" in download.value.path().read_text()
 
-        eventually(lambda: shows("coasting", coast=1))
+        def shows_places():
+            link.publish(ambiguous(time.monotonic(), ZURICH), 0)
+            return "A\t60%\t50 m on 037°" in page.inner_text("#places")
+
+        assert page.is_hidden("#places-section")
+        eventually(shows_places)
+        eventually(lambda: shows("coasting", coast=1) and page.is_hidden("#places-section"))
         page.locator("#tracks").get_by_text("stale").wait_for()
         page.mouse.move(100, 300)
         page.mouse.wheel(0, -2000)

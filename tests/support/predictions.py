@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from noctule.edge.core.ambiguity import Ambiguity, Candidate
 from noctule.edge.core.geodesy import world_at
 from noctule.edge.core.predictions import Prediction
 from noctule.edge.core.status import NodeStatus
@@ -32,6 +33,14 @@ def prediction(t, positions, velocity=(1.0, 0.0, 0.0), sigma=0.2, steps=5, ids=N
         np.tile(np.eye(3) * (sigma**2 + ahead_s[:, None, None] ** 2), (count, 1, 1, 1)),
     )
     return Prediction(t, table, forecasts, world_at(origin) if origin else None, names or {})
+
+
+def ambiguous(t, origin=None):
+    """A beacon that fits two places, on either side of a line through the origin."""
+    predicted = prediction(t, [30, 5, 0], velocity=(0, 0, 0), sigma=30, origin=origin, names={1: "hiker"})
+    places = Candidate(np.array([30.0, 40, 0]), 0.6, 20.0), Candidate(np.array([30.0, -40, 0]), 0.4, 25.0)
+    predicted.ambiguities = {1: Ambiguity(places, np.array([0.0, 0, 20]))}
+    return predicted
 
 
 def tell(picture, name, run_id, predicted, **status):

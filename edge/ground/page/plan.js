@@ -6,13 +6,16 @@ const MIN_GRID_PX = 70;
 const MAX_DETAILED_TRACKS = 150; // beyond this, labels and ellipses only hide each other
 
 export function drawPlan(camera, view) {
-  camera.frame([...view.nodes, ...view.tracks].map((each) => each.position).concat(view.overlay.anchors ?? []));
+  const ambiguous = view.tracks.filter((track) => track.ambiguity);
+  const searched = ambiguous.flatMap(({ ambiguity }) => [...ambiguity.places, { position: ambiguity.receiver }]);
+  camera.frame([...view.nodes, ...view.tracks, ...searched].map((each) => each.position).concat(view.overlay.anchors ?? []));
   const context = freshContext(camera.canvas);
   const gridM = drawGrid(context, camera);
   for (const node of view.nodes) drawNode(context, camera, node, view.nodes.length <= MAX_DETAILED_TRACKS / 5);
   drawOverlay(context, camera, view.overlay);
   const visible = view.tracks.filter((track) => camera.sees(track.position));
   for (const track of visible) drawTrack(context, camera, track, visible.length <= MAX_DETAILED_TRACKS);
+  for (const track of ambiguous.slice(0, MAX_DETAILED_TRACKS)) drawAmbiguity(context, camera, track);
   drawScale(context, camera, gridM);
 }
 
@@ -82,6 +85,23 @@ function drawTrack(context, camera, track, detailed) {
   context.fill();
   context.stroke();
   if (detailed) label(context, track.label, x + 11, y - 11, colour);
+}
+
+/** A diamond at each place that fits, and an arrow from the receiver to the one to fly to. */
+function drawAmbiguity(context, camera, track) {
+  const colour = colourOf(track), { places, receiver, bearing_deg: bearingDeg } = track.ambiguity;
+  const [tipX, tipY] = camera.toScreen(places[0].position);
+  const back = (pixels, degrees) => {
+    const angle = (bearingDeg + degrees) * Math.PI / 180;
+    return [tipX - pixels * Math.sin(angle), tipY + pixels * Math.cos(angle)];
+  };
+  polyline(context, [camera.toScreen(receiver), back(14, 0), back(30, 16), back(14, 0), back(30, -16)], "#000", 3);
+  places.forEach(({ position, weight, radius_m: radiusM }, index) => {
+    const [x, y] = camera.toScreen(position), sigmaM = radiusM / SIGMAS_95;
+    drawEllipse(context, camera, [position[0], position[1], sigmaM, sigmaM, 0], colour, [2, 6]);
+    polyline(context, [[x, y - 10], [x + 10, y], [x, y + 10], [x - 10, y], [x, y - 10]], colour, 3);
+    label(context, `${"AB"[index]} ${Math.round(100 * weight)}%`, x + 14, y - 8, colour);
+  });
 }
 
 function drawEllipse(context, camera, [east, north, major, minor, angle], colour, dashes) {

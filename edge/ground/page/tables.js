@@ -18,6 +18,15 @@ export function fillTables(view, camera) {
     number(SIGMAS_95 * track.ellipse[0], 2),
     { copy: placeOf(track) },
   ]);
+  const places = view.tracks.filter((track) => track.ambiguity).slice(0, MAX_TRACK_ROWS)
+    .flatMap((track) => track.ambiguity.places.map((place, index) => ({ track, place, index })));
+  element("places-section").hidden = !places.length;
+  fill(element("places"), places, ({ track, index }) => `${track.key}-${index}`, ({ track, place, index }) => [
+    { text: `${track.label} ${"AB"[index]}`, colour: colourOf(track) },
+    { text: `${Math.round(100 * place.weight)}%`, numeric: true },
+    { text: index ? "" : leg(track.ambiguity) },
+    { copy: placeOf(place) },
+  ]);
   fill(element("nodes"), view.nodes, (node) => node.status.run_id, ({ status, health: troubles, stale, silent_s: silentS }) => [
     { text: status.name },
     health(stale ? `silent for ${Math.round(silentS)} s` : troubles),
@@ -31,6 +40,8 @@ export function fillTables(view, camera) {
 }
 
 const number = (value, decimals = 0) => ({ text: value.toFixed(decimals), numeric: true });
+const leg = ({ bearing_deg: bearingDeg, distance_m: distanceM }) =>
+  `${Math.round(distanceM)} m on ${String(Math.round(bearingDeg) % 360).padStart(3, "0")}°`;
 const health = (trouble) => ({ text: trouble || "ok", alarm: Boolean(trouble) });
 
 function placeOf({ geodetic, position }) {
