@@ -19,9 +19,7 @@ RENEWAL = 1.1  # the estimate is renewed at each new spot, or once the readings 
 OUTLIER_DB = 25.0  # a reading counts for no more than this beyond its neighbours in time
 STILL_MPS = 0.01
 MIRROR_MISFIT = 0.1  # of the path's radius about its centroid: a path this near to a circle or a line has a mirror
-# To begin reporting two places, and to go on. The pairs differ so that the report does not flicker.
-LEAST_WEIGHT = (0.1, 0.05)
-LEAST_SEPARATION = (1.0, 0.85)  # of the sum of the two places' median errors
+LEAST_WEIGHT = (0.1, 0.05)  # to begin reporting two places, and to go on; they differ so that the report is steady
 REACHED = 0.1  # of the distance between the places: a receiver this near to one is sent on to the other
 
 
@@ -98,12 +96,14 @@ class Search:
         weight = float(posterior.weights @ side)
         if min(weight, 1 - weight) < LEAST_WEIGHT[going_on]:
             return None
-        places, errors_m = [], 0.0
+        places, errors_m = [], []
         for share, part in ((weight, posterior.part(side)), (1 - weight, posterior.part(1 - side))):
             place_m = part.median_m()
             places.append(Candidate(np.append(place_m, up_m), share, part.radius_m(place_m, 0.95)))
-            errors_m += part.radius_m(place_m, 0.5)
-        if math.dist(places[0].position_m, places[1].position_m) < LEAST_SEPARATION[going_on] * errors_m:
+            errors_m.append(part.radius_m(place_m, 0.5))
+        # Two places begin once they stand clear of each other. That one of them grows vague does not end them.
+        apart_m = math.dist(places[0].position_m, places[1].position_m)
+        if apart_m < (2 * min(errors_m) if going_on else sum(errors_m)):
             return None
         if self.ambiguity:  # either place will do, so a pilot is not turned back and forth
             advised_m = self.ambiguity.places[0].position_m
@@ -112,7 +112,6 @@ class Search:
             first, second = sorted(
                 places, key=lambda place: math.dist(place.position_m, self._receiver_m) / place.weight
             )
-        apart_m = math.dist(first.position_m, second.position_m)
         reached = math.dist(first.position_m[:2], self._receiver_m[:2]) < REACHED * apart_m
         return (second, first) if reached else (first, second)
 
