@@ -55,8 +55,8 @@ svg { display: block; width: 100%; font-size: 13px; }
 def report(evaluation: Evaluation, data_name: str, truth_name: str) -> str:
     score = evaluation.score
     about = (
-        f"Against {truth_name}: {score.frames} frames over {score.seconds:.1f} s are scored, and "
-        f"{score.unscored_frames} are not. Sensor: {evaluation.sensor}. A track matches within {score.match_m:g} m."
+        f"Against {truth_name}: {score.frames} frames over {score.seconds:.1f}\xa0s are scored, and "
+        f"{score.unscored_frames} are not. Sensor: {evaluation.sensor}. A track matches within {score.match_m:g}\xa0m."
     )
     notes = "".join(f'<p class="note">{escape(note[0].upper() + note[1:])}.</p>' for note in evaluation.notes)
     sections = "\n".join(f"<section><h2>{title}</h2>{body}</section>" for title, body in _sections(evaluation))
