@@ -144,7 +144,10 @@ def _convert(source: Original, format: Format, writer: ModuleType) -> bytes:
         with quiet():
             content: bytes = writer.convert(source.network, source.inputs, source.expected)
     except Exception as error:  # the converters' errors share no narrower base
-        raise NoctuleError(f"the conversion to {format} failed: {summary(error)}") from error
+        cause = summary(error)
+        if "data-dependent" in cause:
+            cause = "the model branches on a tensor's value; use torch.where in place of `if`"
+        raise NoctuleError(f"the conversion to {format} failed: {cause}") from error
     return content
 
 

@@ -47,7 +47,14 @@ def test_late_rows_join_their_time(track):
         (1, [True, True]),
     ]
     with pytest.raises(NoctuleError, match="line 4: time goes back by 5 s"):
-        track([(0, "a", 0, 0), (5, "a", 1, 0), (0, "b", 9, 9)])
+        track([(0, "a", 0, 0), (5, "a", 1, 0), (0, "a", 9, 9), (0, "b", 9, 9)])
+
+
+def test_a_table_may_go_target_by_target(track):
+    rows = [(t, tag, t * tag, tag) for tag in (1, 2, 3) for t in range(20)]
+    for by_target, by_time in zip(track(rows), track(sorted(rows)), strict=True):
+        assert (by_target.t, by_target.names) == (by_time.t, by_time.names)
+        np.testing.assert_array_equal(by_target.tracks.states, by_time.tracks.states)
 
 
 def test_a_second_target_may_come_late_and_the_first_ends(track):
