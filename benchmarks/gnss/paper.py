@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from support.fixes import rms
+from support.fixes import ORIGIN, rms, to_fixes
 
 from benchmarks import plots
 from benchmarks.gnss.varied import follow
 from benchmarks.harness import judged, table
 from benchmarks.pages import on_front, verdict
+from noctule.edge.config import load_settings
 from noctule.edge.gnss.settings import GnssSettings
+from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim import gnss as sim
 from noctule.edge.tracking.filter import TargetFilter
 from noctule.export.exporting import original_model
@@ -74,9 +76,21 @@ def chosen(candidates, truth_m, fixes_m):
     return min(candidates, key=lambda keywords: rms(classical(keywords, truth_m, fixes_m)))
 
 
-def node(truth_m, fixes_m, receivers=1, **settings):
+def node(truth_m, fixes_m, **settings):
     times_s = np.arange(truth_m.shape[1])
-    return [follow(times_s, *fixes[:receivers], **settings)[0] for fixes in fixes_m] - truth_m
+    return [follow(times_s, fixes[0], **settings)[0] for fixes in fixes_m] - truth_m
+
+
+def two_receivers(truth_m, fixes_m, network):
+    """The RMSE of all that a node reports after each epoch's two fixes, and the share of epochs with two tracks."""
+    settings = load_settings(flags={"pose": {"origin": ORIGIN}, "gnss": {"network": network}, "more_sensors": [{}]})
+    errors_m = []
+    for truth, (first_m, second_m) in zip(truth_m, fixes_m, strict=True):
+        pipeline = Pipeline(settings)
+        for t, (first, second) in enumerate(zip(to_fixes(first_m), to_fixes(second_m), strict=True)):
+            pipeline.step(t, first)
+            errors_m.append(pipeline.step(t, second, sensor=1)[-1].tracks.states[:, :2] - truth[t])
+    return rms(np.concatenate(errors_m)), np.mean([len(each) > 1 for each in errors_m])
 
 
 def plain_lstm():
@@ -150,6 +164,7 @@ def report():
     tuned = {name: classical(chosen(candidates, *validation), *test) for name, candidates in TUNED.items()}
     best_printed, best_tuned = min(printed_m, key=printed_m.get), min(tuned, key=lambda name: rms(tuned[name]))
     raw, filtered, stacked = test[1][:, 0] - test[0], node(*test, network=False), node(*test, network=True)
+    fused_m, doubled = two_receivers(*test, network=True)
     least_m = oracle(raw.shape[1])
     errors_m = {
         "Bound: an oracle, told when each leg begins and its kind": rms(least_m),
@@ -159,8 +174,8 @@ def report():
         "Noctule's coloured-noise filter": rms(filtered),
         "A plain LSTM on that filter": plain_lstm(),
         "**Noctule: the stacked LSTM on that filter**": rms(stacked),
-        "With a second receiver: the filter": rms(node(*test, receivers=2, network=False)),
-        "With a second receiver: the stacked LSTM": rms(node(*test, receivers=2, network=True)),
+        "With a second receiver: the filter": two_receivers(*test, network=False)[0],
+        "With a second receiver: the stacked LSTM": fused_m,
     }
     rows = [(name, f"{each:.3f}", f"{1 - each / printed_m[best_printed]:.1%}") for name, each in errors_m.items()]
     targets = (
@@ -187,5 +202,7 @@ axis; the paper gives neither its tracks nor its noise. Legs of 5 to 30 s are st
 The Kalman filters are constant velocity, constant acceleration, Singer and current statistical, with an adaptive Singer
 model at the paper's settings (a process variance of {PAPER**2:.0f}, and the true noise), and an IMM when tuned. The
 oracle is linearised, and bounds linear estimates only. The gain depends on the tracks: with legs of
-{CALM_LEG_S[0]:g} to {CALM_LEG_S[1]:g} s it is {calm_gain(test, as_printed):.1%}. See also [real receivers](gnss.md)."""
+{CALM_LEG_S[0]:g} to {CALM_LEG_S[1]:g} s it is {calm_gain(test, as_printed):.1%}. See also [real receivers](gnss.md).
+A second receiver has noise of its own, and goes through the node's fusion. In {doubled:.1%} of the epochs the two are
+left as two tracks, and both then count."""
     return on_front("gnss", section) + verdict("slstm", rms(stacked), rms(filtered), GnssSettings().network)

@@ -16,12 +16,11 @@ NOISES = {"white": 0, "1/f": 1, "random walk": 2}
 TRACKS, FIXES, SEED = 20, 300, 2027
 
 
-def follow(times_s, *receivers_m, **settings):
-    """The horizontal positions and their variances, after each epoch's fixes."""
+def follow(times_s, fixes_m, **settings):
+    """The horizontal positions and their variances, after each fix."""
     tracker, estimates = FixTracker(GnssSettings(**settings)), []
-    for index, t in enumerate(times_s.tolist()):
-        for number in reversed(range(len(receivers_m))):
-            tracker.add(t, (*receivers_m[number][index].tolist(), math.nan), receiver=number)
+    for t, fix_m in zip(times_s.tolist(), fixes_m.tolist(), strict=True):
+        tracker.add(t, (*fix_m, math.nan))
         estimates.append(tracker.horizontal_at(t))
     positions_m = np.array([(each.position.real, each.position.imag) for each in estimates])
     return positions_m, np.array([each.position_variance for each in estimates])

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from noctule.edge.gnss.filter import FixEstimate, FixFilter
+from noctule.edge.gnss.filter import FixFilter
 from noctule.edge.inference._guard import Guard
 from noctule.edge.inference.guard import GuardHealth
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ROLE = "fix-refiner"
 PAST_FEATURES, PRESENT_FEATURES = 8, 11
+UNUSED_FEATURES = (0.0, 0.0, 0.0)  # the last of the present ones, which stored bundles expect
 UNIT_M = 2.0
 INTERVAL_S = (0.9, 1.1)  # between fixes, as in training
 LEAST_JITTER_M = 0.25  # smoother fixes leave nothing to remove
@@ -25,33 +26,25 @@ RECOVERY_FIXES = 20  # for which an out-of-distribution input stays in the netwo
 
 
 class Features:
-    """Describes each fix of the first receiver, for training and for the node alike."""
+    """Describes each fix, for training and for the node alike."""
 
     def __init__(self) -> None:
         self.heading = 1 + 0j
         self._t = -math.inf
         self._before = (0j, 0j, 0j, 0.0)
 
-    def read(self, first: FixFilter, second: FixFilter | None, fused: FixEstimate) -> list[float] | None:
+    def read(self, fix_filter: FixFilter) -> list[float] | None:
         """The past features, then the present ones. None, if the network must skip this fix and reset its state."""
-        bank, fix, dt = first.bank, first.measured, first.t - self._t
+        bank, fix, dt = fix_filter.bank, fix_filter.measured, fix_filter.t - self._t
+        position = fix_filter.at(fix_filter.t).position
         residual, velocity, acceleration, variance = self._before
-        self._t = first.t
-        self._before = (
-            (fix or fused.position) - fused.position,
-            bank.velocity,
-            bank.acceleration,
-            bank.position_variance,
-        )
-        if fix is None or first.jump or bank.white_variance < LEAST_JITTER_M**2:
+        self._t = fix_filter.t
+        self._before = (fix or position) - position, bank.velocity, bank.acceleration, bank.position_variance
+        if fix is None or fix_filter.jump or bank.white_variance < LEAST_JITTER_M**2:
             return None
         if not INTERVAL_S[0] <= dt <= INTERVAL_S[1]:
             return None
         earlier, self.heading = self.heading, cmath.rect(1, cmath.phase(velocity + STEADYING_MPS * self.heading))
-        other, age_s = 0j, -1.0
-        if second is not None and second.measured is not None and 0 <= first.t - second.t <= INTERVAL_S[1]:
-            age_s = first.t - second.t
-            other = second.measured + age_s * fused.velocity - fused.position
 
         def turned(*vectors: complex) -> list[float]:
             parts: list[float] = []
@@ -66,8 +59,8 @@ class Features:
             4 * cmath.phase(self.heading / earlier),
             math.log1p(variance / UNIT_M**2),
             math.log1p(bank.white_variance),
-            *turned(fix - first.expected_fix, first.predicted - fix, fix - fused.position, bank.slow_wander, other),
-            age_s + 1,
+            *turned(fix - fix_filter.expected_fix, fix_filter.predicted - fix, fix - position, bank.slow_wander),
+            *UNUSED_FEATURES,
         ]
 
 
@@ -76,7 +69,6 @@ class FixRefiner:
 
     def __init__(self, load: Callable[[], "Model"]) -> None:
         self.correction = 0j
-        self.fell_back = True
         self._features = Features()
         self._load = load
         self._model: Model | None = None  # most receivers never need it
@@ -88,11 +80,11 @@ class FixRefiner:
     def health(self) -> GuardHealth:
         return self._guard.health if self._model else GuardHealth()
 
-    def step(self, first: FixFilter, second: FixFilter | None, fused: FixEstimate) -> None:
-        self.correction, self.fell_back = 0j, True
-        row = self._features.read(first, second, fused)
+    def step(self, fix_filter: FixFilter) -> None:
+        self.correction = 0j
+        row = self._features.read(fix_filter)
         idle, self._idle = self._idle, row is None
-        if row is None or first.measured is None:
+        if row is None or fix_filter.measured is None:
             return
         model = self._model or self.prepare()
         model.inputs["features"][0] = row
@@ -100,12 +92,12 @@ class FixRefiner:
         model.run(1)
         fix_ahead, fix_left, _, _, ahead, left = model.outputs["offsets"][0].tolist()
         to_world = UNIT_M * self._features.heading
-        miss = first.measured - first.expected_fix
+        miss = fix_filter.measured - fix_filter.expected_fix
         self._guard.compare(abs(miss - complex(fix_ahead, fix_left) * to_world) ** 2, abs(miss) ** 2)
         in_range = self._guard.in_range(model.inputs["features"][:1]) and math.isfinite(ahead + left)
         self._recovery_fixes = max(self._recovery_fixes - 1, 0) if in_range else RECOVERY_FIXES
         if self._guard.accept(not self._recovery_fixes):
-            self.correction, self.fell_back = complex(ahead, left) * to_world, False
+            self.correction = complex(ahead, left) * to_world
 
     def prepare(self) -> "Model":
         """Loads and checks the model."""

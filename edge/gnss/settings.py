@@ -24,7 +24,7 @@ class NoiseSettings(Section, frozen=True):
 
 
 class GnssSettings(Section, frozen=True):
-    noise: NoiseSettings | None = None  # of the first receiver; without it, typical figures for the fix quality
+    noise: NoiseSettings | None = None  # of one receiver; without it, typical figures for the fix quality
     max_coast_s: Annotated[float, Meta(ge=0, le=3600)] = 30.0  # how long the track outlives the last fix
     jump_hold_s: Annotated[float, Meta(ge=0, le=3600)] = 5.0  # how long a jump must last to be believed
     network: bool = True  # whether the stacked LSTM may refine the position

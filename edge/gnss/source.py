@@ -1,4 +1,4 @@
-"""Satellite receivers' fixes to the track of whatever carries them."""
+"""A satellite receiver's fixes to the track of whatever carries it."""
 
 import math
 from dataclasses import replace
@@ -24,7 +24,7 @@ _NOWHERE = (math.nan, math.nan, math.nan)
 
 
 class GnssSource(Source[Fix]):
-    """Spaces the fixes by the receivers' own clock, since the times at which they arrive jitter."""
+    """Spaces the fixes by the receiver's own clock, since the times at which they arrive jitter."""
 
     kind = SensorKind.RECEIVER
 
@@ -40,20 +40,19 @@ class GnssSource(Source[Fix]):
 
     def step(self, t: float, frame: Fix) -> TrackTable | None:
         utc_s = frame.utc_s if math.isfinite(frame.utc_s) else math.nan
-        epoch_s, known = self._epoch_of(t, utc_s), self._tracker.receivers.get(0)
-        is_new = math.isfinite(epoch_s) and (known is None or epoch_s >= known.horizontal.t + LEAST_INTERVAL_S)
+        epoch_s, tracker = self._epoch_of(t, utc_s), self._tracker
+        is_new = math.isfinite(epoch_s) and epoch_s >= self._epoch_s + LEAST_INTERVAL_S
         if not (is_new and abs(frame.lat) <= 90 and abs(frame.lon) <= 360):
             self._dropped += 1
             return None
-        if epoch_s > self._epoch_s:
-            self._came_s, self._epoch_s, self._utc_s = t, epoch_s, utc_s
+        self._came_s, self._epoch_s, self._utc_s = t, epoch_s, utc_s
         has_alt = abs(frame.alt) <= MAX_ALTITUDE_M
         position_m = self.placement.project(frame.lat, frame.lon, frame.alt if has_alt else math.nan)
         if abs(convergence_rad := self._projection.convergence_rad) > LEAST_CONVERGENCE_RAD:
             frame = replace(frame, course_deg=frame.course_deg - math.degrees(convergence_rad))
-        receiver = self._tracker.add(epoch_s, position_m, frame)
-        horizontal, height = self._tracker.horizontal_at(self._epoch_s), self._tracker.height_at(self._epoch_s)
-        fix, up = receiver.horizontal.measured, receiver.height.measured if has_alt else None
+        tracker.add(epoch_s, position_m, frame)
+        horizontal, height = tracker.horizontal_at(epoch_s), tracker.height_at(epoch_s)
+        fix, up = tracker.horizontal.measured, tracker.height.measured if has_alt else None
         self._up_m, measured_m = height.position.real, _NOWHERE
         if fix is not None:
             measured_m = fix.real, fix.imag, self._up_m if up is None else up.real

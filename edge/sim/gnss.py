@@ -84,15 +84,15 @@ def track_of(kind: str, rng: np.random.Generator, count: int, step_s: float = 1.
 
 
 def varied_tracks(count: int, fixes: int = 100, seed: int = 0) -> tuple[Floats, Floats]:
-    """As `pink_tracks`, with all kinds of motion, and noise from white to a random walk, of 0.5 to 5 m."""
+    """The truth and the fixes, of all kinds of motion, with noise from white to a random walk, of 0.5 to 5 m."""
     rng = np.random.default_rng(seed)
-    truth, noise = np.empty((count, fixes, 2)), np.empty((count, 2, fixes, 2))
+    truth, noise = np.empty((count, fixes, 2)), np.empty((count, fixes, 2))
     for track in range(count):
         truth[track] = track_of(VARIED_KINDS[track % len(VARIED_KINDS)], rng, fixes)
         size_m, exponent = 0.5 * 10 ** rng.random(), np.clip(rng.uniform(-0.4, 2), 0, None)
         # Cut from a longer record, the noise has a bias too.
-        noise[track] = [size_m * coloured_noise(rng, fixes * rng.choice([1, 4]), 2, exponent)[:fixes] for _ in range(2)]
-    return truth, truth[:, None] + noise
+        noise[track] = size_m * coloured_noise(rng, fixes * rng.choice([1, 4]), 2, exponent)[:fixes]
+    return truth, truth + noise
 
 
 def drive(

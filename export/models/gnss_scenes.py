@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from noctule.edge.config import Settings
+from noctule.edge.gnss.filter import FixFilter
 from noctule.edge.gnss.refiner import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
@@ -21,13 +22,10 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Fix, Floats, of_one_sensor
 
 FEATURES = PAST_FEATURES + PRESENT_FEATURES
-PAIRED_EVERY = 5  # one simulated track in so many has a second receiver
 IDLE = [0.0] * FEATURES
 
 
 class TrainingFix(NamedTuple):
-    """One fix of the first receiver."""
-
     features: list[float]
     active: bool  # false where the network does not run
     targets: list[complex]  # offsets in UNIT_M: of the fix and the truth from the prediction, and of the truth
@@ -55,18 +53,14 @@ def join(tracks: Sequence[Sequences]) -> Sequences:
     return Sequences(*map(np.concatenate, zip(*tracks, strict=True)))
 
 
-def simulated(truth_m: Floats, fixes_m: Floats, paired: bool) -> list[Sequences]:
-    """Tracks (N, T, 2) with two receivers' fixes (N, 2, T, 2), a second apart. Some use the second, if `paired`."""
+def simulated(truth_m: Floats, fixes_m: Floats) -> list[Sequences]:
+    """Tracks (N, T, 2) and their fixes, a second apart."""
     tracks = []
     for track in simulating(range(len(truth_m))):
         tracker, reader, steps = FixTracker(GnssSettings(network=False)), Features(), []
-        first, second = fixes_m[track].tolist()
-        has_second, lag = paired and track % PAIRED_EVERY == PAIRED_EVERY - 1, track // PAIRED_EVERY % 2
-        for t, truth in enumerate(truth_m[track].tolist()):
-            if has_second and t >= lag:  # the second receiver's fix of an epoch may come before or after the first's
-                tracker.add(t - lag, (*second[t - lag], math.nan), receiver=1)
-            tracker.add(t, (*first[t], math.nan))
-            steps.append(_step(tracker, reader, complex(*first[t]), complex(*truth)))
+        for t, (fix, truth) in enumerate(zip(fixes_m[track].tolist(), truth_m[track].tolist(), strict=True)):
+            tracker.add(t, (*fix, math.nan))
+            steps.append(_step(tracker.horizontal, reader, complex(*fix), complex(*truth)))
         tracks.append(sequence(steps))
     return tracks
 
@@ -94,20 +88,18 @@ def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> I
     placement, truth = Placement(settings.pose, settings.mount), None
     tracker, reader = FixTracker(replace(settings.gnss, network=False)), Features()
     for t, fix in of_one_sensor(read_inputs(recording, settings), Fix):
-        if (known := tracker.receivers.get(0)) and t <= known.horizontal.t:
+        if t <= tracker.horizontal.t:
             continue
         east_m, north_m, _ = placement.to_local(fix.lat, fix.lon, fix.alt).tolist()
         tracker.add(t, (east_m, north_m, math.nan), fix)
         truth = truth or read_truth(truth_table, placement.world)  # the first fix may have set the origin
         true = complex(*places_m[0, :2]) if len(places_m := truth(t)) == 1 else complex(math.nan)
-        yield _step(tracker, reader, complex(east_m, north_m), true)
+        yield _step(tracker.horizontal, reader, complex(east_m, north_m), true)
 
 
-def _step(tracker: FixTracker, reader: Features, fix: complex, truth: complex) -> TrainingFix:
-    """Just after the tracker has taken `fix`."""
-    first = tracker.receivers[0].horizontal
-    fused = tracker.horizontal_at(first.t)
-    row = reader.read(first, tracker.second, fused)
-    offsets = fix - first.expected_fix, truth - first.predicted, truth - fused.position
+def _step(fix_filter: FixFilter, reader: Features, fix: complex, truth: complex) -> TrainingFix:
+    """Just after the filter has taken `fix`."""
+    row = reader.read(fix_filter)
+    offsets = fix - fix_filter.expected_fix, truth - fix_filter.predicted, truth - fix_filter.at(fix_filter.t).position
     targets = [offset / (UNIT_M * reader.heading) for offset in offsets]
     return TrainingFix(row or IDLE, row is not None, targets, abs(fix - truth))

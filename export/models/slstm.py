@@ -162,7 +162,7 @@ class SlstmRecipe(Recipe[SlstmOptions]):
         return self._rows(self._validation)
 
     def score(self, model: Model) -> float:
-        """The RMSE along an axis. Simulated tracks have one receiver here."""
+        """The RMSE along an axis."""
         test = self._test
         state, squares = np.zeros((len(test.features), *model.inputs["state"].shape[1:]), np.float32), []
         for t in range(self.options.fixes):
@@ -189,7 +189,7 @@ class SlstmRecipe(Recipe[SlstmOptions]):
         return {"gnss": {"network": True, "model": THIS_FOLDER}}
 
     def part(self, index: int) -> tuple[Floats, Floats]:
-        """The truth and the fixes of the paper's TRAINING, VALIDATION or TEST tracks."""
+        """The truth and two receivers' fixes of the paper's TRAINING, VALIDATION or TEST tracks."""
         truth_m, fixes_m = self._paper_tracks
         rows = split_tracks(len(truth_m), self.job.seed)[index]
         return truth_m[rows], fixes_m[rows]
@@ -221,11 +221,12 @@ class SlstmRecipe(Recipe[SlstmOptions]):
     def _sequences(self, index: int) -> Sequences:
         if stretches := self._recorded:
             return gnss_scenes.join([stretches[row] for row in split_tracks(len(stretches), self.job.seed)[index]])
-        truth_m, fixes_m = self.part(index)
+        truth_m, both_m = self.part(index)
+        fixes_m = both_m[:, 0]
         if index == TRAINING:
             varied = varied_tracks(self.options.varied_tracks, self.options.fixes, seed=self.job.seed + 1)
             truth_m, fixes_m = np.concatenate([truth_m, varied[0]]), np.concatenate([fixes_m, varied[1]])
-        return gnss_scenes.join(gnss_scenes.simulated(truth_m, fixes_m, paired=index != TEST))
+        return gnss_scenes.join(gnss_scenes.simulated(truth_m, fixes_m))
 
     def _rows(self, tracks: Sequences) -> Arrays:
         rows = tracks.features[tracks.active > 0]

@@ -4,6 +4,7 @@ from support.fixes import follow, make_source, rms
 
 from noctule.edge.gnss.refiner import ROLE
 from noctule.edge.inference import model as models
+from noctule.edge.inference.guard import Fallback
 from noctule.edge.sim.gnss import pink_tracks
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -28,13 +29,17 @@ def test_its_correction_turns_with_the_track_and_ignores_where_it_is():
 
 
 @pytest.mark.parametrize(
-    ("fixes_m", "times_s"),
-    [(TRUTH_M[0], TIMES_S), (FIXES_M[0, 0], TIMES_S / 10), (TRUTH_M[0] + 20 * (FIXES_M[0, 0] - TRUTH_M[0]), TIMES_S)],
+    ("fixes_m", "times_s", "fallback"),
+    [
+        (TRUTH_M[0], TIMES_S, None),
+        (FIXES_M[0, 0], TIMES_S / 10, None),
+        (TRUTH_M[0] + 20 * (FIXES_M[0, 0] - TRUTH_M[0]), TIMES_S, Fallback.OUT_OF_DISTRIBUTION),
+    ],
     ids=["smooth", "another rate", "far noisier"],
 )
-def test_it_falls_back_to_the_filter_on_fixes_that_are_out_of_distribution(fixes_m, times_s):
+def test_it_falls_back_to_the_filter_on_fixes_that_are_out_of_distribution(fixes_m, times_s, fallback):
     refined, source = positions_m(fixes_m, times_s, network=True)
-    assert source._tracker.refiner.fell_back
+    assert source._tracker.refiner.health.fallback is fallback
     assert np.array_equal(refined[20:], positions_m(fixes_m, times_s, network=False)[0][20:])
 
 
@@ -46,11 +51,11 @@ def test_it_falls_back_when_it_predicts_worse_than_the_filter(monkeypatch):
         sound_run(rows)
         model.outputs["offsets"] += 1
 
-    assert not positions_m(FIXES_M[0, 0], network=True)[1]._tracker.refiner.fell_back
+    assert positions_m(FIXES_M[0, 0], network=True)[1]._tracker.refiner.health.used > 50
     monkeypatch.setattr(model, "run", biased_run)
     monkeypatch.setattr(models, "load_model", lambda *_, **__: model)
     refined, source = positions_m(FIXES_M[0, 0], network=True)
-    assert source._tracker.refiner.fell_back
+    assert source._tracker.refiner.health.fallback is Fallback.LESS_ACCURATE
     assert np.array_equal(refined[30:], positions_m(FIXES_M[0, 0], network=False)[0][30:])
 
 
