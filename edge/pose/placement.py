@@ -19,6 +19,7 @@ from noctule.firmware_bridge.frames import Floats
 
 if TYPE_CHECKING:
     from noctule.edge.core.geodesy import WorldFrame
+    from noctule.edge.pose._correction import PoseCorrector
     from noctule.edge.pose._projection import Projection
 
 log = logging.getLogger(__name__)
@@ -49,8 +50,9 @@ class Placement:
         yaw_rad, pitch_rad, roll_rad = map(math.radians, (mount.yaw_deg, mount.pitch_deg, mount.roll_deg))
         self.history = VehicleHistory(kept_s, rotations.from_angles(yaw_rad, pitch_rad, roll_rad), mount.offset_m)
         self.position_sigma_m = self._default_sigma_m = pose.position_sigma_m
-        sigmas_deg = pose.tilt_sigma_deg, pose.tilt_sigma_deg, pose.heading_sigma_deg
-        self._angle_variances = [math.radians(sigma_deg) ** 2 for sigma_deg in sigmas_deg]
+        self._tilt_variance = math.radians(pose.tilt_sigma_deg) ** 2
+        self.heading_sigma_rad = math.radians(pose.heading_sigma_deg)
+        self.corrector: PoseCorrector | None = None  # a radar's, which knows what is left of the compass's error
         self._lost: str | None = None
         self.convergence_rad = 0.0  # of the grid, at the vehicle
         heading_rad = math.radians(pose.heading_deg or 0.0)
@@ -136,7 +138,8 @@ class Placement:
 
     def with_biases(self, table: TrackTable, forecasts: Forecasts) -> tuple[Floats, Floats]:
         """The covariances of both, with the errors of the vehicle's GPS and compass."""
-        variances = self.position_sigma_m**2, self._angle_variances
+        heading_variance = self.corrector.heading_variance if self.corrector else self.heading_sigma_rad**2
+        variances = self.position_sigma_m**2, (self._tilt_variance, self._tilt_variance, heading_variance)
         return with_biases(table, forecasts, *self._vehicle_in_world(), *variances)
 
     def _vehicle_in_world(self) -> tuple[Floats, Floats]:
