@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from noctule.edge.core.predictions import Prediction
+from noctule.edge.link.identity import RecentTracks
 from noctule.edge.link.settings import FollowSettings
 from noctule.edge.rssi.names import radio_key
 from noctule.firmware_bridge.frames import Floats
@@ -24,9 +25,12 @@ MAX_COAST_S = 1.0  # an aircraft should not chase a guess
 LOOK_BACK_S = 1.0
 MAX_JUMP_M = 4.0  # from where a state of that last second pointed; hard braking gives as much
 MAX_TAG_JUMP_SIGMAS = 3.0
-# Tracks exchange their targets when those all but touch. Faster targets are larger.
-CLEARANCE_M, CLEARANCE_S = 1.0, 0.25
+MAX_EXCHANGE_ODDS = 0.01
+MAX_DISTANCE2 = 24.0  # of a track from its own past; chance gives as much in one state of 10,000
+SURE_EXISTENCE, LEAST_EXISTENCE = 0.9, 0.5  # to begin a lock, and to keep it
+MAX_STANDING_MPS = 0.2
 MIN_COURSE_SPEED_MPS = 1.0  # below it, the velocity's direction is mostly noise
+OUT_OF_SIGHT = "it was out of sight"
 _TO_NORTH_EAST_DOWN = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
 
 
@@ -45,6 +49,7 @@ class _History:
     plausible_since_s: float
     states: deque[tuple[float, Floats]] = field(default_factory=deque)
     course_rad: float | None = None
+    named_itself: bool = True  # so far it has had a tag, which no fusion could have given to another's track
 
 
 class Follower:
@@ -53,6 +58,7 @@ class Follower:
     def __init__(self, settings: FollowSettings) -> None:
         self._settings = settings
         self._histories: dict[int, _History] = {}
+        self._recent = RecentTracks()
         self._reviewed_s = -math.inf
         self._target: Target | None = None
         self._in_follow_mode: bool | None = None
@@ -97,16 +103,23 @@ class Follower:
         self._histories = {each: self._histories.get(each) or _History(prediction.t) for each in ids}
         if self._locked is not None and self._locked not in ids:
             self._lose("its track ended")
+        if self._settings.within_m is not None:
+            self._recent.add(prediction.t, prediction.tracks)
         centre = self._settings.near or aircraft
         for row in self._candidates(prediction, world, centre):
             history = self._histories[ids[row]]
             if not history.states or history.states[-1][0] != self._reviewed_s:  # it was not being watched
                 history.plausible_since_s = prediction.t
-            doubt = _identity_doubt(prediction, row, history)
-            if doubt and ids[row] == self._locked:
-                self._lose(doubt)
+            fault = _track_fault(prediction, row, history)
+            if ids[row] == self._locked:
+                if fault == OUT_OF_SIGHT and _stands_unseen(prediction, row):
+                    reason = self._identity_doubt(row, history)
+                else:
+                    reason = fault or self._identity_doubt(row, history)
+                if reason:
+                    self._lose(reason)
             target = _local_state(prediction, world, row, history)
-            if doubt or not self._plausible(target):
+            if fault or not self._plausible(target):
                 history.plausible_since_s = prediction.t
             elif prediction.t - history.plausible_since_s >= self._settings.min_age_s:
                 mature[row] = target
@@ -117,12 +130,29 @@ class Follower:
         if self._may_lock and centre is None:
             self._say("the aircraft's position is unknown")
         elif self._may_lock and centre is not None and mature:
-            distances_m = _level_distances_m(prediction, world, centre)
-            row = min(mature, key=lambda each: distances_m[each])
-            if distances_m[row] <= (self._settings.within_m or 0.0):
-                self._locked, self._may_lock = ids[row], False
-                self._say(f"locked on track {self._locked}")
+            self._try_to_lock(prediction, list(mature), _level_distances_m(prediction, world, centre))
         return None if self._locked is None else mature.get(ids.index(self._locked))
+
+    def _try_to_lock(self, prediction: Prediction, mature_rows: list[int], distances_m: Floats) -> None:
+        """While the nearest is in doubt it waits, as the pilot does not mean the next nearest."""
+        rows = [row for row in mature_rows if _existence(prediction, row) >= SURE_EXISTENCE]
+        row = min(rows, key=lambda each: distances_m[each], default=None)
+        if row is None or distances_m[row] > (self._settings.within_m or 0.0):
+            return
+        track_id = int(prediction.tracks.ids[row])
+        history = self._histories[track_id]
+        is_seen = history.named_itself or prediction.tracks.coasting_s[row] < INTERVAL_S
+        if is_seen and not self._identity_doubt(row, history):
+            self._locked, self._may_lock = track_id, False
+            self._say(f"locked on track {track_id}")
+
+    def _identity_doubt(self, row: int, history: _History) -> str | None:
+        if history.named_itself:
+            return None
+        doubt = self._recent.doubt(row)
+        if doubt.distance2 > MAX_DISTANCE2:
+            return "its track jumped"
+        return "another came too close" if doubt.exchange_odds > MAX_EXCHANGE_ODDS else None
 
     def _candidates(
         self, prediction: Prediction, world: "WorldFrame", centre: tuple[float, float] | None
@@ -157,8 +187,20 @@ class Follower:
         self.state = state
 
 
-def _identity_doubt(prediction: Prediction, row: int, history: _History) -> str | None:
-    """Why the track may have passed to another target. It also adds the state to the track's history."""
+def _existence(prediction: Prediction, row: int) -> float:
+    existence = prediction.tracks.existence
+    return 1.0 if existence is None else float(existence[row])
+
+
+def _stands_unseen(prediction: Prediction, row: int) -> bool:
+    """Who stands still gives a radar no points. Only a tracker that weighs existence can vouch for such a target."""
+    table = prediction.tracks
+    is_still = table.coasting_s[row] > MAX_COAST_S and math.hypot(*table.states[row, 3:5]) < MAX_STANDING_MPS
+    return bool(is_still and table.existence is not None and table.existence[row] >= SURE_EXISTENCE)
+
+
+def _track_fault(prediction: Prediction, row: int, history: _History) -> str | None:
+    """Why the track is not to be trusted, whatever the others do. It also adds the state to the track's history."""
     table, t, states = prediction.tracks, prediction.t, history.states
     state, tagged = table.states[row], table.ids[row] in prediction.names
     while len(states) > 1 and t - states[0][0] > LOOK_BACK_S:
@@ -166,17 +208,13 @@ def _identity_doubt(prediction: Prediction, row: int, history: _History) -> str 
     jump_m = max((math.dist(state[:3], old[:3] + (t - old_t) * old[3:]) for old_t, old in states), default=0.0)
     silent_s = t - states[-1][0] if states else 0.0
     states.append((t, state))
+    history.named_itself &= tagged and not (prediction.sensors and len(prediction.sensors[row]) > 1)
     if table.coasting_s[row] > MAX_COAST_S or (silent_s > 2 * MAX_COAST_S and not tagged):
-        return "it was out of sight"
-    if tagged:
-        sigma_m = math.sqrt(abs(np.trace(table.covariances[row, :3, :3])))
-        return "its track jumped" if jump_m > max(MAX_JUMP_M, MAX_TAG_JUMP_SIGMAS * sigma_m) else None
-    if jump_m > MAX_JUMP_M:
-        return "its track jumped"
-    gaps_m = np.linalg.norm(table.states[:, :3] - state[:3], axis=1)
-    if np.count_nonzero(gaps_m < CLEARANCE_M + CLEARANCE_S * math.hypot(*state[3:])) > 1:
-        return "another came too close"
-    return None
+        return OUT_OF_SIGHT
+    if _existence(prediction, row) < LEAST_EXISTENCE:
+        return "it may be a ghost"
+    sigma_m = math.sqrt(abs(np.trace(table.covariances[row, :3, :3]))) if tagged else 0.0
+    return "its track jumped" if jump_m > max(MAX_JUMP_M, MAX_TAG_JUMP_SIGMAS * sigma_m) else None
 
 
 def _local_state(prediction: Prediction, world: "WorldFrame", row: int, history: _History) -> Target:

@@ -14,7 +14,9 @@ from support.following import follow_each_target
 from support.predictions import ZURICH, prediction
 
 from noctule.edge import NoctuleError, load_settings
-from noctule.edge.sim.points import cars
+from noctule.edge.link.following import Follower
+from noctule.edge.link.settings import FollowSettings
+from noctule.edge.sim.points import cars, walkers
 
 FOLLOW = stock.COPTER_MODE_FOLLOW
 RULE = {"follow": {"system_id": 42, "within_m": 30}}
@@ -209,3 +211,92 @@ def test_what_is_sent_of_cars_is_true_and_of_one_car():
     assert not any(each.moved for each in locks)
     assert (np.percentile(sent, 95, axis=0) < [2, 3.5, 1]).all()
     assert (sent.max(axis=0) < [8, 6, 2]).all()
+
+
+def test_a_lone_walker_stays_locked():
+    locks = follow_each_target(walkers(15, seed=1, count=1, rate_hz=10), same_target_m=1.0)
+    assert locks[0].seconds > 11
+    assert not any("lost" in each.ending for each in locks)
+
+
+def follow(scene, seconds, **settings):
+    """The follower's last words, and the places that it gave by time. The pilot enters follow mode at 3 s."""
+    follower, sent = Follower(FollowSettings(system_id=42, **(settings or {"within_m": 30}))), {}
+    for t in np.arange(0, seconds, 0.2).round(1).tolist():
+        seen = scene(t)
+        follower.set_mode(t >= 3)
+        if target := follower.step(seen, ZURICH[:2]):
+            sent[t] = seen.world.to_local(*target.geodetic)
+    return follower.state, sent
+
+
+def passing(t, gap_m, exchanged=False, shared_sigma_m=0.0):
+    """Two walkers who meet at 6 s, and whose tracks may then go on with the wrong ones."""
+    seen = prediction(t, [[1.4 * (t - 6), 0, 0], [-1.4 * (t - 6), gap_m, 0]], (1.4, 0, 0), origin=ZURICH)
+    seen.tracks.states[1, 3] = -1.4
+    seen.tracks.covariances[:, :3, :3] += np.eye(3) * shared_sigma_m**2
+    if exchanged and t > 6:
+        seen.tracks.states[:] = seen.tracks.states[::-1].copy()
+    return seen
+
+
+@pytest.mark.parametrize("shared_sigma_m", [0, 3])
+def test_a_lock_outlasts_someone_who_passes_whatever_the_error_of_the_gps(shared_sigma_m):
+    state, sent = follow(partial(passing, gap_m=1.1, shared_sigma_m=shared_sigma_m), 10)
+    assert state == "locked on track 1"
+    assert sent[9.8] == pytest.approx([5.32, 0, 0], abs=0.01)
+
+
+@pytest.mark.parametrize("gap_m", [0.3, 1.5, 3])
+def test_an_exchange_of_targets_ends_the_lock_before_the_wrong_one_is_sent(gap_m):
+    state, sent = follow(partial(passing, gap_m=gap_m, exchanged=True), 10)
+    assert "lost" in state
+    assert 5 < max(sent) <= 6
+
+
+def test_a_track_that_slides_to_one_that_has_just_ended_loses_the_lock():
+    def scene(t):
+        return eastward(t, [0, 2]) if t < 5 else eastward(t, [min(2.5 * (t - 5), 2)])
+
+    state, sent = follow(scene, 8)
+    assert state == "target lost: another came too close"
+    assert max(north_m for _, north_m, _ in sent.values()) < 1
+
+
+def test_a_doubtful_track_is_passed_over_and_one_that_turns_doubtful_is_lost():
+    def scene(t):
+        seen = eastward(t, [5, 15])
+        seen.tracks.existence = np.array([0.8, 0.99 if t < 5 else 0.4])
+        return seen
+
+    state, sent = follow(scene, 7)
+    assert state == "target lost: it may be a ghost"
+    assert {round(north_m) for _, north_m, _ in sent.values()} == {15}
+
+
+@pytest.mark.parametrize(("existence", "resumes"), [(0.99, True), (0.7, False)])
+def test_a_lock_waits_in_silence_for_someone_who_stands_unseen(existence, resumes):
+    def scene(t):
+        seen = prediction(t, [0, 5, 0], (0, 0, 0), origin=ZURICH, coast=t - 4 if 4 < t < 9 else 0)
+        seen.tracks.existence = np.array([existence if 4 < t < 9 else 0.99])
+        return seen
+
+    _, sent = follow(scene, 12)
+    assert not any(5.1 < t < 9 for t in sent)
+    assert (max(sent) > 11) == resumes
+
+
+def name_passes(t, gap_m):
+    """At 5 s the fusion finds that the tag is the other walker's. The id stays with the name."""
+    seen = eastward(t, [0, gap_m] if t < 5 else [gap_m, 0], ids=[1, 2 if t < 5 else 3], names={1: "aabbcc001122"})
+    seen.sensors = [(0, 1), (0,)]
+    return seen
+
+
+@pytest.mark.parametrize(("gap_m", "pause_s"), [(3, 0), (8, 2)])
+def test_a_tag_is_followed_to_the_track_that_takes_its_name_but_a_rule_is_not(gap_m, pause_s):
+    _, sent = follow(partial(name_passes, gap_m=gap_m), 10, tag="AA:BB:CC:00:11:22")
+    assert sent[9.8][1] == pytest.approx(gap_m, abs=0.01)
+    assert pause_s <= min(t for t in sent if t >= 5) - 5 <= pause_s * 1.5
+    state, sent = follow(partial(name_passes, gap_m=gap_m), 10)
+    assert "lost" in state and max(sent) < 5

@@ -21,6 +21,7 @@ class Lock(NamedTuple):
     seconds: float
     errors: np.ndarray  # a row a message: of level position in m, level velocity in m/s, and climb in m/s
     moved: bool  # whether a message lay on another target, and not on the first
+    on_ghost: bool  # whether the first message lay on no target
     ending: str
 
 
@@ -39,7 +40,7 @@ def _lock(run, turn, world, same_target_m):
     in_view = list(run[LEAD_FRAMES][1].values())
     aircraft = tuple(world.to_geodetic(in_view[turn % len(in_view)][None])[0, :2])
     follower = Follower(FollowSettings(system_id=42, within_m=30.0))
-    sent, errors, first, moved = {}, [], None, False
+    sent, errors, first, moved, on_ghost = {}, [], None, False, False
     for index, ((prediction, truth), (_, next_truth)) in enumerate(itertools.pairwise(run)):
         follower.set_mode(index >= LEAD_FRAMES)
         target = follower.step(prediction, aircraft)
@@ -49,6 +50,7 @@ def _lock(run, turn, world, same_target_m):
             continue
         position_m = sent[target.t] = world.to_local(*target.geodetic)
         gaps_m = {key: math.dist(each[:2], position_m[:2]) for key, each in truth.items()}
+        on_ghost |= len(sent) == 1 and min(gaps_m.values(), default=math.inf) > same_target_m
         first = first or min(gaps_m, key=gaps_m.get, default=None)
         moved |= gaps_m.get(first, math.inf) > same_target_m > min(gaps_m.values(), default=math.inf)
         if first in truth and first in next_truth:
@@ -56,4 +58,5 @@ def _lock(run, turn, world, same_target_m):
             errors.append(
                 (gaps_m[first], math.dist((north, east), target.velocity_mps[:2]), abs(target.velocity_mps[2]))
             )
-    return Lock(max(sent, default=0) - min(sent, default=0), np.reshape(errors, (-1, 3)), moved, follower.state)
+    seconds = max(sent, default=0) - min(sent, default=0)
+    return Lock(seconds, np.reshape(errors, (-1, 3)), moved, on_ghost, follower.state)
