@@ -127,9 +127,12 @@ def _given(typed: Any, checked: Any) -> Any:
     return {key: _given(value, checked[key]) for key, value in typed.items()} if isinstance(typed, dict) else checked
 
 
-def _merge(base: dict[str, Any], layer: Mapping[str, Any]) -> None:
+def _merge(base: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in layer.items():
         if isinstance(value, Mapping):
             _merge(base.setdefault(key, {}), value)
+        elif isinstance(value, list | tuple):
+            base[key] = [_merge({}, each) if isinstance(each, Mapping) else each for each in value]
         elif value is not None:
             base[key] = value
+    return base

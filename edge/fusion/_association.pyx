@@ -14,6 +14,7 @@ cdef double GAIT_MPS = 0.3, GAIT_SHARE = 0.15  # by which two filters' velocitie
 cdef double WORST = -8.0  # that one sample can say
 cdef double GATE = 13.8  # chi-squared, 99.9% in two dimensions
 
+cdef double ALIKE_GATE = 16.0  # chi-squared of position and velocity, 99.7%
 cdef double ALIKE_RATIO = 25.0  # of the variances
 cdef double ALIKE_MEMORY_S = 0.5
 cdef double ALIKE_LEAVE = -4.0
@@ -40,12 +41,13 @@ cdef class Pair:
         cdef double size_m2 = SIZE_M**2 + SIZE_S**2 * speed2, area_m2
         cdef double distance2 = _distance2(a, b, 0, size_m2 + a.bias_m2 + b.bias_m2, &area_m2)
         cdef double ratio = (a.variance_m2() + a.bias_m2 + size_m2) / (b.variance_m2() + b.bias_m2 + size_m2)
-        cdef double evidence = _velocity_evidence(a, b) - distance2 / 2, weight
+        cdef double velocity2, weight
+        cdef double evidence = _velocity_evidence(a, b, &velocity2) - distance2 / 2
         if not self.started or not self._joined():
             self.alike = a.kind == b.kind and 1 / ALIKE_RATIO < ratio < ALIKE_RATIO
         if self.alike:
             weight = 1 - exp(-elapsed_s / ALIKE_MEMORY_S) if self.started else 1
-            self.score += weight * (max(evidence + GATE / 2, WORST) - self.score)
+            self.score += weight * (max((ALIKE_GATE - distance2 - velocity2) / 2, WORST) - self.score)
         elif self.path_test is not None:
             evidence = self.path_test.weigh(t, (b.state[0], b.state[1]), (a.state[0], a.state[1]))
             self.score = max(self.score * exp(-elapsed_s / PATH_MEMORY_S) + evidence, WORST)
@@ -83,12 +85,13 @@ cdef bint may_pair(LocalTrack first, LocalTrack second):
     return first.name == second.name
 
 
-cdef double _velocity_evidence(LocalTrack a, LocalTrack b) noexcept:
+cdef double _velocity_evidence(LocalTrack a, LocalTrack b, double* distance2) noexcept:
     """A stranger would head anywhere at a like speed. So two targets that stand still give none."""
     cdef double stranger2 = (a.speed2() + b.speed2()) / 2, same_area, other_area
     cdef double gait2 = GAIT_MPS**2 + GAIT_SHARE**2 * stranger2
-    cdef double same = _distance2(a, b, 3, gait2, &same_area), other = _distance2(a, b, 3, gait2 + stranger2, &other_area)
-    return (other - same) / 2 + log(other_area / same_area)
+    cdef double other = _distance2(a, b, 3, gait2 + stranger2, &other_area)
+    distance2[0] = _distance2(a, b, 3, gait2, &same_area)
+    return (other - distance2[0]) / 2 + log(other_area / same_area)
 
 
 cdef double _distance2(LocalTrack a, LocalTrack b, int first, double added_variance, double* area) noexcept:

@@ -8,6 +8,7 @@ import msgspec
 
 from noctule.edge.core.ambiguity import Ambiguity
 from noctule.edge.core.status import NodeStatus
+from noctule.edge.ground.fusing import GroundFusion
 from noctule.edge.link import payload
 
 STALE_S = 2.5
@@ -56,6 +57,7 @@ class Picture:
         self.nodes: dict[int, HeardNode] = {}
         self.history: deque[Sighting] = deque(maxlen=max_history)
         self.refused = 0
+        self.fusion = GroundFusion()  # which each view moves on
 
     def add(self, payload_type: int, data: bytes, now_s: float) -> None:
         """Other programs' payloads are ignored. Damaged ones, and those past a limit, are counted."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from noctule.edge.core.geodesy import WorldFrame, world_at
 from noctule.edge.core.status import NodeStatus
-from noctule.edge.ground.merging import intersect, plan_covariances, same_targets
+from noctule.edge.ground.fusing import GroundFusion, NodeTrack
 from noctule.edge.ground.picture import STALE_S, TRAIL_POINTS, HeardTrack, Picture
 from noctule.edge.link.payload import unpack_tracks
 from noctule.firmware_bridge.frames import Floats
@@ -88,7 +88,7 @@ def view(picture: Picture, now_s: float) -> View:
         rows += [_Row(status, track_id, track) for track_id, track in node.tracks.items()]
         turns += [turn.T] * len(node.tracks)
         shifts_m += [shift_m] * len(node.tracks)
-    tracks = _Tracks(rows, np.array(turns), np.array(shifts_m), now_s).views(world) if rows else []
+    tracks = _Tracks(rows, np.array(turns), np.array(shifts_m), now_s).views(world, picture.fusion) if rows else []
     return View(origin, nodes, tracks, refused=picture.refused)
 
 
@@ -96,30 +96,33 @@ class _Tracks:
     """All nodes' tracks as arrays in the common frame. A row's position p there is p @ turn + shift."""
 
     def __init__(self, rows: list[_Row], turns: Floats, shifts_m: Floats, now_s: float) -> None:
-        self._rows, self._turns, self._shifts_m = rows, turns, shifts_m
+        self._rows, self._turns, self._shifts_m, self._now_s = rows, turns, shifts_m, now_s
         received = self._received = unpack_tracks([row.track.payload for row in rows])
         received.positions_m = (received.positions_m[:, None] @ turns)[:, 0] + shifts_m
         received.velocities_mps = (received.velocities_mps[:, None] @ turns)[:, 0]
         received.paths_m = received.paths_m @ turns + shifts_m[:, None]
+        turned_rad = np.arctan2(turns[:, 0, 1], turns[:, 0, 0])
+        received.spreads[:, 2] += turned_rad
+        received.path_spreads[..., 2] += turned_rad[:, None]
         self._states = [
             "stale" if now_s - row.track.heard_s > STALE_S else "coasting" if coasting_s > COASTING_S else "live"
             for row, coasting_s in zip(rows, received.coasting_s.tolist(), strict=True)
         ]
 
-    def views(self, world: WorldFrame | None) -> list[TrackView]:
-        groups, received = self._merge(world), self._received
+    def views(self, world: WorldFrame | None, fusion: GroundFusion) -> list[TrackView]:
+        targets, received = self._fuse(world, fusion), self._received
         places = world.to_geodetic(received.positions_m).round(8).tolist() if world else []
         positions, velocities = _rounded(received.positions_m), _rounded(received.velocities_mps)
         ellipses, horizons = _rounded(received.spreads[:, :3]), _rounded(received.steps * received.step_s)
         forecasts = np.concatenate([received.paths_m[..., :2], received.path_spreads[..., :3]], axis=2)
         paths, trails = _rounded(forecasts[:, : received.steps.max()]), self._trails()
         views = []
-        for first, *others in groups:
-            row, members = self._rows[first], [self._rows[index] for index in (first, *others)]
+        for shown_as, (first, *others) in targets:
+            row, members = self._rows[first], [self._rows[index] for index in sorted((first, *others))]
             views.append(
                 TrackView(
-                    key=f"{row.status.run_id:08x}-{row.track_id}",
-                    label=next((each.track.name for each in members if each.track.name), str(row.track_id)),
+                    key="{:08x}-{}".format(*shown_as.key),
+                    label=next((each.track.name for each in members if each.track.name), str(shown_as.track_id)),
                     nodes=[each.status.name for each in members],
                     state="live" if any(self._states[index] == "live" for index in others) else self._states[first],
                     position=positions[first],
@@ -145,28 +148,19 @@ class _Tracks:
         ]
         return AmbiguityView(places, _rounded(here.receiver_m), here.bearing_deg, here.distance_m, here.as_text(world))
 
-    def _merge(self, world: WorldFrame | None) -> list[list[int]]:
-        """The rows of each target. The first, with its forecast, moves to their joint position."""
-        received, plan = self._received, plan_covariances(self._received.spreads)
+    def _fuse(self, world: WorldFrame | None, fusion: GroundFusion) -> list[tuple[NodeTrack, list[int]]]:
+        """For each target, the track that it is shown as, and its rows with the best first."""
+        tracks = [
+            NodeTrack(row.status, row.track_id, row.track.name, self._now_s - row.track.heard_s) for row in self._rows
+        ]
         comparable = [
             index
             for index, row in enumerate(self._rows)
             if self._states[index] != "stale" and row.status.placed and bool(row.status.origin) == bool(world)
         ]
-        found = same_targets(
-            np.array([self._rows[index].status.run_id for index in comparable]),
-            [self._rows[index].track.name for index in comparable],
-            received.positions_m[comparable],
-            received.velocities_mps[comparable],
-            plan[comparable],
-        )
-        groups = [sorted(comparable[member] for member in group) for group in found]
-        for group in groups:
-            position_m, received.spreads[group[0], :3] = intersect(received.positions_m[group], plan[group])
-            received.paths_m[group[0], :, :2] += position_m - received.positions_m[group[0], :2]
-            received.positions_m[group[0], :2] = position_m
-        alone = set(range(len(self._rows))).difference(*groups)
-        return sorted(groups + [[index] for index in alone])
+        alone = [(tracks[index], [index]) for index in set(range(len(tracks))).difference(comparable)]
+        fused = fusion.step(self._now_s, tracks, self._received, comparable) if comparable else []
+        return sorted(alone + fused, key=lambda target: min(target[1]))
 
     def _trails(self) -> list[list[float]]:
         trails = [row.track.trail for row in self._rows]
