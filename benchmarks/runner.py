@@ -21,6 +21,7 @@ SIDE_BY_SIDE = (
     "endurance",
     "forecasting",
     "tracking",
+    "fusion",
     "surveillance",
     "ranging",
     "flight",

@@ -11,7 +11,7 @@ MAX_SECONDS = 3600.0  # all is kept for scoring
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scene", choices=("radar", "beat", "rssi", "gnss"), default="radar")
+    parser.add_argument("--scene", choices=("radar", "beat", "rssi", "gnss", "fusion"), default="radar")
     parser.add_argument("--seconds", type=float, metavar="S", help="how long to run (default 30, or 10 if headless)")
     parser.add_argument("--headless", action="store_true", help="serve no page and open no browser")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives another scene of the same kind")

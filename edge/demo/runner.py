@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from noctule.edge.config import load_settings
 from noctule.edge.demo.scenes import Moment, Scene
@@ -25,7 +26,7 @@ from noctule.edge.link.settings import LinkSettings
 from noctule.edge.measurements import Input
 from noctule.edge.node import Node
 from noctule.firmware_bridge.fake_device import FakeDevice
-from noctule.firmware_bridge.frames import BeatFrame, PointFrame
+from noctule.firmware_bridge.frames import BeatFrame, PointFrame, RssiReading
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Demo(Link):
         self._moments: list[Moment] = []  # those that were played
         self._node_times: list[float] = []  # at which the node heard each
         self._frame: Input | None = None
+        self._sensor_m = np.zeros(3)
         self._received: list[bytes] = []
 
     def run(self, *, headless: bool, record: Path | None = None) -> str:
@@ -55,14 +57,18 @@ class Demo(Link):
                 log.info("the ground station is at %s; running for %g s, or until Ctrl-C", page, self._seconds)
                 _open_browser(page)
             device = stack.enter_context(FakeDevice(self._wire(), protocol=self._scene.protocol))
-            flags = {
+            flags: dict[str, Any] = {
                 "node": {"name": "demo"},
                 "sensor": {"port": device.port},
                 "link": {"urls": [f"udpout:{address}"]},
                 "record": {"path": record},
             }
+            if self._scene.gateway:
+                wire = itertools.takewhile(lambda each: each[0] < self._seconds, self._scene.gateway)
+                flags["more_sensors"] = [{"port": stack.enter_context(FakeDevice(wire, protocol="json")).port}]
             settings = load_settings(flags=flags, base=msgspec.to_builtins(self._scene.settings))
             node = stack.enter_context(Node(settings, observers=[self]))
+            self._sensor_m = node.pipeline.placement.latest.position_m
             while not device.wait(0):
                 node.turn()
             time.sleep(TICK_S)  # for the last reports to land
@@ -74,8 +80,9 @@ class Demo(Link):
             yield moment.t, moment.wire
 
     def forward(self, t: float, frame: Input) -> None:
-        self._node_times.append(t)
-        self._frame = frame
+        if not (self._scene.gateway and isinstance(frame, RssiReading)):
+            self._node_times.append(t)
+            self._frame = frame
 
     def _receive(self, payload_type: int, data: bytes) -> None:
         if payload_type == payload.TRACK:
@@ -86,7 +93,7 @@ class Demo(Link):
         truth = self._moments[heard - 1].truth.values() if heard else ()
         overlay = {"truth": [position.tolist() for position in truth], "anchors": self._scene.anchors_m}
         if isinstance(frame, PointFrame):
-            return {**overlay, "points": frame.points[:, :2].round(3).tolist()}
+            return {**overlay, "points": (frame.points[:, :2] + self._sensor_m[:2]).round(3).tolist()}
         if isinstance(frame, BeatFrame):
             found = isvmd(frame.up[0], frame.sweep.sample_rate_hz, max_modes=MAX_MODES_SHOWN)
             modes = zip(found.frequencies_hz.tolist(), found.modes.real.round(2).tolist(), strict=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from noctule.edge.core.geodesy import world_at
-from noctule.edge.sim import beat, gnss, points, rssi
+from noctule.edge.sim import beat, fusion, gnss, points, rssi
 from noctule.firmware_bridge.frames import Floats
 from noctule.firmware_bridge.protocols import nmea, rssi_text, ti, urad
 from noctule.firmware_bridge.settings import UradSettings
@@ -31,6 +31,7 @@ class Scene:
     match_m: float  # how near a track must be to count as a target's
     settings: dict[str, Any] = field(default_factory=dict)
     anchors_m: list[list[float]] = field(default_factory=list)
+    gateway: Iterator[tuple[float, bytes]] | None = None  # what a second sensor sends
 
 
 def radar_scene(seed: int, count: int = 3, points_each: float = 6.0) -> Scene:
@@ -74,6 +75,15 @@ def _rssi(seed: int) -> Scene:
     return Scene(moments, "json", match_m=8.0, settings={"rssi": hall.settings()}, anchors_m=anchors_m)
 
 
+def _fusion(seed: int) -> Scene:
+    """Five people before a radar, of whom three carry tags."""
+    scene = fusion.TaggedHall(seed)
+    moments = (Moment(each.t, ti.encode(each.frame), each.truth) for each in scene.moments())
+    gateway = ((each.t, rssi_text.encode_json(reading)) for each in scene.moments() for reading in each.readings)
+    anchors_m = [position.tolist() for position in scene.hall.anchors.values()]
+    return Scene(moments, "ti", match_m=1.0, settings=scene.settings(), anchors_m=anchors_m, gateway=gateway)
+
+
 def _gnss(seed: int) -> Scene:
     """A car on a winding circuit, whose receiver has 2 m of 1/f noise."""
     world = world_at(gnss.ORIGIN)
@@ -84,4 +94,10 @@ def _gnss(seed: int) -> Scene:
     return Scene(moments, "nmea", match_m=20.0, settings={"pose": {"origin": gnss.ORIGIN}})
 
 
-SCENES: dict[str, Callable[[int], Scene]] = {"radar": radar_scene, "beat": _beat, "rssi": _rssi, "gnss": _gnss}
+SCENES: dict[str, Callable[[int], Scene]] = {
+    "radar": radar_scene,
+    "beat": _beat,
+    "rssi": _rssi,
+    "gnss": _gnss,
+    "fusion": _fusion,
+}

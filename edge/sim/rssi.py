@@ -35,13 +35,14 @@ class Hall:
         size_m: tuple[float, float] = (30.0, 20.0),
         scatter_db: float = 3.0,
         shadow_db: float = 2.0,
+        exponents: tuple[float, float] = (2.0, 2.8),
     ) -> None:
         rng = np.random.default_rng([seed, 0])
         self.seed, self.size_m, self.scatter_db, self.shadow_db = seed, np.array(size_m), scatter_db, shadow_db
         self._positions_m = np.column_stack([_spread_out(rng, anchors, self.size_m), np.full(anchors, ANCHOR_HEIGHT_M)])
         self.anchors = {f"A{index + 1}": position for index, position in enumerate(self._positions_m)}
         self._power_dbm = rng.normal(-45, 2, anchors)
-        self._exponent = rng.uniform(2.0, 2.8, anchors)
+        self._exponent = rng.uniform(*exponents, anchors)
         self._waves = rng.normal(0, 1 / (SHADOW_LENGTH * size_m[0]), (anchors, SHADOW_WAVES, 2))
         self._phases = rng.uniform(0, math.tau, (anchors, SHADOW_WAVES))
 

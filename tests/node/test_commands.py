@@ -11,7 +11,8 @@ from noctule.firmware_bridge.protocols import ti
 
 
 @pytest.mark.parametrize(
-    ("scene", "targets", "most_error_m"), [("radar", 3, 0.2), ("beat", 2, 0.5), ("rssi", 3, 3.0), ("gnss", 1, 6.0)]
+    ("scene", "targets", "most_error_m"),
+    [("radar", 3, 0.2), ("beat", 2, 0.5), ("rssi", 3, 3.0), ("gnss", 1, 6.0), ("fusion", 5, 0.5)],
 )
 def test_the_demo_ends_with_errors_against_truth(noctule, scene, targets, most_error_m):
     output = noctule("demo", "--headless", "--scene", scene, "--seconds", 3).stdout
