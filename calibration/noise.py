@@ -69,7 +69,7 @@ def _static_log(frames: Iterable[tuple[float, Input]]) -> tuple[Floats, Floats, 
     for t, frame in of_one_sensor(frames, Position, Fix):
         if isinstance(frame, Position):
             values.extend((t, *frame.position_m[:2], 1, math.nan))
-        else:
+        elif isinstance(frame, Fix):
             world = world or WorldFrame((frame.lat, frame.lon, 0.0))
             values.extend((t, *world.to_local(frame.lat, frame.lon, 0.0)[:2], frame.quality, frame.hdop))
     rows = np.array(values).reshape(-1, 5)

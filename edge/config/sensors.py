@@ -21,7 +21,10 @@ def _overrides(section: type[Section]) -> Any:
 
 
 if TYPE_CHECKING:
-    OwnMountSettings = OwnTrackerSettings = OwnRangingSettings = OwnGnssSettings = Section
+    OwnMountSettings = Section
+    OwnTrackerSettings = Section
+    OwnRangingSettings = Section
+    OwnGnssSettings = Section
 else:
     OwnMountSettings, OwnTrackerSettings, OwnRangingSettings, OwnGnssSettings = map(
         _overrides, (MountSettings, TrackerSettings, RangingSettings, GnssSettings)

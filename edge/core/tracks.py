@@ -1,6 +1,6 @@
 """Tracks and forecasts as whole arrays, so that every stage serves all targets in one call."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,7 +20,8 @@ class TrackTable(msgspec.Struct, eq=False, gc=False):
     existence: Floats | None = None  # (N,): the probability that each target exists; None if they all do
 
     def rows(self, indices: NDArray[np.intp]) -> "TrackTable":
-        return TrackTable(*(column if column is None else column[indices] for column in msgspec.structs.astuple(self)))
+        columns: list[Any] = [column if column is None else column[indices] for column in msgspec.structs.astuple(self)]
+        return TrackTable(*columns)
 
 
 class Forecasts(msgspec.Struct, eq=False, gc=False):

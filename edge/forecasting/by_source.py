@@ -30,7 +30,7 @@ class SourceForecasters:
             forecasts.step_s[rows], forecasts.positions[rows] = own.step_s, own.positions
             forecasts.covariances[rows], own = own.covariances, forecasts
         self._latest = table, own
-        return own
+        return self._latest[1]
 
     def _open(self, source: Source[Any]) -> Any:
         forecast = replace(self._settings.forecast, elm=self._settings.forecast.elm and source.measures_positions)

@@ -13,6 +13,11 @@ cdef double weight_of(LocalTrack track) noexcept:
     return 1 / (track.variance_m2() + track.bias_m2 + (DRIFT_MPS * track.coasting_s) ** 2 + LEAST_VARIANCE)
 
 
+cdef double share_of(LocalTrack track) noexcept:
+    """The track's information already falls with its variance, so this is only the part of its error that it counts."""
+    return (track.variance_m2() + LEAST_VARIANCE) * weight_of(track)
+
+
 cdef void intersect(list group, double* state, double* covariance) noexcept:
     """Position and velocity, horizontal and vertical, are weighed apart, so that an error in one moves no other."""
     cdef LocalTrack track = group[0]
@@ -27,16 +32,16 @@ cdef void intersect(list group, double* state, double* covariance) noexcept:
         memcpy(covariance, track.covariance, sizeof(track.covariance))
         return
     for track in group:
-        total += weight_of(track)
+        total += share_of(track)
     memset(half, 0, sizeof(half))
     for track in group:
         _invert_blocks(track.covariance, information)
         for i in range(36):
-            half[i] += weight_of(track) / total * information[i]
+            half[i] += share_of(track) / total * information[i]
     _invert_blocks(half, joint)
     memset(covariance, 0, sizeof(joint))
     for track in group:
-        weight = weight_of(track) / total
+        weight = share_of(track) / total
         _invert_blocks(track.covariance, information)
         _ekf.multiply(6, 6, 6, joint, information, gain)
         _ekf.multiply(6, 6, 6, gain, track.covariance, half)

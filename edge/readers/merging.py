@@ -34,7 +34,7 @@ def sensors_in(path: Path) -> int:
 
 def _one_after_another(parts: Sequence[Path], settings: Settings) -> Iterator[tuple[float, Input]]:
     """A part whose time begins again, as a capture's does, goes on one interval after the last."""
-    latest_t, interval_s, runs = None, 0.0, set()
+    latest_t, interval_s, runs = None, 0.0, set[str]()
     for path in parts:
         if is_mcap(path):
             from noctule.firmware_bridge.mcap_reader import Recording
