@@ -9,11 +9,13 @@ from libc.math cimport INFINITY, exp, hypot, log, log1p, log10
 from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, admit
 
 cdef enum:
-    POWER = SEATS  # the states: a shadow for each recent anchor, then the errors of the tag's power and of the exponent
+    GAIN = SEATS  # the states: each recent anchor's shadow, then each one's lasting error, then the tag's power and the exponent
+    POWER = 2 * SEATS
     EXPONENT
     STATES
 
 cdef double TAIL_DEGREES = 6.0  # of Student's t
+cdef double GAIN_DB = 4.0  # without it, the tag's own track wins by standing wherever the anchors' errors cancel
 
 
 cdef struct Hypothesis:  # a Kalman filter of what the laws leave unexplained along one path
@@ -58,6 +60,8 @@ cdef class CarrierTest:
                 seat = admit(&self.audience, anchor, t)
                 if self.audience.seats[seat].silent_s == INFINITY:
                     self._fade(seat, 0)
+                    _fade(&self.carried, GAIN + seat, 0, GAIN_DB**2)
+                    _fade(&self.free, GAIN + seat, 0, GAIN_DB**2)
                 evidence += self._hear(&self.carried, seat, anchor, dbm) - self._hear(&self.free, seat, anchor, dbm)
         # The tag's track has seen these packets, so it is judged only by the next.
         self.free.east_m, self.free.north_m = own_m[0] - self.centre_m[0], own_m[1] - self.centre_m[1]
@@ -73,17 +77,17 @@ cdef class CarrierTest:
         cdef double east_m = path.east_m - anchor.x, north_m = path.north_m - anchor.y
         cdef double distance2 = east_m**2 + north_m**2 + anchor.rise2, loss_db = 5 * log10(distance2)
         cdef const float* cell = anchor.cell(path.east_m, path.north_m)
-        cdef int[3] states = [seat, POWER, EXPONENT]
-        cdef double[3] H = [1, 1, self.field.reference_db - loss_db]
+        cdef int[4] states = [seat, GAIN + seat, POWER, EXPONENT]
+        cdef double[4] H = [1, 1, 1, self.field.reference_db - loss_db]
         cdef double innovation = dbm - anchor.power_dbm + anchor.exponent * loss_db - cell[0]
         cdef double variance = anchor.scatter2 + cell[1]
         cdef double PH[<int> STATES]
         cdef int i, j
         for i in range(STATES):
             PH[i] = 0
-            for j in range(3):
+            for j in range(4):
                 PH[i] += path.P[i][states[j]] * H[j]
-        for j in range(3):
+        for j in range(4):
             innovation -= H[j] * path.x[states[j]]
             variance += H[j] * PH[states[j]]
         cdef double square = innovation**2 / variance
