@@ -61,3 +61,4 @@ class Track(NamedTuple):
     velocity: Floats  # (3,) in m/s
     covariance: Floats  # (6, 6) of position and velocity
     coasting_s: float  # since it was last measured
+    existence: float = 1.0  # the probability that its target exists

@@ -46,12 +46,13 @@ def split_table(table):
     cdef const double* states = doubles(held[0], count, 6)
     cdef const double* covariances = doubles(held[1], count, 6, 6)
     cdef double* data
+    existence = [1.0] * count if table.existence is None else table.existence.tolist()
     tracks = []
     for row, (track_id, coasting_s) in enumerate(zip(table.ids.tolist(), table.coasting_s.tolist())):
         position, velocity = _vector(states + 6 * row), _vector(states + 6 * row + 3)
         covariance = new_doubles(&data, 6, 6)
         memcpy(data, covariances + 36 * row, 36 * sizeof(double))
-        tracks.append(tuple.__new__(Track, (track_id, position, velocity, covariance, coasting_s)))
+        tracks.append(tuple.__new__(Track, (track_id, position, velocity, covariance, coasting_s, existence[row])))
     return tracks
 
 

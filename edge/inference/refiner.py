@@ -55,7 +55,7 @@ class Refiner:
         self._model.run(rows)
         states, covariances = table.states.copy(), table.covariances.copy()
         self._windows.apply(states, covariances)
-        return TrackTable(table.ids, states, covariances, table.measured_m, table.coasting_s)
+        return TrackTable(table.ids, states, covariances, table.measured_m, table.coasting_s, table.existence)
 
     @property
     def yielded(self) -> bool:

@@ -273,3 +273,33 @@ def cars(
         yield Moment(t, PointFrame(number, points), {k: car.centre_m for k, car in in_view.items()}, reported)
         for car in fleet.values():
             car.drive(t, 1 / rate_hz)
+
+
+def plain(seconds: float = 10, seed: int = 0) -> Iterator[Moment]:
+    """Rigid targets on straight lines before an ideal radar, each seed at another range, speed, rate and density.
+
+    Some move like each other's mirror images. A much fainter copy of one is a ghost, and not in the truth.
+    """
+    random = np.random.default_rng(seed)
+    rate_hz, each, size, spread_m = np.exp(random.uniform(np.log([1, 0.7, 0.8, 0.03]), np.log([100, 60, 15, 0.2])))
+    size = size if random.random() < 0.4 else 1.0
+    states = random.uniform([-3, 2, 0, -1, -1, 0], [3, 8, 0, 1, 1, 0], (random.integers(1, 4), 6)) * size
+    states[:, 2] = random.uniform(-3, 3) * (random.random() < 0.3)
+    mirrored = states[0] * [-1, 1, 1, -1, 1, 1] + [random.choice([0, random.uniform(3, 8)]) * size, 0, 0, 0, 0, 0]
+    if random.random() < 0.5:
+        states = np.vstack([states, mirrored if random.random() < 0.7 else 2 * states[0]])
+    snr_db, counts = random.uniform(13, 22, len(states)), each * random.uniform(0.55, 1, len(states))
+    real = len(states)
+    if random.random() < 0.4:
+        states = np.vstack(
+            [states, random.choice([2 * states[0], states[0] * [-1, 1, 1, -1, 1, 1] + [9 * size, *[0] * 5]])]
+        )
+        snr_db, counts = np.append(snr_db, random.uniform(-5, 4)), np.append(counts, each * random.uniform(0.3, 1))
+    height_m, alike = random.choice([0, 0.3]), random.random() < 0.5
+    for number, t in _times(min(seconds, 400 / rate_hz), rate_hz):
+        centres_m = states[:, :3] + t * states[:, 3:]
+        owners = np.repeat(np.arange(len(states)), np.ceil(counts).astype(int) if alike else random.poisson(counts))
+        positions_m = random.normal(centres_m[owners], [spread_m, spread_m, height_m])
+        doppler = np.sum(positions_m * states[owners, 3:], axis=1) / np.linalg.norm(positions_m, axis=1)
+        points = np.column_stack([positions_m, random.normal(doppler, 0.03), snr_db[owners]])
+        yield Moment(t, PointFrame(number, points), dict(enumerate(centres_m[:real], 1)), None)

@@ -36,11 +36,11 @@ cdef void associate(Association* association, TrackList* tracks, Sensor* sensor,
     _cluster_rest(association, sensor)
     _assign_clusters(association, tracks, sensor)
     for i in range(sensor.count):
-        sensor.points[i].tracked = sensor.points[i].owner >= 0 and tracks.targets[sensor.points[i].owner].id != 0
+        sensor.points[i].tracked = sensor.points[i].owner >= 0 and tracks.targets[sensor.points[i].owner].reported
 
 
 cdef inline bint _is_followed(const TrackList* tracks, const Target* target) noexcept nogil:
-    return target.id != 0 and tracks.t - target.seen_s < max(LOST_FRAMES * tracks.interval_s, LOST_S)
+    return target.reported and tracks.t - target.seen_s < max(LOST_FRAMES * tracks.interval_s, LOST_S)
 
 
 cdef inline bint _is_on_a_fringe(const TrackList* tracks, const Group* group) noexcept nogil:

@@ -4,8 +4,8 @@ Still and moving points are kept apart, so that furniture does not hide the pers
 """
 
 from libc.math cimport exp, fabs, isnan
-from libc.stdint cimport int64_t, uint64_t
 
+from noctule.edge.tracking._grid cimport cell_key
 from noctule.edge.tracking._sensor cimport Point, leak_span_mps
 
 cdef double CELL_M = 0.3
@@ -19,6 +19,7 @@ cdef double MIN_RANGE_M = 1, MIN_DEPTH_M = 5
 cdef double MIN_SPEED_MPS = 0.3
 cdef double MAX_WEIGHT = 1e20
 cdef double POINTS_TO_FILL_VIEW = 300
+cdef double SCENERY_GAIN = 0.02, SCENERY_POINTS = 2
 
 
 cdef void rate(const Clutter* clutter, Sensor* sensor, double interval_s) noexcept nogil:
@@ -39,7 +40,7 @@ cdef void rate(const Clutter* clutter, Sensor* sensor, double interval_s) noexce
     for i in range(sensor.count):
         point = &sensor.points[i]
         mapped = _weight_at(clutter, point.position[0], point.position[1], point.still) * per_frame
-        if not point.still and fabs(point.doppler) < leak_mps and point.still_mps > 0:
+        if not (point.still or point.stirring) and fabs(point.doppler) < leak_mps and point.still_mps > 0:
             beside = _still_weight_around(clutter, point) * per_frame
             if beside > LEAKING_SHARE:
                 point.still, mapped = True, beside
@@ -59,6 +60,7 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
     if clutter.weight > MAX_WEIGHT:
         _rescale(clutter)
     clutter.frames += clutter.weight
+    clutter.scenery *= 1 - SCENERY_GAIN
     for i in range(2):
         clutter.backgrounds[i].lately *= 1 - BURST_GAIN
     for i in range(sensor.count):
@@ -68,12 +70,18 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
         # A tentative track that moves on the spot would bury itself, and so would still targets where they are wanted.
         if point.still or (point.owner < 0 and point.still_mps > 0):
             _mark(clutter, _key(point.position[0], point.position[1], point.still))
+        clutter.scenery += SCENERY_GAIN * (point.still and point.mapped)
         if not point.mapped:
             background = &clutter.backgrounds[point.still]
             background.lately += BURST_GAIN
             background.count += clutter.weight
             background.range_m += clutter.weight * point.range_m
             background.speed_mps += 0 if isnan(point.doppler) else clutter.weight * fabs(point.doppler)
+
+
+cdef bint keeps_scenery(const Clutter* clutter) noexcept nogil:
+    """Whether the radar reports what is at rest. Many remove it."""
+    return clutter.scenery > SCENERY_POINTS
 
 
 cdef bint fills_view(const Clutter* clutter) noexcept nogil:
@@ -91,10 +99,7 @@ cdef inline double _mean(const Background* background, double total) noexcept no
 
 
 cdef inline uint32_t _key(double east_m, double north_m, bint still) noexcept nogil:
-    """Knuth's multiplicative hash of the cell. The offset makes truncation round down."""
-    cdef uint64_t east = <int64_t> (east_m * (1 / CELL_M) + 1e10)
-    cdef uint64_t north = <int64_t> (north_m * (1 / CELL_M) + 1e10)
-    return (((east * 1000003 + north) * 2 + still) * 0x9E3779B97F4A7C15ULL) >> 32
+    return cell_key(east_m * (1 / CELL_M), north_m * (1 / CELL_M), still)
 
 
 cdef inline double _weight_at(const Clutter* clutter, double east_m, double north_m, bint still) noexcept nogil:

@@ -2,5 +2,5 @@ from noctule.edge.tracking._track_list cimport TrackList
 from noctule.edge.tracking._sensor cimport Sensor
 
 
-cdef void confirm(TrackList* tracks, const Sensor* sensor) noexcept nogil
+cdef void confirm(TrackList* tracks, Sensor* sensor) noexcept nogil
 cdef void split_pairs(TrackList* tracks) noexcept nogil

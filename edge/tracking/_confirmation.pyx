@@ -8,43 +8,40 @@ from libc.string cimport memcpy
 
 from noctule.edge.estimation._space cimport add_block, subtract
 from noctule.edge.estimation cimport _ekf, _imm
-from noctule.edge.tracking cimport _target
-from noctule.edge.tracking._ghosts cimport could_be_ghost, outshines
-from noctule.edge.tracking._track_list cimport MAX_TARGETS, MAX_TRACKS, MOVING_HITS, remove
+from noctule.edge.tracking cimport _existence, _sensor, _target
+from noctule.edge.tracking._evidence cimport inherit
+from noctule.edge.tracking._track_list cimport MAX_TARGETS, MAX_TRACKS, append, remove
 from noctule.edge.tracking._target cimport Target
 
-cdef double MIN_AGE_S = 0.149, OUTSHONE_AGE_S = 1
-cdef double FIRST_CREDIT_S = 0.3
-cdef double PART_DISTANCE2 = 9
-cdef double GHOST_MEMORY_S = 0.3, MAX_GHOST_GAIN = 0.2, GHOST_LIMIT = 0.2
-cdef double RETURN_DISTANCE2 = 14, JUST_LOST_S = 1
-cdef double RETURN_SHARE = 0.55  # of the score and of its points
-cdef double STRAYING_MPS = 0.5, STRAYING_MPS2 = 2  # a hidden target may turn or set off, beyond what its filter expects
+cdef double CONFIRMING_LOG_ODDS = 1.5, RETURNING_LOG_ODDS = 0.5
+cdef double OVERLAP_S = 0.15  # a lost track may have had points for so long after its successor began
+cdef double RETURN_DISTANCE2 = 14, RETURN_VELOCITY_DISTANCE2 = 6
+cdef double RETURN_SHARE = 0.4  # of a lost track's points
+cdef double STRAYING_MPS = 0.8, STRAYING_MPS2 = 2  # a hidden target may turn or set off, beyond what its filter expects
 
 
-cdef void confirm(TrackList* tracks, const Sensor* sensor) noexcept nogil:
-    cdef Target* tentative
+cdef void confirm(TrackList* tracks, Sensor* sensor) noexcept nogil:
+    """Judges the tracks that this frame saw, once they are halfway to `confirm_score`."""
+    cdef Target* target
     cdef int lost, i = 0
-    cdef bint just_lost
     while i < tracks.count:
-        tentative = tracks.targets[i]
+        target = tracks.targets[i]
         i += 1
-        if tentative.id or not tentative.seen or tentative.hits == 1:
+        if not (target.seen and target.moved and (target.id or target.score >= tracks.confirm_score / 2)):
             continue
-        _judge_ghost(tracks, sensor, tentative)
-        if tentative.score < RETURN_SHARE * tracks.confirm_score:
-            continue
-        lost = _find_lost(tracks, tentative)
-        if not (_is_proven(tracks, tentative) or (lost >= 0 and _is_awaited(tracks.targets[lost], tentative))):
-            continue
-        just_lost = lost >= 0 and _was_just_lost(tracks, tracks.targets[lost], tentative)
-        if not just_lost and _is_suspect(tracks, sensor, tentative):
-            continue
-        if lost < 0 and _count_tracks(tracks) == MAX_TRACKS:
-            tracks.refused_tracks += 1
-        else:
-            _promote(tracks, tentative, lost)
-            i -= 0 <= lost < i
+        lost = -1 if target.id else _find_lost(tracks, target)
+        target.evidence.awaited = 0 if lost < 0 else _existence.probability(tracks.targets[lost].log_odds)
+        _existence.weigh_sighting(tracks, sensor, target)
+        if target.id:
+            target.reported = target.log_odds > (0 if target.reported else RETURNING_LOG_ODDS)
+        elif _is_proven(tracks, target, lost):
+            if lost < 0 and _count_tracks(tracks) == MAX_TRACKS:
+                tracks.refused_tracks += 1
+            else:
+                _promote(tracks, target, lost)
+                i -= 0 <= lost < i
+        if target.reported:
+            _sensor.widen_view(sensor, target.motion.x)
 
 
 cdef void split_pairs(TrackList* tracks) noexcept nogil:
@@ -54,31 +51,30 @@ cdef void split_pairs(TrackList* tracks) noexcept nogil:
     cdef int i
     for i in range(tracks.count):
         track = tracks.targets[i]
-        if track.id and track.seen and _target.is_pair(track):
+        if track.reported and track.seen and _target.is_pair(track):
             if tracks.count < MAX_TARGETS and _count_tracks(tracks) < MAX_TRACKS:
-                other = tracks.targets[tracks.count]
-                tracks.count += 1
+                other = append(tracks)
                 other[0] = track[0]
-                other.id, other.born_s = 0, tracks.t
+                other.id, other.serial, other.born_s = 0, tracks.last_serial, tracks.t
                 _target.take_side(track, 1)
                 _target.take_side(other, -1)
-                _imm.start(&tracks.track_bank, &track.mixture, &track.motion, _target.noise_scale(track))
+                _imm.start(&tracks.track_bank, &track.mixture, &track.motion, track.shape.kind.noise_scale)
                 _promote(tracks, other, _find_lost(tracks, other))
             return  # indices may have moved; another pair can wait a frame
 
 
 cdef void _promote(TrackList* tracks, Target* tentative, int lost) noexcept nogil:
     """Gives it a new id, or that of the lost track at that index, which it replaces."""
-    tentative.credit_s = FIRST_CREDIT_S + min(tracks.t - tentative.born_s, MOVING_HITS * tracks.interval_s)
+    tentative.reported = True
     if lost < 0:
         tracks.last_id += 1
         tentative.id = tracks.last_id
     else:
         tentative.id = tracks.targets[lost].id
-        tentative.credit_s += tracks.targets[lost].credit_s
-        tentative.travelled |= tracks.targets[lost].travelled
+        tentative.entered = True
+        inherit(&tentative.evidence, &tracks.targets[lost].evidence)
         remove(tracks, lost)
-    _imm.start(&tracks.track_bank, &tentative.mixture, &tentative.motion, _target.noise_scale(tentative))
+    _imm.start(&tracks.track_bank, &tentative.mixture, &tentative.motion, tentative.shape.kind.noise_scale)
 
 
 cdef inline int _count_tracks(const TrackList* tracks) noexcept nogil:
@@ -88,42 +84,11 @@ cdef inline int _count_tracks(const TrackList* tracks) noexcept nogil:
     return count
 
 
-cdef inline bint _is_proven(const TrackList* tracks, const Target* tentative) noexcept nogil:
-    return (tentative.score >= tracks.confirm_score and tentative.moving_hits == MOVING_HITS
-            and (tentative.shape.vehicle or tracks.t - tentative.born_s > MIN_AGE_S))
-
-
-cdef inline void _judge_ghost(const TrackList* tracks, const Sensor* sensor, Target* tentative) noexcept nogil:
-    cdef double gain = max(min(tracks.interval_s / GHOST_MEMORY_S, MAX_GHOST_GAIN), 1.0 / (tentative.hits - 1))
-    cdef bint explained = False
-    cdef int i
-    for i in range(tracks.count):
-        if tracks.targets[i].hits >= tentative.hits and could_be_ghost(sensor, tentative, tracks.targets[i]):
-            explained = True
-            break
-    tentative.ghostliness += gain * (explained - tentative.ghostliness)
-
-
-cdef bint _is_suspect(const TrackList* tracks, const Sensor* sensor, const Target* tentative) noexcept nogil:
-    cdef bint young = tracks.t - tentative.born_s < OUTSHONE_AGE_S
-    cdef const Target* track
-    cdef int i
-    for i in range(tracks.count):
-        track = tracks.targets[i]
-        if track.id and track.seen:
-            if _target.includes(track, tentative, PART_DISTANCE2) or (young and outshines(sensor, track, tentative)):
-                return True
-    return tentative.ghostliness > GHOST_LIMIT
-
-
-cdef inline bint _is_awaited(const Target* track, const Target* tentative) noexcept nogil:
-    """A target that comes out of cover as strong as it went in need not prove itself again."""
-    return track.travelled and tentative.shape.count > RETURN_SHARE * track.shape.count
-
-
-cdef inline bint _was_just_lost(const TrackList* tracks, const Target* track, const Target* tentative) noexcept nogil:
-    return (tracks.t - track.plainly_seen_s < JUST_LOST_S
-            and _target.distance2(track, tentative.motion.x) < PART_DISTANCE2)
+cdef inline bint _is_proven(const TrackList* tracks, const Target* tentative, int lost) noexcept nogil:
+    """A target that comes out of cover as strong as it went in needs less proof."""
+    if lost >= 0 and tentative.shape.count > RETURN_SHARE * tracks.targets[lost].shape.count:
+        return tentative.log_odds > RETURNING_LOG_ODDS
+    return tentative.log_odds > CONFIRMING_LOG_ODDS and tentative.score >= tracks.confirm_score
 
 
 cdef int _find_lost(const TrackList* tracks, const Target* tentative) noexcept nogil:
@@ -131,7 +96,7 @@ cdef int _find_lost(const TrackList* tracks, const Target* tentative) noexcept n
     cdef double fit, best_fit = -INFINITY
     cdef int i, best = -1
     for i in range(tracks.count):
-        if tracks.targets[i].id and tracks.targets[i].plainly_seen_s < min(tentative.born_s + MIN_AGE_S, tracks.t):
+        if tracks.targets[i].id and tracks.targets[i].plainly_seen_s < min(tentative.born_s + OVERLAP_S, tracks.t):
             fit = _return_fit(tracks, tracks.targets[i], tentative)
             if fit > best_fit:
                 best, best_fit = i, fit
@@ -144,8 +109,9 @@ cdef double _return_fit(const TrackList* tracks, const Target* track, const Targ
     cdef double apart[3]
     cdef double unseen_s = tracks.t - track.plainly_seen_s
     cdef double strayed_m = STRAYING_MPS * min(unseen_s, tracks.coast_s / 2), distance2
+    cdef double slack_mps = STRAYING_MPS + STRAYING_MPS2 * unseen_s
     cdef const double* velocity = &track.motion.x[3]
-    if not _target.could_move_at(tentative, velocity[0], velocity[1], STRAYING_MPS + STRAYING_MPS2 * unseen_s):
+    if _target.velocity_distance2(tentative, velocity[0], velocity[1], slack_mps) > RETURN_VELOCITY_DISTANCE2:
         return -INFINITY
     memcpy(covariance, track.expected.spread, sizeof(covariance))
     add_block(covariance, track.motion.P, 6, 1)

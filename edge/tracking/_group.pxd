@@ -11,7 +11,7 @@ cdef struct Group:
     # Sums while points are added, and means once the group is closed.
     double count
     double certain_count  # the sum of squared weights: shared points tell less
-    double moving_count
+    double moving_count, mapped_count, stirring_count
     double still_mps
     double centre[3]
     double scatter[9]
@@ -45,6 +45,8 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
     group.count += weight
     group.certain_count += weight * weight
     group.moving_count += 0 if point.still else weight
+    group.stirring_count += weight if point.stirring else 0
+    group.mapped_count += weight if point.mapped else 0
     group.log_clutter += weight * log(point.clutter)
     group.snr_db += weight * point.snr_db
     group.noise, group.still_mps = point.noise, point.still_mps
@@ -63,7 +65,7 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
 
 cdef inline bint is_moving(const Group* group) noexcept nogil:
     """For a closed group. A strong still echo leaks into the Doppler bins on both sides, so the mean counts too."""
-    return 2 * group.moving_count >= group.count and not fabs(group.doppler) < group.still_mps
+    return 2 * group.moving_count >= group.count and (group.stirring_count > 0 or not fabs(group.doppler) < group.still_mps)
 
 
 cdef inline void close_group(Group* group) noexcept nogil:

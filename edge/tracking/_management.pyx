@@ -1,44 +1,47 @@
 """Track management: initiation, updates, coasting and deletion."""
 
+from noctule.edge.tracking.classifier import packed_weights
 from noctule.edge.tracking.settings import ModelSettings
 
-from libc.math cimport INFINITY, exp, hypot, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, exp, sqrt
+from libc.string cimport memcpy
 
 from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.estimation cimport _imm
-from noctule.edge.tracking cimport _target
+from noctule.edge.tracking cimport _classes, _existence, _features, _room, _target
 from noctule.edge.tracking._group cimport is_moving
-from noctule.edge.tracking._track_list cimport MAX_TARGETS, MOVING_HITS, bank_of, remove
 from noctule.edge.tracking._initiation cimport has_predecessor
+from noctule.edge.tracking._track_list cimport MAX_TARGETS, append, bank_of, remove
 
 TENTATIVE_MODEL = ModelSettings(velocity_walk_mps=1.2, vertical_ratio=0.5)
 
 cdef double FIRST_INTERVAL_S = 0.05, MAX_INTERVAL_S = 3, INTERVAL_GAIN = 0.2
 
-# A tentative track's score is the log-likelihood ratio of a sequential probability ratio test (SPRT).
-# A frame's share is capped, as slow clutter comes in bursts.
+# A tentative track's score is the log-likelihood ratio of a sequential probability ratio test (SPRT): one lasting
+# source against scattered clutter. A frame's share is capped, as slow clutter comes in bursts.
 cdef double MAX_EVIDENCE = 4, MAX_VEHICLE_EVIDENCE = 8, SEED_EVIDENCE = 1, MISS_EVIDENCE = -1.5, DROP_SCORE = -2.5
+cdef double MISS_S = 0.05  # misses that follow faster are not independent
 cdef double PLAIN_SHARE = 0.3  # of a target's usual points; fewer may be strays
 
 cdef double TRAVEL_M = 0.5, TRAVEL_SIGMAS = 3
-cdef double ERRATIC_MPS = 1  # Doppler that strays so far from a target's motion is no sign of any
 cdef double UNMOVED_S = 3  # a tentative track that has not moved by then is left to the clutter map
-
-cdef double CREDIT_RATE = 2  # a track earns time to coast by being seen, so one that lives on stray points soon ends
-cdef double MIN_COAST_FRAMES = 3.5
+cdef double MIN_KEPT_FRAMES = 3.5
 cdef double FADED_S = 0.2
-cdef double STANDING_SLACK_MPS = 0.12, MAX_STANDING_MPS = 0.7
 cdef double HEADING_MEMORY_S = 4
-cdef double DUPLICATE_DISTANCE2 = 1.5, FRAGMENT_DISTANCE2 = 5, DUPLICATE_S = 1
+cdef double PASSAGE_TRAVEL_M = 1.5  # a track that covers less tells nothing of the room's doors
 
 
 cdef int configure(TrackList* tracks, settings) except -1:
     _imm.make_bank(&tracks.track_bank, settings.models, 3, settings.dwell_s)
     _imm.make_bank(&tracks.tentative_bank, [TENTATIVE_MODEL], 3, settings.dwell_s)
-    tracks.confirm_score = settings.confirm_score
+    _classes.configure(&tracks.classes, settings.classes)
+    tracks.confirm_score, tracks.rejects_ghosts = settings.confirm_score, settings.reject_ghosts
     tracks.coast_s, tracks.hold_s, tracks.still_s = settings.coast_s, settings.hold_s, settings.still_s
     tracks.t, tracks.interval_s, tracks.count = -INFINITY, FIRST_INTERVAL_S, 0
+    if settings.reject_ghosts:
+        weights = packed_weights(settings.classifier)
+        assert len(weights) == sizeof(tracks.classifier)
+        memcpy(&tracks.classifier, <const char*> weights, sizeof(tracks.classifier))
     for index in range(MAX_TARGETS):
         tracks.targets[index] = &tracks.storage[index]
     return 0
@@ -52,14 +55,14 @@ cdef void advance(TrackList* tracks, double t) noexcept nogil:
     if 0 < dt < INFINITY:
         tracks.interval_s += (INTERVAL_GAIN if tracks.timed else 1) * (min(dt, MAX_INTERVAL_S) - tracks.interval_s)
         tracks.timed = True
-    expire(tracks, t)
+    expire(tracks, t - min(dt, tracks.interval_s))  # this frame may yet see them
     tracks.t = t
     for i in range(tracks.count):
         target = tracks.targets[i]
         if dt > 0 and not target.held:
             if t - target.seen_s > FADED_S + tracks.interval_s and not target.shape.vehicle:
                 _slow_down(tracks, target, dt)
-            _imm.predict(bank_of(tracks, target), &target.mixture, dt, _target.noise_scale(target), NULL)
+            _imm.predict(bank_of(tracks, target), &target.mixture, dt, target.shape.kind.noise_scale, NULL)
             _imm.combine(bank_of(tracks, target), &target.mixture, &target.motion)
 
 
@@ -73,14 +76,16 @@ cdef inline void _slow_down(const TrackList* tracks, Target* target, double dt) 
 
 
 cdef void expire(TrackList* tracks, double t) noexcept nogil:
+    """A track that is no longer reported is kept until `coast_s`, in case its target returns."""
+    cdef Target* target
     cdef int i
     for i in range(tracks.count - 1, -1, -1):
-        if t - tracks.targets[i].seen_s > _patience_s(tracks, tracks.targets[i].held):
+        target = tracks.targets[i]
+        target.reported = target.reported and _existence.log_odds_at(tracks, target, t) > 0
+        if not target.reported and t - target.seen_s > max(tracks.coast_s, MIN_KEPT_FRAMES * tracks.interval_s):
+            if target.id and target.log_odds > 0 and not target.held and target.evidence.travel_m > PASSAGE_TRAVEL_M:
+                _room.visit(&tracks.room, target.measured, t, target.serial).passages += 1
             remove(tracks, i)
-
-
-cdef inline double _patience_s(const TrackList* tracks, bint standing) noexcept nogil:
-    return max(tracks.coast_s, tracks.hold_s if standing else 0, MIN_COAST_FRAMES * tracks.interval_s)
 
 
 cdef void initiate(TrackList* tracks, const Sensor* sensor, const Group* group) noexcept nogil:
@@ -92,41 +97,41 @@ cdef void initiate(TrackList* tracks, const Sensor* sensor, const Group* group) 
     if tracks.count == MAX_TARGETS:
         tracks.refused_tracks += 1
         return
-    cdef Target* target = tracks.targets[tracks.count]
-    tracks.count += 1
-    _target.start(target, &tracks.tentative_bank, sensor, group)
-    target.id = target.hits = target.moving_hits = target.travelled = 0
-    target.score = target.overlap_s = target.ghostliness = 0
-    target.born_s = target.moved_s = tracks.t
+    cdef Target* target = append(tracks)
+    _target.start(target, &tracks.tentative_bank, &tracks.classes, sensor, group)
+    target.id = target.hits = target.reported = target.judged = target.moved = target.entered = 0
+    target.score = target.log_odds = target.evidence.awaited = 0
+    target.born_s = target.seen_s = target.moved_s = target.travelled_s = tracks.t
     memcpy(target.milestone, group.centre, sizeof(group.centre))
-    _note_sighting(tracks, target, group, SEED_EVIDENCE if lone else max(_target.cohesion(target, group), 0.0))
+    _note_sighting(tracks, sensor, target, group, SEED_EVIDENCE if lone else max(_target.cohesion(target, group), 0.0))
 
 
 cdef void hit(TrackList* tracks, const Sensor* sensor, Target* target, const Group* group,
-              double evidence) noexcept nogil:
+              double likelihood_ratio) noexcept nogil:
     _target.update(target, bank_of(tracks, target), sensor, group, 0)
-    _target.learn(target, sensor, group, tracks.t - target.seen_s)
-    _note_sighting(tracks, target, group, evidence)
+    _target.learn(target, &tracks.classes, sensor, group, tracks.t - target.seen_s)
+    _note_sighting(tracks, sensor, target, group, likelihood_ratio)
+    if target.reported and not target.entered and target.evidence.travel_m > PASSAGE_TRAVEL_M:
+        target.entered = True
+        _room.visit(&tracks.room, target.evidence.origin, tracks.t, target.serial).passages += 1
 
 
-cdef void _note_sighting(const TrackList* tracks, Target* target, const Group* group, double evidence) noexcept nogil:
-    evidence = min(evidence, MAX_VEHICLE_EVIDENCE if target.shape.vehicle else MAX_EVIDENCE)
-    target.score = min(target.score + evidence, tracks.confirm_score + MAX_EVIDENCE)
+cdef void _note_sighting(const TrackList* tracks, const Sensor* sensor, Target* target, const Group* group,
+                         double likelihood_ratio) noexcept nogil:
+    _features.note_sighting(target, sensor, group, likelihood_ratio, tracks.t - target.seen_s, tracks.interval_s)
+    target.score += min(likelihood_ratio, MAX_VEHICLE_EVIDENCE if target.shape.vehicle else MAX_EVIDENCE)
+    target.score = min(target.score, tracks.confirm_score + MAX_EVIDENCE)
     target.hits += 1
     target.seen, target.held, target.seen_s = True, False, tracks.t
     target.doppler = group.doppler
     memcpy(target.measured, group.centre, sizeof(group.centre))
     if group.count >= PLAIN_SHARE * target.shape.count:
         target.plainly_seen_s = tracks.t
-        target.standing = (hypot(target.motion.x[3], target.motion.x[4]) < MAX_STANDING_MPS
-                           and _target.could_move_at(target, 0, 0, STANDING_SLACK_MPS))
     if _has_travelled(target):
-        target.moving_hits, target.moved_s, target.travelled = MOVING_HITS, tracks.t, True
+        target.travelled_s = tracks.t
         memcpy(target.milestone, target.motion.x, sizeof(target.milestone))
-    elif is_moving(group) and (group.still_mps == 0 or not _is_erratic(target)):
-        target.moving_hits, target.moved_s = min(target.moving_hits + 1 + target.shape.vehicle, MOVING_HITS), tracks.t
-    elif 0 < target.moving_hits < MOVING_HITS:
-        target.moving_hits -= 1
+    if target.hits > 1 and (target.travelled_s == tracks.t or is_moving(group)):
+        target.moved, target.moved_s = True, tracks.t
 
 
 cdef inline bint _has_travelled(const Target* target) noexcept nogil:
@@ -137,52 +142,23 @@ cdef inline bint _has_travelled(const Target* target) noexcept nogil:
     return way[0] ** 2 + way[1] ** 2 > max(TRAVEL_M**2, TRAVEL_SIGMAS**2 * (spread[0] + spread[4]) / 2)
 
 
-cdef inline bint _is_erratic(const Target* target) noexcept nogil:
-    return target.shape.doppler_scatter + target.shape.doppler_bias2 > ERRATIC_MPS**2
-
-
 cdef void prune(TrackList* tracks, const Sensor* sensor, double dt) noexcept nogil:
-    """After a frame's hits and births."""
+    """After a frame's updates and initiations."""
     cdef Target* target
     cdef int i
     for i in range(tracks.count - 1, -1, -1):
         target = tracks.targets[i]
-        if not (_keeps_track(tracks, sensor, target, dt) if target.id else _keeps_tentative(tracks, target)):
+        if target.id and not target.seen:
+            _existence.weigh_silence(tracks, sensor, target, dt)
+        elif (tracks.t - target.moved_s > tracks.still_s) if target.id else not _keeps_tentative(tracks, target):
             remove(tracks, i)
+    expire(tracks, tracks.t)
 
 
 cdef inline bint _keeps_tentative(const TrackList* tracks, Target* target) noexcept nogil:
-    if not target.seen:
-        target.score += MISS_EVIDENCE
-    return target.score > DROP_SCORE and tracks.t - target.moved_s < UNMOVED_S + MOVING_HITS * tracks.interval_s
-
-
-cdef inline bint _keeps_track(const TrackList* tracks, const Sensor* sensor, Target* target, double dt) noexcept nogil:
-    target.credit_s += CREDIT_RATE * min(dt, 2 * tracks.interval_s) if target.seen else -dt
-    target.credit_s = min(target.credit_s, _patience_s(tracks, True))
-    target.overlap_s = target.overlap_s + dt if _is_duplicate(tracks, target) else max(target.overlap_s - dt, 0.0)
-    if target.standing and not target.held and tracks.t - target.seen_s > FADED_S and not sensor.gives_echoes:
-        _hold(tracks, target)
-    return (target.credit_s > 0 and target.overlap_s < DUPLICATE_S
-            and tracks.t - target.moved_s < (tracks.still_s if target.travelled else _patience_s(tracks, True)))
-
-
-cdef inline void _hold(const TrackList* tracks, Target* target) noexcept nogil:
-    """Many radars report only what moves, so a target that fades out while standing is most likely still there."""
-    memset(&target.motion.x[3], 0, 3 * sizeof(double))
-    _imm.start(&tracks.track_bank, &target.mixture, &target.motion, _target.noise_scale(target))
-    target.held = True
-
-
-cdef bint _is_duplicate(const TrackList* tracks, const Target* target) noexcept nogil:
-    """Whether it lies within an older track, or a vehicle that it is not, and moves with that."""
-    cdef const Target* other
-    cdef bint larger
-    cdef int i
-    for i in range(tracks.count):
-        other = tracks.targets[i]
-        larger = other.shape.vehicle and not target.shape.vehicle
-        if other.id and (larger or (other.id < target.id and other.shape.vehicle == target.shape.vehicle)):
-            if _target.includes(other, target, FRAGMENT_DISTANCE2 if other.shape.vehicle else DUPLICATE_DISTANCE2):
-                return True
-    return False
+    """One that moves on the spot gives its points in bursts, and is held between them."""
+    if not (target.seen or target.held):
+        target.score += MISS_EVIDENCE * min(tracks.interval_s / MISS_S, 1.0)
+        if tracks.t - target.seen_s > FADED_S and target.evidence.travel_m < TRAVEL_M:
+            _target.hold(target, &tracks.tentative_bank)
+    return target.score > DROP_SCORE and tracks.t - target.moved_s < UNMOVED_S + MIN_KEPT_FRAMES * tracks.interval_s

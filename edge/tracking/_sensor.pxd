@@ -20,7 +20,7 @@ cdef struct Point:
     double snr_db
     Noise noise
     double still_mps  # the Doppler up to which it may be at rest
-    bint still
+    bint still, stirring
     double crowding  # clutter like it, a frame and per m²
     double clutter  # the same, also per m/s if it has Doppler
     bint mapped  # whether it lies on a known source of clutter
@@ -64,7 +64,10 @@ cdef struct Sensor:
     DopplerSample recent, earlier
     double doppler_bin_mps  # zero if there are no bins
     bint gives_doppler, gives_zeros, has_azimuth, has_elevation
-    double farthest_m, widest, highest, lowest  # the edges of the view; the last three in direction cosines
+    double farthest_m, widest, highest, lowest  # the edges of all points; the last three in direction cosines
+    bint fills_view  # whether there is enough clutter for those to be the edges of the view
+    bint keeps_scenery
+    double widest_target_rad
     Slot slots[MAX_SLOTS]
     # The present frame
     bint gives_echoes
@@ -86,8 +89,8 @@ cdef inline double unwrap(const Sensor* sensor, double doppler) noexcept nogil:
 
 
 cdef inline double leak_span_mps(const Sensor* sensor) noexcept nogil:
-    """A strong echo shows in the next two Doppler bins too."""
-    return 2.5 * sensor.doppler_bin_mps if sensor.gives_zeros else 0
+    """A strong echo shows in the next two Doppler bins too, unless they are coarse."""
+    return min(2.5 * sensor.doppler_bin_mps, 0.35) if sensor.gives_zeros else 0
 
 
 cdef int configure(Sensor* sensor, settings) except -1
@@ -98,4 +101,6 @@ cdef void read_echoes(Sensor* sensor, const double* values, const double* varian
 cdef void add_noise(const Sensor* sensor, const double* position, Noise noise, double* covariance) noexcept nogil
 cdef void add_lasting_errors(const Sensor* sensor, const double* position, double* covariance) noexcept nogil
 cdef void add_pose_error(const Sensor* sensor, const double* position, int size, double* covariance) noexcept nogil
-cdef bint has_seen(const Sensor* sensor, const double* position) noexcept nogil
+cdef void widen_view(Sensor* sensor, const double* position) noexcept nogil
+cdef bint is_at_edge(const Sensor* sensor, const double* position) noexcept nogil
+cdef bint is_in_view(const Sensor* sensor, const double* position) noexcept nogil

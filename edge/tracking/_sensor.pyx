@@ -3,7 +3,7 @@
 from noctule.edge.tracking.settings import DEFAULT_AZIMUTH_NOISE_RAD, DEFAULT_DOPPLER_NOISE_MPS, DEFAULT_RANGE_NOISE_M
 from noctule.firmware_bridge.errors import NoctuleError
 
-from libc.math cimport INFINITY, NAN, cos, isnan, sin, sqrt
+from libc.math cimport INFINITY, NAN, atan2, cos, isnan, sin, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 from noctule.edge.estimation._space cimport add_outer, dot, subtract, variance_along
@@ -20,8 +20,9 @@ cdef double STILL_SIGMAS = 2.5
 cdef double MIN_BIN_MPS = 0.03, MAX_BIN_MPS = 1.3, MAX_UNPROVEN_BIN_MPS = 0.2
 cdef double EDGE_OUTWARD_GAIN = 0.2, EDGE_INWARD_GAIN = 1e-4
 cdef double SAMPLE_S = 10, SAMPLE_POINTS = 50  # a sample of Doppler values is complete after both
-cdef double STALE_S = 0.3
-cdef int STALE_REPEATS = 3
+cdef double SURE_AZIMUTH_RAD = 0.87  # radars for people see at least 50 degrees to each side
+cdef double STALE_S = 0.3, STALE_AT_REST_S = 3
+cdef int STALE_REPEATS = 3, MAX_LISTED_TARGETS = 3
 
 
 cdef int configure(Sensor* sensor, settings) except -1:
@@ -35,6 +36,7 @@ cdef int configure(Sensor* sensor, settings) except -1:
     sensor.beam_variance = settings.beam_rad**2 / 12
     sensor.min_range_m, sensor.max_range_m = settings.min_range_m, settings.max_range_m or INFINITY
     sensor.still_targets = settings.still_targets
+    sensor.widest_target_rad = SURE_AZIMUTH_RAD
     sensor.recent = sensor.earlier = DopplerSample(INFINITY, False, -INFINITY, 0)
     if sum([len(zone.corners_m) for zone in settings.ignore]) > MAX_CORNERS:
         raise NoctuleError(f"the zones to ignore may have {<int> MAX_CORNERS} corners in all")
@@ -92,13 +94,14 @@ cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t c
     """Rows of x, y, z, Doppler and SNR. Beyond MAX_POINTS they are thinned evenly."""
     cdef Py_ssize_t i, kept = min(count, MAX_POINTS)
     cdef const double* row
+    cdef double rest_s = STALE_AT_REST_S if count <= MAX_LISTED_TARGETS and not sensor.still_targets else INFINITY
     sensor.count, sensor.gives_echoes, sensor.has_azimuth = 0, False, True
     sensor.excess_points += count - kept
     _infer_traits(sensor, t, rows, count)
     cdef double variance = max(sensor.doppler_variance, sensor.doppler_bin_mps**2 / 12)
     for i in range(kept):
         row = rows + 5 * (i if kept == count else i * count // kept)
-        if count <= MAX_SLOTS and _is_stale(&sensor.slots[i], t, row):
+        if count <= MAX_SLOTS and _is_stale(&sensor.slots[i], t, row, rest_s):
             sensor.stale_points += 1
         else:
             _add_point(sensor, row, row[3], row[4], sensor.noise, variance)
@@ -155,11 +158,11 @@ cdef inline double _known(double variance, double otherwise) noexcept nogil:
     return variance if 0 <= variance < MAX_VALUE else otherwise
 
 
-cdef inline bint _is_stale(Slot* slot, double t, const double* row) noexcept nogil:
-    """What has a speed cannot stay in exactly one place: the sensor has left an old value in its slot."""
-    if fabs(row[3]) > 0 and memcmp(slot.values, row, sizeof(slot.values)) == 0:
+cdef inline bint _is_stale(Slot* slot, double t, const double* row, double rest_s) noexcept nogil:
+    """Nothing alive stays in exactly one place, least of all with a speed: the sensor has left an old value there."""
+    if memcmp(slot.values, row, sizeof(slot.values)) == 0:
         slot.repeats = min(slot.repeats + 1, STALE_REPEATS)
-        return slot.repeats == STALE_REPEATS and t - slot.since_s >= STALE_S
+        return slot.repeats == STALE_REPEATS and t - slot.since_s >= (STALE_S if fabs(row[3]) > 0 else rest_s)
     memcpy(slot.values, row, sizeof(slot.values))
     slot.since_s, slot.repeats = t, 0
     return False
@@ -183,7 +186,7 @@ cdef inline void _add_point(Sensor* sensor, const double* local, double doppler,
     _stretch(&sensor.widest, 1 - local[1] * inverse)
     _stretch(&sensor.highest, local[2] * inverse)
     _stretch(&sensor.lowest, -local[2] * inverse)
-    point.range_m, point.noise, point.owner = range_m, noise, -1
+    point.range_m, point.noise, point.owner, point.stirring = range_m, noise, -1, False
     point.snr_db = snr_db if fabs(snr_db) < MAX_VALUE else NAN
     _set_doppler(sensor, point, local, doppler if fabs(doppler) < MAX_VALUE else NAN, doppler_variance)
     sensor.count += 1
@@ -205,7 +208,9 @@ cdef inline void _set_doppler(const Sensor* sensor, Point* point, const double* 
         across2 = max(dot(sensor.velocity, sensor.velocity) - along * along, 0.0)
         sideways2 = (local[1] * sensor.local_velocity[0] - local[0] * sensor.local_velocity[1]) ** 2
         sideways2 /= local[0] ** 2 + local[1] ** 2 + MIN_RANGE_M**2
-        own_variance = sideways2 * point.noise.azimuth + max(across2 - sideways2, 0.0) * point.noise.elevation
+        own_variance = max(across2 - sideways2, 0.0)
+        own_variance *= point.noise.elevation if sensor.has_elevation else sensor.beam_variance
+        own_variance += sideways2 * point.noise.azimuth
         own_variance += across2 * fabs(sensor.covariance[YAW])
         own_variance += fabs(variance_along(&sensor.covariance[VELOCITY], 9, point.direction))
         doppler += along
@@ -281,13 +286,33 @@ cdef void add_pose_error(const Sensor* sensor, const double* position, int size,
         _ekf.transform(size, 9, J, sensor.covariance, covariance, covariance)
 
 
-cdef bint has_seen(const Sensor* sensor, const double* position) noexcept nogil:
-    """Whether a place lies within the ranges and angles from which points have come."""
+cdef inline double _to_local(const Sensor* sensor, const double* position, double* local) noexcept nogil:
+    """Returns the range."""
     cdef double ray[3]
-    cdef double local[3]
-    cdef double range_m
     subtract(position, sensor.position, ray)
     _ekf.multiply(1, 3, 3, ray, sensor.rotation, local)
-    range_m = sqrt(dot(ray, ray))
+    return sqrt(dot(ray, ray))
+
+
+cdef void widen_view(Sensor* sensor, const double* position) noexcept nogil:
+    """To a target that was seen there."""
+    cdef double local[3]
+    _to_local(sensor, position, local)
+    sensor.widest_target_rad = max(sensor.widest_target_rad, fabs(atan2(local[0], local[1])))
+
+
+cdef bint is_at_edge(const Sensor* sensor, const double* position) noexcept nogil:
+    cdef double local[3]
+    _to_local(sensor, position, local)
+    return fabs(atan2(local[0], local[1])) > SURE_AZIMUTH_RAD
+
+
+cdef bint is_in_view(const Sensor* sensor, const double* position) noexcept nogil:
+    cdef double local[3]
+    cdef double range_m = _to_local(sensor, position, local)
+    if not sensor.min_range_m <= range_m <= sensor.max_range_m:
+        return False
+    if not sensor.fills_view:
+        return fabs(atan2(local[0], local[1])) <= sensor.widest_target_rad
     return (range_m <= sensor.farthest_m and local[1] >= (1 - sensor.widest) * range_m
             and (not sensor.has_elevation or -sensor.lowest * range_m <= local[2] <= sensor.highest * range_m))

@@ -3,6 +3,8 @@ from libc.stdint cimport int64_t
 
 from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.estimation cimport _ekf
+from noctule.edge.tracking._classes cimport Classes, TargetClass
+from noctule.edge.tracking._evidence cimport Evidence
 from noctule.edge.tracking._group cimport Group
 from noctule.edge.estimation._imm cimport Bank, Mixture
 from noctule.edge.estimation._motion cimport Estimate
@@ -25,7 +27,9 @@ cdef struct Shape:
     double doppler_scatter
     double weight  # of the two scatters, in points
     double wander  # the share of the spread that a frame's points have in common
-    bint vehicle
+    const TargetClass* kind
+    bint vehicle  # whether that is another than the first
+    double top_speed_mps
     double heading[3]  # the xx, xy and yy moments of its direction of travel
     double slip_m  # how far its range has lately run from the integral of its Doppler
     double doppler_bias2
@@ -51,18 +55,22 @@ cdef struct Target:
     int64_t id  # 0 while it is a tentative track
     int64_t hits
     bint seen  # in the present frame
-    bint standing  # when it was last seen
-    bint held  # in place, as it faded while standing
+    int64_t serial  # tentative tracks have one too
+    bint reported
+    bint held  # in place, as it faded while still
+    bint leaving  # the view, unseen
+    bint moved, entered  # whether it ever has; and whether the room has noted where it came from
+    bint judged  # whether it has log odds yet
+    double log_odds  # of its existence, before the present silence
+    double still_log_likelihood  # of a lasting silence after its last plain sighting
+    double leaving_mps
+    double empty_s  # for how long its place has given no echo, before a radar that reports what is at rest
     double score  # a tentative track's log-likelihood ratio
-    double credit_s  # a track's earned time to coast
-    double born_s, seen_s, plainly_seen_s, moved_s
-    int moving_hits
-    bint travelled
+    double born_s, seen_s, plainly_seen_s, moved_s, travelled_s
     double milestone[3]  # where it was born, or was last found to have travelled
     double measured[3]
     double doppler  # as last measured, like the position above
-    double overlap_s  # with an older track
-    double ghostliness  # the recent share of frames in which it moved like another target's ghost
+    Evidence evidence
     Group group
     Estimate motion
     Mixture mixture
@@ -91,18 +99,19 @@ cdef inline double intensity(const Target* target, const Sensor* sensor, const P
                                      expected.doppler_precision, expected.doppler_root)
 
 
-cdef inline bint could_move_at(const Target* target, double east_mps, double north_mps,
-                               double slack_mps) noexcept nogil:
-    """Whether that velocity lies in the 95% region of the target's own, widened by the slack."""
+cdef inline double velocity_distance2(const Target* target, double east_mps, double north_mps,
+                                      double slack_mps) noexcept nogil:
+    """The squared Mahalanobis distance of a velocity from the target's, whose deviation is widened by the slack."""
     cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double east = target.motion.x[3] - east_mps, north = target.motion.x[4] - north_mps
     cdef double a = P[0] + slack_mps**2, b = P[1], c = P[7] + slack_mps**2
-    return c * east * east - 2 * b * east * north + a * north * north < 6 * (a * c - b * b)
+    return (c * east * east - 2 * b * east * north + a * north * north) / (a * c - b * b)
 
 
 cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil
-cdef double noise_scale(const Target* target) noexcept nogil
-cdef void start(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil
+cdef void hold(Target* target, const Bank* bank) noexcept nogil
+cdef void start(Target* target, const Bank* bank, const Classes* classes, const Sensor* sensor,
+                const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
 cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil
 cdef bint is_pair(const Target* target) noexcept nogil
@@ -111,4 +120,5 @@ cdef double cohesion(const Target* target, const Group* group) noexcept nogil
 cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil
 cdef void update(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
                  double age_s) noexcept nogil
-cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil
+cdef void learn(Target* target, const Classes* classes, const Sensor* sensor, const Group* group,
+                double gap_s) noexcept nogil

@@ -1,7 +1,7 @@
 """One extended target: where its points should lie, how well a group fits, and what a group teaches it.
 
 Its spread is a random matrix in the manner of Koch (2008): the recent scatter of its points, shrunk towards that of
-a person or a vehicle seen through the sensor's noise.
+its class, seen through the sensor's noise.
 """
 
 from libc.math cimport INFINITY, M_PI, copysign, fabs, log, sqrt
@@ -10,16 +10,12 @@ from libc.string cimport memcpy, memset
 from noctule.edge.estimation._space cimport add_block, add_outer, variance_along
 from noctule.edge.estimation cimport _imm
 from noctule.edge.tracking cimport _sensor
+from noctule.edge.tracking._classes cimport by_speed, suits
 from noctule.edge.estimation._measurement cimport Measurement, backdate, of_position
 
-# Standard deviations of the points about a target's centre
-cdef double PERSON_M = 0.18, HEIGHT_M = 0.4, ECHO_M = 0.1
-cdef double VEHICLE_LENGTH_M = 1.3, VEHICLE_WIDTH_M = 0.55
-cdef double LIMBS_MPS = 0.3
-
-cdef double VEHICLE_MPS = 4  # what is surely faster is taken for a vehicle from then on
-cdef double BULKY_VEHICLE_MPS = 2, BULKY_M = 0.3, RIGID_MPS = 0.2  # and so is what is large, rigid and above a walk
-cdef double VEHICLE_NOISE_SCALE = 3
+cdef double ECHO_M = 0.1, LIMBS_MPS = 0.3  # standard deviations about a target's centre and its velocity
+cdef double RIGID_MPS = 0.2  # limbs spread Doppler more, so people side by side are no vehicle
+cdef double CLASS_LOG_ODDS = 8  # for a change of class by size
 cdef double PRIOR_POINTS = 8, MAX_POINTS_REMEMBERED = 40, MAX_POINTS_A_FRAME = 3
 cdef double SHARING_POWER = 8  # shared points say little about the shape of either target
 cdef double MAX_GROWTH = 1.5  # of the learned spread over the prior, in variance; more means two targets
@@ -39,11 +35,15 @@ cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil:
     return min(CROSSING_MPS + CROSSING_PER_S * range_m, MAX_CROSSING_MPS) + fabs(doppler)
 
 
-cdef double noise_scale(const Target* target) noexcept nogil:
-    return VEHICLE_NOISE_SCALE if target.shape.vehicle else 1
+cdef void hold(Target* target, const Bank* bank) noexcept nogil:
+    """Stops it where it is, until it is seen again."""
+    memset(&target.motion.x[3], 0, 3 * sizeof(double))
+    _imm.start(bank, &target.mixture, &target.motion, target.shape.kind.noise_scale)
+    target.held = True
 
 
-cdef void start(Target* target, const Bank* bank, const Sensor* sensor, const Group* group) noexcept nogil:
+cdef void start(Target* target, const Bank* bank, const Classes* classes, const Sensor* sensor,
+                const Group* group) noexcept nogil:
     """Starts the filter and the shape from a first group."""
     cdef double ray[3]
     cdef double covariance[9]
@@ -54,7 +54,8 @@ cdef void start(Target* target, const Bank* bank, const Sensor* sensor, const Gr
     cdef double speed_mps = unknown_speed_mps(sqrt(dot(ray, ray)), group.doppler)
     memset(&target.shape, 0, sizeof(Shape))
     target.shape.count, target.shape.snr_db, target.shape.noise = group.count, group.snr_db, group.noise
-    target.shape.vehicle = fabs(group.doppler) > VEHICLE_MPS
+    target.shape.top_speed_mps = fabs(group.doppler)
+    _set_class(&target.shape, classes, by_speed(classes, classes.kinds, fabs(group.doppler)))
     target.shape.wander = FIRST_WANDER
     target.shape.heading[0] = target.shape.heading[2] = 0.5
     memset(motion, 0, sizeof(Estimate))
@@ -64,7 +65,7 @@ cdef void start(Target* target, const Bank* bank, const Sensor* sensor, const Gr
     for i in range(3):
         memcpy(&motion.P[6 * i], &covariance[3 * i], 3 * sizeof(double))
         motion.P[(3 + i) * 7] = speed_mps**2 * (CLIMBING_SHARE if i == 2 else 1)
-    _imm.start(bank, &target.mixture, motion, noise_scale(target))
+    _imm.start(bank, &target.mixture, motion, target.shape.kind.noise_scale)
     memset(&measurement, 0, sizeof(Measurement))
     if _add_doppler(&measurement, target, sensor, group):
         _imm.update(bank, &target.mixture, &measurement)
@@ -82,7 +83,7 @@ cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept no
     cdef int i
     for i in range(3):
         expected.centre[i] = target.motion.x[i] - age_s * target.motion.x[3 + i]
-    _set_prior_spread(target, sensor)
+    _set_prior_spread(target, shape.kind, sensor, expected.spread)
     _find_axis(&target.shape, expected.spread)
     cdef double growth = (shape.scatter[0] + shape.scatter[4]) / (expected.spread[0] + expected.spread[4])
     for i in range(9):
@@ -115,19 +116,17 @@ cdef inline void _find_axis(Shape* shape, const double* prior) noexcept nogil:
     shape.axis[0], shape.axis[1] = sqrt(cosine2), copysign(sqrt(1 - cosine2), xy)
 
 
-cdef inline void _set_prior_spread(Target* target, const Sensor* sensor) noexcept nogil:
-    cdef double* spread = target.expected.spread
+cdef inline void _set_prior_spread(const Target* target, const TargetClass* kind, const Sensor* sensor,
+                                   double* spread) noexcept nogil:
     cdef const double* heading = target.shape.heading
-    cdef double stretch = VEHICLE_LENGTH_M**2 - VEHICLE_WIDTH_M**2
+    cdef double stretch = kind.length - kind.width
     memset(spread, 0, 9 * sizeof(double))
     if sensor.gives_echoes:
         spread[0] = spread[4] = spread[8] = ECHO_M**2
-    elif target.shape.vehicle:
-        spread[0], spread[4] = VEHICLE_WIDTH_M**2 + stretch * heading[0], VEHICLE_WIDTH_M**2 + stretch * heading[2]
-        spread[1] = spread[3] = stretch * heading[1]
-        spread[8] = HEIGHT_M**2
     else:
-        spread[0], spread[4], spread[8] = PERSON_M**2, PERSON_M**2, HEIGHT_M**2
+        spread[0], spread[4] = kind.width + stretch * heading[0], kind.width + stretch * heading[2]
+        spread[1] = spread[3] = stretch * heading[1]
+        spread[8] = kind.height
     _sensor.add_noise(sensor, target.expected.centre, target.shape.noise, spread)
 
 
@@ -149,18 +148,14 @@ cdef bint includes(const Target* whole, const Target* part, double max_distance2
     if not (whole.expected.sharp and distance2(whole, part.motion.x) < max_distance2):
         return False
     subtract(&part.motion.x[3], &whole.motion.x[3], apart)
-    return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * noise_scale(whole) + 2 * (P[0] + P[7])
-
-
-cdef inline bint _is_wider(const Shape* shape, double excess_m) noexcept nogil:
-    """Than a person, and not merely because all its points jump together."""
-    return shape.excess > excess_m**2 and shape.inner > MIN_INNER_SHARE * shape.second
+    return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * whole.shape.kind.noise_scale + 2 * (P[0] + P[7])
 
 
 cdef bint is_pair(const Target* target) noexcept nogil:
     """Whether its points lie in two heaps: wider than a person, and with a flatter profile than any one heap's."""
     cdef const Shape* shape = &target.shape
-    return (not shape.vehicle and shape.weight > PAIR_POINTS and _is_wider(shape, PAIR_HALF_GAP_M)
+    return (not shape.vehicle and shape.weight > PAIR_POINTS and shape.excess > PAIR_HALF_GAP_M**2
+            and shape.inner > MIN_INNER_SHARE * shape.second  # and not merely because all its points jump together
             and shape.fourth * shape.moment_weight < PAIR_KURTOSIS * shape.second**2)
 
 
@@ -171,7 +166,7 @@ cdef void take_side(Target* target, int side) noexcept nogil:
     for i in range(2):
         target.motion.x[i] += side * sqrt(shape.excess) * shape.axis[i]
         target.measured[i] += side * sqrt(shape.excess) * shape.axis[i]
-        target.motion.P[7 * i] += PERSON_M**2
+        target.motion.P[7 * i] += shape.kind.width
         target.motion.P[VELOCITY_BLOCK + 7 * i] += TOGETHER_MPS**2
     shape.count /= 2
     shape.weight = shape.second = shape.inner = shape.fourth = shape.moment_weight = shape.excess = 0
@@ -216,7 +211,7 @@ cdef void update(Target* target, const Bank* bank, const Sensor* sensor, const G
     of_position(&measurement, 3, group.centre, covariance)
     _add_doppler(&measurement, target, sensor, group)
     if age_s > 0:
-        backdate(&measurement, 3, age_s, noise_scale(target) * _imm.velocity_density(bank, &target.mixture))
+        backdate(&measurement, 3, age_s, target.shape.kind.noise_scale * _imm.velocity_density(bank, &target.mixture))
     _imm.update(bank, &target.mixture, &measurement)
     _imm.combine(bank, &target.mixture, &target.motion)
 
@@ -240,7 +235,8 @@ cdef bint _add_doppler(Measurement* measurement, const Target* target, const Sen
     return True
 
 
-cdef void learn(Target* target, const Sensor* sensor, const Group* group, double gap_s) noexcept nogil:
+cdef void learn(Target* target, const Classes* classes, const Sensor* sensor, const Group* group,
+                double gap_s) noexcept nogil:
     """Updates the shape after `update`. `gap_s` is the time since `target.measured`."""
     cdef Shape* shape = &target.shape
     cdef const double* P = target.motion.P
@@ -256,6 +252,7 @@ cdef void learn(Target* target, const Sensor* sensor, const Group* group, double
     shape.snr_db = group.snr_db if isnan(shape.snr_db) else shape.snr_db + gain * (group.snr_db - shape.snr_db)
     shape.noise = group.noise
     _learn_heading(target)
+    _learn_class(target, classes, sensor)
     _learn_wander(target, group, gap_s)
     shape.weight = min(shape.weight + points, MAX_POINTS_REMEMBERED)
     gain = points / max(shape.weight, 1e-9)
@@ -283,13 +280,43 @@ cdef inline void _learn_heading(Target* target) noexcept nogil:
     cdef const double* P = &target.motion.P[VELOCITY_BLOCK]
     cdef double speed2 = v[0] * v[0] + v[1] * v[1], doubt = P[0] + P[7]
     cdef Shape* shape = &target.shape
-    cdef bint bulky = _is_wider(shape, BULKY_M) and shape.doppler_scatter < RIGID_MPS**2
-    if speed2 > (BULKY_VEHICLE_MPS if bulky else VEHICLE_MPS) ** 2 + 4 * doubt and not shape.vehicle:
-        shape.vehicle, shape.weight = True, 0
+    if speed2 - 4 * doubt > shape.top_speed_mps**2:
+        shape.top_speed_mps = sqrt(speed2 - 4 * doubt)
     if speed2 > MIN_HEADING_MPS**2:
         shape.heading[0] = (v[0] * v[0] + P[0]) / (speed2 + doubt)
         shape.heading[1] = (v[0] * v[1] + P[1]) / (speed2 + doubt)
         shape.heading[2] = 1 - shape.heading[0]
+
+
+cdef inline void _learn_class(Target* target, const Classes* classes, const Sensor* sensor) noexcept nogil:
+    cdef Shape* shape = &target.shape
+    cdef const TargetClass* other
+    cdef const TargetClass* best = by_speed(classes, shape.kind, shape.top_speed_mps)
+    cdef double gain, best_gain = CLASS_LOG_ODDS
+    cdef int i
+    if best != shape.kind:
+        shape.weight = 0  # the scatter so far was cut by a smaller gate
+    elif shape.weight > PAIR_POINTS and (shape.vehicle or shape.doppler_scatter < RIGID_MPS**2):
+        for i in range(classes.count):
+            other = &classes.kinds[i]
+            if other != shape.kind and suits(other, shape.top_speed_mps):
+                gain = _size_fit(target, other, sensor) - _size_fit(target, shape.kind, sensor)
+                if gain > best_gain:
+                    best, best_gain = other, gain
+    _set_class(shape, classes, best)
+
+
+cdef inline void _set_class(Shape* shape, const Classes* classes, const TargetClass* kind) noexcept nogil:
+    shape.kind, shape.vehicle = kind, kind != classes.kinds
+
+
+cdef double _size_fit(const Target* target, const TargetClass* kind, const Sensor* sensor) noexcept nogil:
+    """The log-likelihood of its horizontal scatter, if it is of that class."""
+    cdef const double* S = target.shape.scatter
+    cdef double C[9]
+    _set_prior_spread(target, kind, sensor, C)
+    cdef double determinant = C[0] * C[4] - C[1] * C[1]
+    return -0.5 * target.shape.weight * (log(determinant) + (C[4] * S[0] - 2 * C[1] * S[1] + C[0] * S[4]) / determinant)
 
 
 cdef inline void _learn_wander(Target* target, const Group* group, double gap_s) noexcept nogil:

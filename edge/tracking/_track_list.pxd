@@ -4,26 +4,35 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from noctule.edge.estimation._assignment cimport MAX_ROWS
+from noctule.edge.tracking._classes cimport Classes
+from noctule.edge.tracking._classifier cimport Classifier
+from noctule.edge.tracking._evidence cimport Neighbour, Usual
 from noctule.edge.estimation._imm cimport Bank
 from noctule.edge.tracking._initiation cimport Seeds
+from noctule.edge.tracking._room cimport Room
 from noctule.edge.tracking._target cimport Target
 
 cdef enum:
     MAX_TRACKS = 256
     MAX_TARGETS = MAX_ROWS
-    MOVING_HITS = 3  # frames with motion that make a tentative track a moving thing
 
 
 cdef struct TrackList:
     # Settings
     Bank tentative_bank, track_bank
     double confirm_score, coast_s, hold_s, still_s
+    Classes classes
+    bint rejects_ghosts
+    Classifier classifier
     # State
+    Room room
+    Usual usual
+    Neighbour neighbours[MAX_TARGETS]
     double t, interval_s
     bint timed  # whether the interval has been measured
     Target* targets[MAX_TARGETS]  # the first `count` are in use, oldest first; the rest are free
     int count
-    int64_t last_id
+    int64_t last_id, last_serial
     long long refused_tracks
     Seeds seeds
     Target storage[MAX_TARGETS]
@@ -31,6 +40,14 @@ cdef struct TrackList:
 
 cdef inline const Bank* bank_of(const TrackList* tracks, const Target* target) noexcept nogil:
     return &tracks.track_bank if target.id else &tracks.tentative_bank
+
+
+cdef inline Target* append(TrackList* tracks) noexcept nogil:
+    """For a list that is not full."""
+    tracks.count += 1
+    tracks.last_serial += 1
+    tracks.targets[tracks.count - 1].serial = tracks.last_serial
+    return tracks.targets[tracks.count - 1]
 
 
 cdef inline void remove(TrackList* tracks, int index) noexcept nogil:

@@ -2,11 +2,11 @@
 
 from noctule.firmware_bridge.errors import NoctuleError
 
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdlib cimport calloc, free
 
 from noctule.edge.estimation cimport _imm, _table
-from noctule.edge.tracking cimport _clutter, _management, _sensor, _target
+from noctule.edge.tracking cimport _clutter, _existence, _features, _management, _room, _sensor, _target
 from noctule.edge.tracking._association cimport Association, associate
 from noctule.edge.tracking._clutter cimport Clutter
 from noctule.edge.tracking._confirmation cimport confirm, split_pairs
@@ -14,23 +14,27 @@ from noctule.edge.estimation._imm cimport Mixture
 from noctule.edge.estimation._motion cimport Estimate
 from noctule.edge.tracking._track_list cimport MAX_TRACKS, TrackList, bank_of
 from noctule.edge.tracking._sensor cimport Sensor
+from noctule.edge.tracking._steadiness cimport Steadiness, find_stirring
 from noctule.edge.tracking._target cimport Target
 from noctule.edge.estimation._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
-from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length
+from noctule.edge.tracking._evidence cimport FEATURE_COUNT
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length, new_doubles
 
-cdef double LEAVING_S = 0.5
 
 
 cdef struct State:
     Timeline timeline
     Sensor sensor
     Clutter clutter
+    Steadiness steadiness
     Association association
     TrackList tracks
 
 
 cdef class TrackerKernel:
     cdef State* state
+    cdef readonly object corrector  # of a moving sensor's pose; None until it first moves
+    cdef bint corrects_pose
 
     def __cinit__(self):
         self.state = <State*> calloc(1, sizeof(State))  # pages that a small scene never touches take no memory
@@ -41,6 +45,7 @@ cdef class TrackerKernel:
         self.state.timeline.max_late_s = settings.max_late_s
         _sensor.configure(&self.state.sensor, settings)
         _management.configure(&self.state.tracks, settings)
+        self.corrects_pose = settings.correct_pose
 
     def __dealloc__(self):
         free(self.state)
@@ -65,6 +70,8 @@ cdef class TrackerKernel:
         cdef const double* rows = doubles(points, count, 5)
         cdef Arrival arrival = self._arrive(time_s, pose)
         if arrival != TOO_LATE:
+            if pose is not None and self.corrects_pose and (self.state.sensor.flying or self.corrector is not None):
+                self._correct_pose(time_s, points, pose)
             with nogil:
                 _sensor.read_points(&self.state.sensor, time_s, rows, count)
                 _step(self.state, time_s, arrival)
@@ -93,9 +100,54 @@ cdef class TrackerKernel:
         _management.expire(&self.state.tracks, time_s)
         return self._tracks(max(time_s, self.state.tracks.t), False)
 
+    def remember(self):
+        """What it has learned of its room, for `recall` in a later run at the same place."""
+        cdef double* rows
+        places = new_doubles(&rows, _room.PLACE_COUNT, 4)
+        _room.write_places(&self.state.tracks.room, rows)
+        return {"places": places[places[:, 1:].any(axis=1)]}
+
+    def recall(self, arrays):
+        places = as_doubles(arrays.get("places", ()))
+        if places.ndim != 2 or places.shape[1] != 4 or not ((places >= 0) & (places < 2.0**32)).all():
+            raise ValueError("a room's places are rows of a key and three amounts")
+        _room.read_places(&self.state.tracks.room, doubles(places, len(places), 4), len(places))
+
+    def evidence(self):
+        """For training: a row for each track that the last frame judged. Serial number, x, y, z, log odds, features."""
+        cdef const TrackList* tracks = &self.state.tracks
+        cdef const Target* target
+        cdef float features[FEATURE_COUNT]
+        cdef double* row
+        cdef int i, j, count = 0
+        for i in range(tracks.count):
+            count += _was_judged(tracks, tracks.targets[i])
+        rows = new_doubles(&row, count, 5 + FEATURE_COUNT)
+        for i in range(tracks.count):
+            target = tracks.targets[i]
+            if _was_judged(tracks, target):
+                _features.describe(tracks, &self.state.sensor, target, features)
+                row[0], row[4] = target.serial, target.log_odds
+                for j in range(3):
+                    row[1 + j] = target.motion.x[j]
+                for j in range(FEATURE_COUNT):
+                    row[5 + j] = features[j]
+                row += 5 + FEATURE_COUNT
+        return rows
+
     cdef Arrival _arrive(self, double t, pose) except *:
         _sensor.place(&self.state.sensor, pose)
         return arrive(&self.state.timeline, self.state.tracks.t - t)
+
+    cdef int _correct_pose(self, double t, points, pose) except -1:
+        cdef Sensor* sensor = &self.state.sensor
+        if self.corrector is None:
+            from noctule.edge.pose._correction import PoseCorrector
+
+            self.corrector = PoseCorrector(sqrt(sensor.noise.azimuth), sqrt(sensor.noise.elevation),
+                                           sqrt(sensor.doppler_variance), sqrt(12 * sensor.beam_variance),
+                                           sensor.max_doppler_mps)
+        return _sensor.place(sensor, self.corrector.correct(t, points, pose, sensor.doppler_bin_mps))
 
     cdef object _tracks(self, double t, bint measured):
         cdef const Target* shown[MAX_TRACKS]
@@ -104,14 +156,21 @@ cdef class TrackerKernel:
         cdef Estimate motion
         cdef int row, rows = _list_shown(self.state, shown)
         cdef _table.Columns columns
+        cdef double* existence
         table = _table.new_table(&columns, rows)
+        table.existence = new_doubles(&existence, rows)
         for row in range(rows):
             target = shown[row]
+            existence[row] = _existence.probability(_existence.log_odds_at(tracks, target, t))
             _motion_at(tracks, target, t, &motion)
             _sensor.add_lasting_errors(&self.state.sensor, motion.x, motion.P)
             _table.put(&columns, row, target.id, 3, &motion, t - target.seen_s,
                        <double*> target.measured if measured and target.seen else NULL)
         return table
+
+
+cdef inline bint _was_judged(const TrackList* tracks, const Target* target) noexcept:
+    return target.seen and target.judged and (target.id or target.score >= tracks.confirm_score / 2)
 
 
 cdef object _rows(values, int columns, str need):
@@ -138,6 +197,7 @@ cdef void _step(State* state, double t, Arrival arrival) noexcept nogil:
         tracks.count, tracks.t = 0, -INFINITY
     cdef double dt = t - tracks.t if isfinite(tracks.t) else 0
     _management.advance(tracks, t)
+    find_stirring(&state.steadiness, sensor)
     _clutter.rate(&state.clutter, sensor, tracks.interval_s)
     associate(association, tracks, sensor, 0)
     for i in range(tracks.count):
@@ -148,9 +208,11 @@ cdef void _step(State* state, double t, Arrival arrival) noexcept nogil:
         if association.matrix.columns[i].row < 0:
             _management.initiate(tracks, sensor, &association.clusters[i])
     _management.prune(tracks, sensor, dt)
+    _features.note_frame(tracks, sensor)
     confirm(tracks, sensor)
     split_pairs(tracks)
     _clutter.learn(&state.clutter, sensor, dt)
+    sensor.fills_view, sensor.keeps_scenery = _clutter.fills_view(&state.clutter), _clutter.keeps_scenery(&state.clutter)
 
 
 cdef void _step_back(State* state, double age_s) noexcept nogil:
@@ -168,13 +230,12 @@ cdef void _step_back(State* state, double age_s) noexcept nogil:
 
 
 cdef int _list_shown(const State* state, const Target** shown) noexcept nogil:
-    """The tracks in order of id. Those that coast out of view are left out, and keep their id in case they return."""
-    cdef bint knows_view = _clutter.fills_view(&state.clutter)
+    """The tracks in order of id."""
     cdef const Target* target
     cdef int i, place, count = 0
     for i in range(state.tracks.count):
         target = state.tracks.targets[i]
-        if target.id and (target.seen or not (knows_view and _is_leaving(&state.sensor, target))):
+        if target.reported:
             place = count
             while place > 0 and shown[place - 1].id > target.id:
                 shown[place] = shown[place - 1]
@@ -184,19 +245,11 @@ cdef int _list_shown(const State* state, const Target** shown) noexcept nogil:
     return count
 
 
-cdef inline bint _is_leaving(const Sensor* sensor, const Target* target) noexcept nogil:
-    cdef double ahead[3]
-    cdef int i
-    for i in range(3):
-        ahead[i] = target.motion.x[i] + LEAVING_S * (target.motion.x[3 + i] - sensor.velocity[i])
-    return not _sensor.has_seen(sensor, ahead)
-
-
 cdef void _motion_at(const TrackList* tracks, const Target* target, double t, Estimate* motion) noexcept nogil:
     cdef Mixture ahead
     if t == tracks.t or target.held:
         motion[0] = target.motion
     else:
         ahead = target.mixture
-        _imm.predict(&tracks.track_bank, &ahead, t - tracks.t, _target.noise_scale(target), NULL)
+        _imm.predict(&tracks.track_bank, &ahead, t - tracks.t, target.shape.kind.noise_scale, NULL)
         _imm.combine(&tracks.track_bank, &ahead, motion)

@@ -28,7 +28,7 @@ def settings_for_profile(settings: TrackerSettings, profile: RadarProfile) -> Tr
         "azimuth_noise_rad": max(ONE_ANTENNA_NOISE_RAD / antennas, MIN_AZIMUTH_NOISE_RAD),
         "doppler_noise_mps": NOISE_PER_RESOLUTION * profile.velocity_resolution_mps,
         "max_doppler_mps": profile.max_speed_mps if wraps else None,
-        "doppler_step_mps": min(chirps.doppler_step_mps for chirps in profile.subframes),
+        "doppler_step_mps": min(chirps.doppler_step_mps for chirps in profile.subframes) * profile.measures_doppler,
         "max_range_m": profile.max_range_m,
         "measures_elevation": profile.measures_elevation,
     }

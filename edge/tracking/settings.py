@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -40,6 +41,18 @@ class Zone(Section, frozen=True):
     high_m: Finite = 1e9
 
 
+class TargetClass(Section, frozen=True):
+    """A kind of target. A track begins as the first, and becomes one that suits its top speed and its size."""
+
+    name: str
+    length_m: Positive  # of the box that its echoes come from
+    width_m: Positive
+    height_m: Positive
+    min_speed_mps: NonNegative = 0.0
+    max_speed_mps: Positive | None = None
+    process_noise_scale: Positive = 1.0  # multiplies the variances of the motion models
+
+
 class TrackerSettings(Section, frozen=True):
     """What is unset follows from the radar's profile, if there is one."""
 
@@ -55,16 +68,33 @@ class TrackerSettings(Section, frozen=True):
     max_range_m: Positive | None = None
     ignore: tuple[Zone, ...] = ()
     still_targets: bool = False  # also track what has never moved
+    reject_ghosts: bool = True  # let the classifier judge each track
+    classifier: Path | None = None  # weights of your own for it
+    correct_pose: bool = True  # on a vehicle, by the Doppler of still ground
     confirm_score: Positive = 12.0
-    coast_s: Positive = 3.0
-    hold_s: Positive = 10.0  # replaces coast_s for a target that was standing when it faded
-    still_s: Positive = 300.0  # after so long without any motion, a target becomes clutter
+    coast_s: Positive = 3.0  # an unseen track keeps its id for so long, and is reported for part of it
+    hold_s: Positive = 1800.0  # replaces coast_s for a target that was still when it faded
+    still_s: Positive = 1800.0  # after so long with points but no motion, a target becomes clutter
     max_late_s: NonNegative = 0.5
     models: Models = (
         ModelSettings(velocity_walk_mps=0.15, vertical_ratio=0.2),
         ModelSettings(kind="singer", velocity_walk_mps=0.7, acceleration_mps2=0.8, memory_s=1.0, vertical_ratio=0.3),
     )
     dwell_s: Positive = 2.0
+    classes: Annotated[tuple[TargetClass, ...], msgspec.Meta(min_length=1, max_length=8)] = (
+        TargetClass(name="person", length_m=0.6, width_m=0.6, height_m=1.4, max_speed_mps=4.0),
+        TargetClass(
+            name="cyclist",
+            length_m=1.8,
+            width_m=0.7,
+            height_m=1.4,
+            min_speed_mps=2.0,
+            max_speed_mps=12.0,
+            process_noise_scale=2.0,
+        ),
+        TargetClass(name="car", length_m=4.5, width_m=1.9, height_m=1.4, min_speed_mps=2.0, process_noise_scale=3.0),
+        TargetClass(name="drone", length_m=0.5, width_m=0.5, height_m=0.3, min_speed_mps=4.0, process_noise_scale=6.0),
+    )
 
 
 class FilterSettings(Section, frozen=True):

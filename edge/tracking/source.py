@@ -13,7 +13,7 @@ from noctule.edge.dsp.correction import correct_points
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.pose.placement import Placement
-from noctule.edge.stages import Source
+from noctule.edge.stages import Arrays, Source
 from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.tracker import Tracker
 from noctule.firmware_bridge.frames import BeatFrame, PointFrame
@@ -34,6 +34,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         self._profile = read_profile(settings.sensor.cfg) if settings.sensor.cfg else None
         self._tracker: Tracker  # from the first frame, which states the sensor's traits
         self._started = False
+        self._recalled: Arrays = {}
         self._refiner = Refiner(settings.refiner, "points", settings.inference)
         self._corrects = settings.ranging != RangingSettings()
         self._without_pose = 0
@@ -60,6 +61,15 @@ class RadarSource(Source[PointFrame | BeatFrame]):
     def coast(self, t: float) -> TrackTable:
         return self.placement.in_world(self._tracker.coast(t))
 
+    def remember(self) -> Arrays:
+        if self.placement.flying:
+            return {}
+        return self._tracker.remember() if self._started else self._recalled
+
+    def recall(self, arrays: Arrays) -> None:
+        Tracker(reject_ghosts=False).recall(arrays)  # refuses what does not fit
+        self._recalled = arrays
+
     def field_of_view_deg(self) -> float:
         return self._field_of_view_deg
 
@@ -85,6 +95,8 @@ class RadarSource(Source[PointFrame | BeatFrame]):
             if settings.measures_elevation is None:
                 settings = replace(settings, measures_elevation=frame.measures_elevation)
         self._tracker, self._started = Tracker(settings_for_profile(settings, profile) if profile else settings), True
+        if self._recalled:
+            self._tracker.recall(self._recalled)
 
     @cached_property
     def _ranger(self) -> "Ranger":

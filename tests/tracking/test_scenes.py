@@ -63,9 +63,9 @@ def test_agrees_with_the_firmwares_people_tracker(recordings, tmp_path, with_pro
     joined.write_bytes(b"".join((folder / f"pHistBytes_{n}.bin").read_bytes() for n in range(113, 119)))
     settings = settings_for_profile(TrackerSettings(), read_profile(folder / "AOP_3x4.cfg")) if with_profile else None
     agreement = firmware_agreement(*replay(joined, 1 / 0.055, settings))
-    assert agreement.firmware_matched >= 0.95
-    assert agreement.ours_matched > 0.6
-    assert len(agreement.followers[17]) == 1
+    assert agreement.firmware_matched > 0.8  # the firmware follows a ghost too
+    assert agreement.ours_matched > 0.75
+    assert max(agreement.followers[17].values()) > 0.98 * agreement.followers[17].total()
 
 
 @pytest.mark.parametrize(

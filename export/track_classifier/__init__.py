@@ -1,0 +1,1 @@
+"""Trains the network that tells a radar's targets from its ghosts."""
