@@ -50,6 +50,20 @@ def free_rows(model: Any, rows: int) -> None:
             model.buffers.append(schema.BufferT(data=first.ravel()))
 
 
+def has_free_rows(content: bytes) -> bool:
+    graph = read(content).subgraphs[0]
+    sizes = graph.tensors[graph.inputs[0]].shapeSignature
+    return sizes is not None and len(sizes) > 0 and sizes[0] < 0
+
+
+def with_input_rows(content: bytes, rows: int) -> bytes:
+    model = read(content)
+    for index in model.subgraphs[0].inputs:
+        tensor = model.subgraphs[0].tensors[index]
+        tensor.shape = tensor.shapeSignature = np.array([rows, *tensor.shape[1:]], np.int32)
+    return write(model)
+
+
 def fix_rows(content: bytes) -> tuple[bytes, tuple[int, ...]]:
     """The file with no size left open, and the offsets of the constants that grow with the number of rows.
 

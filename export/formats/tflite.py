@@ -39,10 +39,7 @@ def quantize(content: bytes, precision: Precision, examples: Arrays) -> bytes:
     else:
         steps.load_quantization_recipe(recipe.static_wi8_ai8())
         steps.add_quantization_config(".*", qtyping.TFLOperationName.INPUT, algorithm_key="no_quantize")
-        # The default keeps a moving average of the ranges, which clips most inputs.
-        observer = calibrator.Calibrator(content, num_threads=1, qsv_update_func=qsv_utils.min_max_update)
-        observer.calibrate({SIGNATURE: single_rows(examples)}, steps)
-        ranges = observer.get_model_qsvs()
+        ranges = _ranges(content, examples, steps)
     result = quantizer.Quantizer(content, steps.get_quantization_recipe()).quantize(ranges)
     model = flatbuffer.read(result.quantized_model)
     if precision == "int8-static":
@@ -55,6 +52,17 @@ def batched(content: bytes) -> Graph:
     """The file, run on many rows a call."""
     content, row_offsets = flatbuffer.fix_rows(content)
     return Graph(content, batched=True, row_offsets=row_offsets)
+
+
+def _ranges(content: bytes, examples: Arrays, steps: recipe_manager.RecipeManager) -> Any:
+    """Of every tensor. The calibrator is slow for each feed, so a file that can takes all rows in one."""
+    feeds = single_rows(examples)
+    if flatbuffer.has_free_rows(content):
+        content, feeds = flatbuffer.with_input_rows(batched(content).with_rows(len(feeds)), len(feeds)), [examples]
+    # The default keeps a moving average of the ranges, which clips most inputs.
+    observer = calibrator.Calibrator(content, num_threads=1, qsv_update_func=qsv_utils.min_max_update)
+    observer.calibrate({SIGNATURE: feeds}, steps)
+    return observer.get_model_qsvs()
 
 
 def _converted(graph: torch.nn.Module, inputs: Arrays, rows: int) -> Any:
