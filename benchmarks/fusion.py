@@ -5,7 +5,7 @@ from support.fusion import PAIRS, SETTLED_S, RealPair, naming
 
 from benchmarks.harness import RECORDINGS, judged, table
 
-SEEDS, SECONDS = range(200, 220), 60
+SEEDS, SECONDS = range(300, 320), 60
 
 
 def pair_rows(name):

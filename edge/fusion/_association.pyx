@@ -24,6 +24,7 @@ cdef double STRANGER_M2 = 100.0  # of ground for each other target
 cdef double INDEPENDENT_M = 1.5, INDEPENDENT_S = 1.0  # between independent samples; both must have passed
 cdef double MEMORY = 12.0  # samples
 cdef double PATH_MEMORY_S = 20.0
+cdef double SUREST = 8.0  # radar tracks swap people now and then, so old evidence must not outweigh the new
 cdef double JOIN = 3.0, LEAVE = -1.0
 cdef double LOYALTY = 2.0  # by which a rival must be better
 cdef double ALIKE_FIRST = 1e3
@@ -50,7 +51,7 @@ cdef class Pair:
             self.score += weight * (max((ALIKE_GATE - distance2 - velocity2) / 2, WORST) - self.score)
         elif self.path_test is not None:
             evidence = self.path_test.weigh(t, (b.state[0], b.state[1]), (a.state[0], a.state[1]))
-            self.score = max(self.score * exp(-elapsed_s / PATH_MEMORY_S) + evidence, WORST)
+            self.score = min(max(self.score * exp(-elapsed_s / PATH_MEMORY_S) + evidence, WORST), SUREST)
         else:
             if distance2 > GATE:
                 weight = elapsed_s / INDEPENDENT_S

@@ -20,6 +20,7 @@ from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles, n
 cdef Py_ssize_t MAX_NEIGHBOURS = 200  # from west to east; bounds the work
 cdef Py_ssize_t MAX_ABSENT = 4096
 cdef double LEAD_LOYALTY = 4.0  # by which another member must be better, to take the lead
+cdef double ORPHAN_S = 0.5  # without a point; a track that then leaves its group has only drifted off
 cdef object _WEST = attrgetter("west_m"), _PRIORITY = attrgetter("priority")
 
 
@@ -165,7 +166,7 @@ cdef class Fusion:
                     other.group = joined
                     joined.append(other)
         for track, group in zip(tracks, before):
-            if len(track.group) > 1 or track.kind != RADAR or not track.coasts():
+            if len(track.group) > 1 or track.kind != RADAR or track.coasting_s < ORPHAN_S:
                 track.orphaned = False
             elif group is not None and any([other is not track and other.group is not None for other in group]):
                 track.orphaned = True

@@ -31,7 +31,7 @@ cdef class Witnesses:
     cdef void judge(self, list reports, list tracks_by_report, double elapsed_s):
         """Sets `hidden` on every radar's tracks."""
         cdef LocalTrack track, other
-        cdef bint suspect
+        cdef bint alone, suspect
         cdef list views = [
             (report.source, _View(report.coverage, self._reach_m(report, tracks)), tracks)
             for report, tracks in zip(reports, tracks_by_report) if report.coverage is not None
@@ -42,14 +42,14 @@ cdef class Witnesses:
                     track.corroborated_s += elapsed_s
                     if track.corroborated_s > PATIENCE_S:
                         self.shared_rooms.update([(source, other.source) for other in track.group])
-                suspect = (
-                    len(track.group) == 1 and track.corroborated_s < CORROBORATED_S
-                    and (<_View> view).has_nearer(track, tracks)
-                    and any([(source, other_source) in self.shared_rooms and (<_View> other_view).sees(track, others)
-                             for other_source, other_view, others in views if other_source != source])
-                )
-                if not track.system_id and not track.hidden:  # it is new
-                    track.ghost_s = PATIENCE_S * suspect
+                alone = len(track.group) == 1 and track.corroborated_s < CORROBORATED_S
+                witnesses = [
+                    (<_View> other_view).sees(track, others) for other_source, other_view, others in views
+                    if other_source != source and (source, other_source) in self.shared_rooms
+                ] if alone and (<_View> view).has_parent(track, tracks) else []
+                suspect = any(witnesses)
+                if witnesses and not track.system_id and not track.hidden:  # each radar of a room adds its own ghosts
+                    track.ghost_s = PATIENCE_S
                 track.ghost_s = max(-PATIENCE_S, min(track.ghost_s + (elapsed_s if suspect else -elapsed_s), PATIENCE_S))
                 track.hidden = track.ghost_s > 0 and len(track.group) == 1
 
@@ -66,10 +66,11 @@ cdef class _View:
     cdef double range_to(self, LocalTrack track) noexcept:
         return hypot(track.state[0] - self.position_m[0], track.state[1] - self.position_m[1])
 
-    cdef bint has_nearer(self, LocalTrack track, list tracks):
+    cdef bint has_parent(self, LocalTrack track, list tracks):
+        """Whether a target is near enough to the radar for this to be its echo, or a part of its body."""
         cdef LocalTrack other
         for other in tracks:
-            if not other.hidden and self.range_to(other) < self.range_to(track):
+            if other is not track and not other.hidden and self.range_to(other) < self.range_to(track) + BODY_M:
                 return True
         return False
 
@@ -85,6 +86,6 @@ cdef class _View:
         for other in own_tracks:
             subtract(other.state, self.position_m, nearer)
             along_m = (nearer[0] * ray[0] + nearer[1] * ray[1]) / horizontal_m
-            if 0 < along_m < horizontal_m and abs(nearer[0] * ray[1] - nearer[1] * ray[0]) < BODY_M * horizontal_m:
+            if 0 < along_m < horizontal_m - BODY_M and abs(nearer[0] * ray[1] - nearer[1] * ray[0]) < BODY_M * horizontal_m:
                 return False
         return True

@@ -118,8 +118,8 @@ def test_an_error_that_two_sensors_share_counts_once_and_crossed_beams_help():
     assert np.diag(crossed.covariances[0])[:2] == pytest.approx([0.08, 0.08], abs=0.002)
 
 
-@pytest.mark.parametrize(("place_m", "shown"), [((2, 6, 0), False), ((9, 7.5, 0), True), ((2, 1.5, 0), True)])
-def test_a_lone_track_is_a_ghost_only_behind_another_and_in_the_other_radars_view(place_m, shown):
+@pytest.mark.parametrize(("place_m", "shown_s"), [((2, 6, 0), 99), ((9, 7.5, 0), 4.95), ((2, 1.5, 0), 4)])
+def test_a_lone_track_is_a_ghost_only_behind_another_and_in_the_other_radars_view(place_m, shown_s):
     fusion, still = Fusion(), {"velocity": (0, 0, 0)}
     views = (
         Coverage(np.zeros(3), np.array([0, 1.0, 0]), 120),
@@ -129,7 +129,7 @@ def test_a_lone_track_is_a_ghost_only_behind_another_and_in_the_other_radars_vie
         walker_m = (0, min(0.5 + t, 3), 0)
         first, second = table([walker_m, place_m][: 1 + (t > 4)], **still), table(walker_m, **still)
         fused = fusion.step(t, [Report(0, first, coverage=views[0]), Report(1, second, coverage=views[1])])
-        assert len(fused.tracks.ids) == 1 + (t > 4 and shown)
+        assert len(fused.tracks.ids) == 1 + (t > shown_s)
 
 
 local_tracks = st.dictionaries(st.integers(1, 4), st.tuples(st.floats(-2, 2), st.floats(-2, 2), st.just(0)), max_size=4)
@@ -157,8 +157,9 @@ def test_three_tags_name_their_walkers_among_five():
 
 
 @pytest.mark.parametrize("name", PAIRS[:1])
-def test_two_real_radars_give_one_track_and_are_placed_from_the_walk(recordings, name):
+def test_two_real_radars_do_no_worse_than_the_better_and_are_placed_from_the_walk(recordings, name):
     pair = RealPair(recordings, name)
-    _, doubled = pair.fused(1)
+    cost, doubled = pair.fused(1)
+    assert cost <= pair.alone(1)
     assert doubled < 0.03
     assert np.less(pair.mount_errors(), (0.2, 2)).all()
