@@ -123,8 +123,8 @@ def accuracy_rows(rng):
         *cells(rows),
         judged(TARGET_MM, rmse_mm(rows)[2] <= TARGET_MM),
     )
-    for name, (troubles, share) in HARD_SCENES.items():
-        rows = trials(replace(PAPER, **troubles), TRIALS, rng)
+    for name, (impairments, share) in HARD_SCENES.items():
+        rows = trials(replace(PAPER, **impairments), TRIALS, rng)
         fft, _, ours = rmse_mm(rows)
         yield name, "", "", *cells(rows), judged(f"{share} of the FFT's", ours <= share * fft) if share else ""
         if (outshone := rows[:, 3] > PAPER.echo_delays_m[0] / 2).any():
@@ -139,10 +139,10 @@ def accuracy_rows(rng):
 
 def plot(rng):
     both = plots.panels(2, sharey=True)
-    for axes, (title, troubles) in zip(
+    for axes, (title, impairments) in zip(
         both, {"One target": {}, "With another radar's chirp": BURST}.items(), strict=True
     ):
-        radars = [replace(PAPER, noise=10 ** (-snr_db / 20), **troubles) for snr_db in PLOT_SNRS_DB]
+        radars = [replace(PAPER, noise=10 ** (-snr_db / 20), **impairments) for snr_db in PLOT_SNRS_DB]
         fft, centre, ours = np.transpose([rmse_mm(trials(radar, PLOT_TRIALS, rng)) for radar in radars])
         axes.plot(PLOT_SNRS_DB, [*map(bound_mm, radars)], label="Bound for one target", **plots.BOUND)
         axes.plot(PLOT_SNRS_DB, fft, label="FFT peak", marker="o", **plots.CLASSICAL)

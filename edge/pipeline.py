@@ -14,9 +14,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from noctule.edge.config import Settings
+from noctule.edge.core.ambiguity import Ambiguity
 from noctule.edge.core.memory import SiteMemory, initial_memory
 from noctule.edge.core.predictions import Prediction
-from noctule.edge.core.status import NodeStatus, Trouble
+from noctule.edge.core.status import Fault, NodeStatus
 from noctule.edge.core.tracks import Forecasts, TrackTable, carry_forecasts
 from noctule.edge.core.utc import TimeSource, UtcClock
 from noctule.edge.forecasting.by_source import SourceForecasters
@@ -174,9 +175,9 @@ class Pipeline:
         placement = radar.placement if radar else self.placement
         pose = placement.latest
         unheard = [anchor for source in sources for anchor in source.unheard_anchors(t)]
-        troubles = {
-            Trouble.NO_POSE: placement.flying and placement.history.sensor_pose(t) is None,
-            Trouble.ANCHORS_UNHEARD: bool(unheard),
+        faults = {
+            Fault.NO_POSE: placement.flying and placement.history.sensor_pose(t) is None,
+            Fault.ANCHORS_UNHEARD: bool(unheard),
         }
         return NodeStatus(
             name,
@@ -185,7 +186,7 @@ class Pipeline:
             placed=placement.placed,
             origin=placement.world.origin if placement.world else None,
             position=tuple(pose.position_m.tolist()),
-            troubles=tuple(trouble for trouble, present in troubles.items() if present),
+            faults=tuple(fault for fault, present in faults.items() if present),
             heading_deg=math.degrees(math.atan2(*pose.rotation[:2, 1])) % 360,
             field_of_view_deg=radar.field_of_view_deg() if radar else 0.0,
             range_m=radar.range_m() if radar else 0.0,
@@ -217,13 +218,10 @@ class Pipeline:
         if placement.flying:
             table, forecasts = _with_pose_errors(tracks, forecasts)
         smoothed = self._feeds[0].source.smoothed() if len(self._feeds) == 1 else None
-        ambiguities = {
-            track_id: feed.source.ambiguities[name]
-            for feed in self._feeds
-            if feed.source.ambiguities
-            for track_id, name in tracks.names.items()
-            if name in feed.source.ambiguities
-        }
+        ambiguities: dict[int, Ambiguity] = {}
+        for feed in self._feeds:
+            if by_name := feed.source.ambiguities:
+                ambiguities |= {track_id: by_name[name] for track_id, name in tracks.names.items() if name in by_name}
         return Prediction(
             t,
             table,

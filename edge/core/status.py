@@ -12,7 +12,7 @@ NAME_BYTES = 32
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Trouble(Enum):
+class Fault(Enum):
     """A member's place in this list is its bit on the wire, so new ones go last."""
 
     NO_DATA = "no sensor data"
@@ -28,12 +28,12 @@ class Trouble(Enum):
 
 
 _ADVICE = {
-    Trouble.NO_DATA: "run noctule doctor",
-    Trouble.NO_POSE: "check the autopilot's fix and link",
-    Trouble.OVERLOAD: "send fewer points or tags",
-    Trouble.LINK_DOWN: "check its peer",
-    Trouble.RECORDING_STOPPED: "free the disk and restart",
-    Trouble.SEVERAL_AUTOPILOTS: "",
+    Fault.NO_DATA: "run noctule doctor",
+    Fault.NO_POSE: "check the autopilot's fix and link",
+    Fault.OVERLOAD: "send fewer points or tags",
+    Fault.LINK_DOWN: "check its peer",
+    Fault.RECORDING_STOPPED: "free the disk and restart",
+    Fault.SEVERAL_AUTOPILOTS: "",
 }
 
 
@@ -44,7 +44,7 @@ class NodeStatus(msgspec.Struct, frozen=True):
     placed: bool = False  # whether its positions are in a frame that other nodes share
     origin: tuple[float, float, float] | None = None
     position: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    troubles: tuple[Trouble, ...] = ()
+    faults: tuple[Fault, ...] = msgspec.field(default=(), name="troubles")  # the key that released nodes send
     heading_deg: float = 0.0
     field_of_view_deg: float = 0.0  # zero without a radar
     range_m: float = 0.0
@@ -62,8 +62,8 @@ class NodeStatus(msgspec.Struct, frozen=True):
 
     @property
     def health(self) -> str:
-        """The troubles, each with what to do about it; empty if there are none."""
-        advice = _ADVICE | {Trouble.ANCHORS_UNHEARD: " ".join(self.unheard_anchors) or "check their power"}
+        """The faults, each with what to do about it; empty if there are none."""
+        advice = _ADVICE | {Fault.ANCHORS_UNHEARD: " ".join(self.unheard_anchors) or "check their power"}
         return ", ".join(
-            f"{each.value}: {advice[each]}" if advice[each] else each.value for each in self.troubles if each in advice
+            f"{each.value}: {advice[each]}" if advice[each] else each.value for each in self.faults if each in advice
         )

@@ -44,7 +44,9 @@ class GroundFusion:
         ages_s = np.array([track.age_s for track in tracks])
         states[:, :3] += ages_s[:, None] * states[:, 3:]
         ids = np.array([track.track_id for track in tracks])
-        table = TrackTable(ids, states, _covariances(received.spreads), states[:, :3], received.coasting_s + ages_s)
+        table = TrackTable(
+            ids, states, state_covariances(received.spreads), states[:, :3], received.coasting_s + ages_s
+        )
         nodes = [list(own) for _, own in groupby(rows, lambda row: tracks[row].status.run_id)]
         fused = self._fusion.step(
             now_s, [_report([tracks[row] for row in own], table.rows(np.array(own))) for own in nodes]
@@ -76,7 +78,7 @@ def _report(tracks: list[NodeTrack], table: TrackTable) -> Report:
     return Report(status.run_id, table, kind, names)
 
 
-def _covariances(spreads: Floats) -> Floats:
+def state_covariances(spreads: Floats) -> Floats:
     """From rows of major sigma, minor sigma, angle and vertical sigma."""
     cosine, sine = np.cos(spreads[:, 2]), np.sin(spreads[:, 2])
     axes = np.stack([cosine, -sine, sine, cosine], axis=1).reshape(-1, 2, 2) * spreads[:, None, :2]

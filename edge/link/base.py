@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from noctule.edge.core.predictions import Prediction
-from noctule.edge.core.status import NodeStatus, Trouble
+from noctule.edge.core.status import Fault, NodeStatus
 from noctule.edge.link.channel import Channel
 from noctule.edge.link.settings import LinkSettings
 from noctule.edge.link.urls import LinkUrl
@@ -30,7 +30,7 @@ class Link:
     brings_frames = False  # so that the node needs no sensor, and searches for none
     tracks_expire = False  # at its other end, unless they are repeated while there is no news
     bad_frames = 0
-    troubles: tuple[Trouble, ...] = ()  # that the node should report, besides being `down`
+    faults: tuple[Fault, ...] = ()  # that the node should report, besides being `down`
 
     def __init__(self, url: LinkUrl | None = None, context: LinkContext | None = None) -> None:
         """One that the settings name is given these two."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.edge.core.ambiguity import Ambiguity, Candidate
-from noctule.edge.core.status import NAME_BYTES, NodeStatus, Trouble
+from noctule.edge.core.status import NAME_BYTES, Fault, NodeStatus
 from noctule.edge.measurements import MAX_TIME_S
 from noctule.firmware_bridge.frames import Floats
 
@@ -187,7 +187,7 @@ def pack_status(status: NodeStatus) -> bytes:
             status.field_of_view_deg,
             status.range_m,
             *(min(count, 0xFFFF_FFFF) for count in counts),
-            sum(1 << bit for bit, trouble in enumerate(Trouble) if trouble in status.troubles),
+            sum(1 << bit for bit, fault in enumerate(Fault) if fault in status.faults),
         )
         + status.name.encode()[:NAME_BYTES]
     )
@@ -198,6 +198,6 @@ def unpack_status(payload: bytes) -> NodeStatus:
         raise ValueError("not a status of a known version")
     _, placed, run_id, t, lat, lon, alt, east, north, up, *rest, bits = _STATUS.unpack_from(payload)
     origin = None if math.isnan(lat) else (lat, lon, alt)
-    troubles = tuple(trouble for bit, trouble in enumerate(Trouble) if bits >> bit & 1)
+    faults = tuple(fault for bit, fault in enumerate(Fault) if bits >> bit & 1)
     name = _printable(payload[_STATUS.size :])
-    return NodeStatus(name, run_id, t, bool(placed), origin, (east, north, up), troubles, *rest)
+    return NodeStatus(name, run_id, t, bool(placed), origin, (east, north, up), faults, *rest)

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from noctule.edge.core.predictions import Prediction
-from noctule.edge.core.status import NodeStatus, Trouble
+from noctule.edge.core.status import Fault, NodeStatus
 from noctule.edge.link import payload, vehicle
 from noctule.edge.link.autopilots import ANSWER_S, Autopilot, Autopilots
 from noctule.edge.link.base import ChannelLink, LinkContext
@@ -83,7 +83,7 @@ class MavlinkLink(ChannelLink):
                 self._streams.hear(message)
         self.bad_frames = self._mavlink.bad_frames
         if self._autopilots.several and self._shared.needs_one_autopilot:
-            self.troubles = (Trouble.SEVERAL_AUTOPILOTS,)
+            self.faults = (Fault.SEVERAL_AUTOPILOTS,)
         return [(now_s, AutopilotMessage(message)) for message in passed_on] if self.context.wants_pose else []
 
     def publish(self, prediction: Prediction, now_s: float) -> None:

@@ -16,7 +16,7 @@ import msgspec
 
 from noctule.edge.config import Settings
 from noctule.edge.core.predictions import Prediction
-from noctule.edge.core.status import Trouble
+from noctule.edge.core.status import Fault
 from noctule.edge.link.base import Link, LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.edge.measurements import Input, RunStart, SystemClock
@@ -199,15 +199,15 @@ class Node:
     def _announce(self, now_s: float) -> None:
         status = self.pipeline.status(self._context.name, self._context.run_id, now_s)
         overloads = self._skipped + self.pipeline.refusals
-        troubles = {
-            Trouble.NO_DATA: any(sensor.silent for sensor in self._sensors),
-            Trouble.OVERLOAD: overloads > self._overloads,
-            Trouble.LINK_DOWN: any(link.down for link in self._links),
-            Trouble.RECORDING_STOPPED: self._recorder is not None and self._recorder.stopped,
-        } | {trouble: True for link in self._links for trouble in link.troubles}
+        faults = {
+            Fault.NO_DATA: any(sensor.silent for sensor in self._sensors),
+            Fault.OVERLOAD: overloads > self._overloads,
+            Fault.LINK_DOWN: any(link.down for link in self._links),
+            Fault.RECORDING_STOPPED: self._recorder is not None and self._recorder.stopped,
+        } | {fault: True for link in self._links for fault in link.faults}
         status = msgspec.structs.replace(
             status,
-            troubles=(*(trouble for trouble, present in troubles.items() if present), *status.troubles),
+            faults=(*(fault for fault, present in faults.items() if present), *status.faults),
             frames=status.frames + self._relayed,
             bad_frames=sum(sensor.bad_frames for sensor in self._sensors)
             + sum(link.bad_frames for link in self._links),

@@ -124,10 +124,10 @@ class SensorSlot:
             log.info("found a %s sensor on %s%s", sensor.protocol, sensor.name, started)
         return sensor
 
-    def _say(self, trouble: str) -> None:
-        if trouble != self._said:
-            log.warning("%s", trouble)
-        self._said = trouble
+    def _say(self, fault: str) -> None:
+        if fault != self._said:
+            log.warning("%s", fault)
+        self._said = fault
 
     def _drop(self) -> None:
         if self._sensor is not None:

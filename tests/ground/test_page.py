@@ -12,7 +12,7 @@ from support.predictions import ZURICH, ambiguous, eventually, free_port, predic
 from support.processes import running
 
 from noctule.edge.core.predictions import to_json
-from noctule.edge.core.status import NodeStatus, Trouble
+from noctule.edge.core.status import Fault, NodeStatus
 from noctule.edge.ground.server import serve
 from noctule.edge.ground.station import Station
 from noctule.edge.link.base import LinkContext
@@ -65,9 +65,7 @@ def test_an_operator_sees_copies_and_exports_live_tracks(page, station):
     ):
 
         def shows(text, coast=0):
-            status = NodeStatus(
-                HOSTILE, 1, 0, True, ZURICH, troubles=(Trouble.NO_POSE,), field_of_view_deg=120, range_m=9
-            )
+            status = NodeStatus(HOSTILE, 1, 0, True, ZURICH, faults=(Fault.NO_POSE,), field_of_view_deg=120, range_m=9)
             link.announce(status, 0)
             link.publish(prediction(time.monotonic(), [0, 5, 0], origin=ZURICH, names={1: HOSTILE}, coast=coast), 0)
             return text in page.inner_text("#tracks")

@@ -20,7 +20,7 @@ from support.predictions import ZURICH, prediction
 
 from noctule.edge import Pipeline
 from noctule.edge.core.predictions import to_json
-from noctule.edge.core.status import Trouble
+from noctule.edge.core.status import Fault
 from noctule.edge.pose.samples import AutopilotMessage
 from noctule.edge.recording.reading import recorded_inputs
 from noctule.edge.recording.writing import NodeRecorder
@@ -70,7 +70,7 @@ def test_a_plane_refuses_nothing_and_is_asked_again_only_after_a_reboot(port, fi
         assert (ATTITUDE, 40) in asked
         autopilot.reboot(10)
         node.run(7, autopilot)
-        assert not node.troubles
+        assert not node.faults
     assert autopilot.refusals == 0
 
 
@@ -97,7 +97,7 @@ def test_a_refused_rate_is_stepped_down_and_hopeless_requests_grow_rare(port, lo
 def test_another_sender_whose_heartbeat_comes_first_is_not_the_autopilot(port, device):
     with SimulatedNode(port) as node:
         assert placed_here(node.run(5, FakeAutopilot(port, place=ELSEWHERE, **device), FakeAutopilot(port, from_s=0.5)))
-        assert not node.troubles
+        assert not node.faults
     assert port.heard("TUNNEL")[-1].get_srcSystem() == 7
 
 
@@ -107,7 +107,7 @@ def test_a_stray_heartbeat_does_not_interrupt_tracking(port, flying):
     with SimulatedNode(port) as node:
         node.run(3.5, *devices)
         tables = [each.tracks for each in node.run(5, *devices)]
-        assert not node.troubles
+        assert not node.faults
     assert {(*each.ids, *each.coasting_s) for each in tables} == {(tables[0].ids[0], 0)}
 
 
@@ -116,7 +116,7 @@ def test_an_autopilot_that_gives_no_pose_leaves_nothing_placed_at_the_origin(por
     with SimulatedNode(port, pose={"origin": ZURICH}) as node:
         node.run(2.5, autopilot)
         assert not len(places(node.run(2, autopilot)))
-        assert node.troubles == {Trouble.NO_POSE}
+        assert node.faults == {Fault.NO_POSE}
 
 
 @pytest.mark.parametrize("links", [1, 2])
@@ -128,7 +128,7 @@ def test_of_two_aircraft_neither_is_guessed(port, second_port, links, own_from_s
     own = FakeAutopilot(port, rates_hz=own_rates_hz, from_s=own_from_s, until_s=4)
     with SimulatedNode(*ports) as node:
         assert not len(places(node.run(9, other, own)))
-        assert node.troubles == {Trouble.SEVERAL_AUTOPILOTS, Trouble.NO_POSE}
+        assert node.faults == {Fault.SEVERAL_AUTOPILOTS, Fault.NO_POSE}
     assert all(rate_hz <= 5 for _, rate_hz in requests(ports[0], other_system))
 
 
@@ -136,7 +136,7 @@ def test_a_node_that_is_told_its_aircraft_ignores_the_other(port):
     other = FakeAutopilot(port, system=3, place=ELSEWHERE, rates_hz=STREAMING)
     with SimulatedNode(port, link={"system_id": 7}) as node:
         assert placed_here(node.run(3, other, FakeAutopilot(port, from_s=0.5)))
-        assert not node.troubles
+        assert not node.faults
     assert not requests(port, system=3)
 
 
@@ -147,7 +147,7 @@ def test_a_late_second_aircraft_ends_what_the_first_placed_and_a_replay_repeats_
         assert len(places(node.run(4.2, first, second)))
         node.run(1, first, second)
         assert not len(places(node.run(1, first, second)))
-        assert Trouble.SEVERAL_AUTOPILOTS in node.troubles
+        assert Fault.SEVERAL_AUTOPILOTS in node.faults
 
     with closing(NodeRecorder(tmp_path / "flight.mcap", node.settings)) as recorder:
         for t, frame in node.inputs:
@@ -165,7 +165,7 @@ def test_one_aircraft_on_two_links_is_asked_on_the_first_that_works(port, second
         assert placed_here(node.run(4, first, second))
         assert (ATTITUDE, 40) in requests(port) and (ATTITUDE, 40) not in requests(second_port)
         node.run(4, first, second)
-        assert not node.troubles
+        assert not node.faults
     assert (ATTITUDE, 40) in requests(second_port)
 
 
@@ -173,7 +173,7 @@ def test_a_fixed_node_asks_for_nothing_and_minds_no_aircraft(port):
     aircraft = [FakeAutopilot(port, system=each, place=ELSEWHERE, rates_hz=STREAMING) for each in (3, 7)]
     with SimulatedNode(port, pose={"origin": ZURICH, "heading_deg": 90}) as node:
         assert placed_here(node.run(4, *aircraft))
-        assert not node.troubles
+        assert not node.faults
     assert {each.get_type() for each in port.poll()} == {"HEARTBEAT", "TUNNEL"}
 
 
@@ -186,7 +186,7 @@ def test_a_fixed_node_asks_for_nothing_and_minds_no_aircraft(port):
 def test_the_estimator_judges_the_position(port, firmware, fix_type, flags, has_pose):
     with SimulatedNode(port) as node:
         predictions = node.run(3.5, FakeAutopilot(port, firmware=firmware, fix_type=fix_type, flags=flags))
-        assert node.troubles == (set() if has_pose else {Trouble.NO_POSE})
+        assert node.faults == (set() if has_pose else {Fault.NO_POSE})
     assert placed_here(predictions) == has_pose
     assert all(each.tracks.covariances[:, 0, 0] < 2**2 for each in predictions[-1:] if has_pose)
 

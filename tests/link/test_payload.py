@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.predictions import ZURICH, prediction
 
 from noctule.edge.core.predictions import from_json, to_json
-from noctule.edge.core.status import NodeStatus, Trouble
-from noctule.edge.ground.merging import plan_covariances
+from noctule.edge.core.status import Fault, NodeStatus
+from noctule.edge.ground.fusing import state_covariances
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.view import view
 from noctule.edge.link import payload
@@ -43,10 +43,12 @@ def test_no_size_of_value_wraps(position, velocity):
 @given(st.floats(0.01, 1e4), st.floats(0.1, 1), st.floats(-4, 4))
 def test_an_ellipse_arrives_a_little_larger(major_m, ratio, angle_rad):
     sent = prediction(0, [0, 0, 0])
-    sent.tracks.covariances[0, :2, :2] = plan = plan_covariances(np.array([[major_m, major_m * ratio, angle_rad]]))[0]
+    sent.tracks.covariances[0, :2, :2] = plan = state_covariances(np.array([[major_m, major_m * ratio, angle_rad, 1]]))[
+        0, :2, :2
+    ]
     spreads = payload.unpack_tracks([pack_tracks(sent, 1)[1]]).spreads
     assert 1 - 1e-9 <= spreads[0, 0] / major_m < 1.09
-    assert np.abs(plan_covariances(spreads)[0] - plan).max() < 0.19 * major_m**2
+    assert np.abs(state_covariances(spreads)[0, :2, :2] - plan).max() < 0.19 * major_m**2
 
 
 def test_values_past_their_range_saturate_and_impossible_tracks_are_left_out():
@@ -67,9 +69,7 @@ def test_a_long_forecast_is_thinned_and_keeps_its_horizon():
 
 
 def test_status_survives_the_wire():
-    status = NodeStatus(
-        "mâst", 5, 2.5, True, ZURICH, (1, 2, 3), (Trouble.NO_POSE, Trouble.LINK_DOWN), 90, 120, 9, 1, 2, 3
-    )
+    status = NodeStatus("mâst", 5, 2.5, True, ZURICH, (1, 2, 3), (Fault.NO_POSE, Fault.LINK_DOWN), 90, 120, 9, 1, 2, 3)
     assert payload.unpack_status(payload.pack_status(status)) == status
 
 

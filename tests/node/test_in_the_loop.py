@@ -19,7 +19,7 @@ from support.track_scores import firmware_agreement
 
 from noctule.edge import load_settings
 from noctule.edge.config import write_settings
-from noctule.edge.core.status import Trouble
+from noctule.edge.core.status import Fault
 from noctule.edge.link import payload
 from noctule.edge.link.base import Link
 from noctule.edge.node import Node
@@ -87,7 +87,7 @@ def test_real_urad_sweeps_reach_the_ground_station(recordings):
 def test_a_node_waits_for_its_sensor_outlives_it_and_lets_tracks_expire(tmp_path, client):
     port = tmp_path / "radar"
     with running("run", "--sensor", port, "--wait", "--link", client.url, "--link", "-") as node:
-        node.until(lambda: any(Trouble.NO_DATA in status.troubles for status in statuses(client)))
+        node.until(lambda: any(Fault.NO_DATA in status.faults for status in statuses(client)))
         for _ in range(2):
             seen = len(node.lines())
             with FakeDevice(wire(1.5)) as radar:
@@ -117,7 +117,7 @@ def test_a_node_on_a_plane_gives_coordinates_reaches_the_ground_by_its_radio_and
             ground.until(lambda: fly() or re.search(r"(?m)^\d+ +live ", ground.output))
             plane.flags, seen = 165, len(ground.output)
             node.until(lambda: fly() or "the autopilot has no fix" in node.log)
-            ground.until(lambda: fly() or Trouble.NO_POSE.value in ground.output[seen:])
+            ground.until(lambda: fly() or Fault.NO_POSE.value in ground.output[seen:])
         assert onboard.heard("TUNNEL")[-1].get_srcSystem() == 7
     track = line["tracks"][0]
     assert line["origin"] == pytest.approx(ZURICH)
@@ -204,4 +204,4 @@ def test_under_overload_old_frames_are_dropped_and_counted_and_the_newest_is_kep
             node.turn()
     assert heard[-1] in reported
     assert told[-1].dropped_frames > 20
-    assert any(Trouble.OVERLOAD in status.troubles for status in told)
+    assert any(Fault.OVERLOAD in status.faults for status in told)

@@ -7,7 +7,7 @@ import pytest
 
 from noctule.edge import Pipeline, load_settings
 from noctule.edge.core.predictions import to_json
-from noctule.edge.core.status import NodeStatus, Trouble
+from noctule.edge.core.status import Fault, NodeStatus
 from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.view import view
 from noctule.edge.link import payload
@@ -32,7 +32,7 @@ def unheard_after(node, seconds, packets, interval_s=1):
             node.step(*packet)
         node.flush(t + 0.5)
         status = node.status("hall", 1, t + 0.5)
-    assert (Trouble.ANCHORS_UNHEARD in status.troubles) == bool(status.unheard_anchors)
+    assert (Fault.ANCHORS_UNHEARD in status.faults) == bool(status.unheard_anchors)
     return set(status.unheard_anchors)
 
 
@@ -68,13 +68,13 @@ def test_anchors_that_are_never_heard_are_named():
     assert unheard == anchors_m.keys() - working_m.keys()
 
 
-def test_an_anchor_beyond_every_tags_reach_is_no_trouble():
+def test_an_anchor_beyond_every_tags_reach_is_no_fault():
     random = np.random.default_rng(0)
     node = pipeline({**CORNERS_M, "far": (500, 0)})
     assert not unheard_after(node, 90, lambda t: heard(t, "tag", (8, 7), CORNERS_M, random))
 
 
-def test_rare_packets_are_no_trouble():
+def test_rare_packets_are_no_fault():
     random = np.random.default_rng(0)
     assert not unheard_after(pipeline(), 400, lambda t: () if t % 100 else heard(t, "tag", (8, 7), CORNERS_M, random))
 
@@ -91,7 +91,7 @@ def test_a_gateway_that_freezes_is_noticed(repeats):
 
 def test_the_names_reach_the_ground_as_far_as_they_fit():
     names = tuple(f"anchor{number:02}" for number in range(20))
-    status, picture = NodeStatus("hall", 1, 0, troubles=(Trouble.ANCHORS_UNHEARD,), unheard_anchors=names), Picture()
+    status, picture = NodeStatus("hall", 1, 0, faults=(Fault.ANCHORS_UNHEARD,), unheard_anchors=names), Picture()
     for message in payload.status_messages(status):
         picture.add(*message, 0)
     assert view(picture, 0).nodes[0].health == f"anchors not heard: {' '.join(names[:13])} and 7 more"

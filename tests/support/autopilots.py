@@ -11,7 +11,7 @@ from pymavlink.dialects.v20 import ardupilotmega as stock
 from support.predictions import ZURICH
 
 from noctule.edge import Pipeline, load_settings
-from noctule.edge.core.status import Trouble
+from noctule.edge.core.status import Fault
 from noctule.edge.link.base import LinkContext
 from noctule.edge.link.registry import open_link
 from noctule.firmware_bridge.frames import PointFrame
@@ -177,9 +177,9 @@ class SimulatedNode(ExitStack):
         self.inputs, self.predictions, self._tick = [], [], 0
 
     @property
-    def troubles(self):
-        own = self.pipeline.status("drone", 1, self._tick * TICK_S).troubles
-        return ({*own} & {Trouble.NO_POSE}) | {trouble for link in self.links for trouble in link.troubles}
+    def faults(self):
+        own = self.pipeline.status("drone", 1, self._tick * TICK_S).faults
+        return ({*own} & {Fault.NO_POSE}) | {fault for link in self.links for fault in link.faults}
 
     def run(self, seconds, *devices):
         """Returns the predictions of that time. The devices' clock reads `start_s` when the node starts."""

@@ -27,9 +27,9 @@ export function fillTables(view, camera) {
     { text: index ? "" : leg(track.ambiguity) },
     { copy: placeOf(place) },
   ]);
-  fill(element("nodes"), view.nodes, (node) => node.status.run_id, ({ status, health: troubles, stale, silent_s: silentS }) => [
+  fill(element("nodes"), view.nodes, (node) => node.status.run_id, ({ status, health: faults, stale, silent_s: silentS }) => [
     { text: status.name },
-    health(stale ? `silent for ${Math.round(silentS)} s` : troubles),
+    health(stale ? `silent for ${Math.round(silentS)} s` : faults),
     number(status.frames),
     number(status.bad_frames + status.dropped_frames),
   ]);
@@ -42,7 +42,7 @@ export function fillTables(view, camera) {
 const number = (value, decimals = 0) => ({ text: value.toFixed(decimals), numeric: true });
 const leg = ({ bearing_deg: bearingDeg, distance_m: distanceM }) =>
   `${Math.round(distanceM)} m on ${String(Math.round(bearingDeg) % 360).padStart(3, "0")}°`;
-const health = (trouble) => ({ text: trouble || "ok", alarm: Boolean(trouble) });
+const health = (fault) => ({ text: fault || "ok", alarm: Boolean(fault) });
 
 function placeOf({ geodetic, position }) {
   return (geodetic ?? position).slice(0, 2).map((value) => value.toFixed(geodetic ? 7 : 2)).join(", ");
