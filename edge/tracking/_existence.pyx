@@ -35,10 +35,15 @@ cdef double probability(double log_odds) noexcept nogil:
 cdef void weigh_sighting(TrackList* tracks, const Sensor* sensor, Target* target) noexcept nogil:
     _room.visit(&tracks.room, target.motion.x, tracks.t, target.serial)
     cdef double verdict = _verdict(tracks, sensor, target), gain = 1
-    if target.judged:
+    cdef Target* original = _original(tracks, target) if verdict > DUPLICATE_LOG_ODDS else NULL
+    if original != NULL:
+        verdict = DUPLICATE_LOG_ODDS
+        if target.reported:
+            inherit(&original.evidence, &target.evidence)
+    if target.judged and (original == NULL or target.reported):
         gain = min(tracks.interval_s / (RISING_S if verdict > target.log_odds else FALLING_S), 1.0)
     if target.reported and verdict < target.log_odds and target.evidence.travel_m > ARRIVED_M:
-        gain *= min(UNEXPLAINED_SHARE + target.evidence.dominance, 1.0)
+        gain *= min(UNEXPLAINED_SHARE + target.evidence.dominance + (original != NULL), 1.0)
     target.log_odds += gain * (verdict - target.log_odds)
     target.judged, target.leaving, target.empty_s = True, False, 0
     if target.evidence.moving_count > 0:
@@ -49,30 +54,27 @@ cdef void weigh_sighting(TrackList* tracks, const Sensor* sensor, Target* target
 
 cdef inline double _verdict(const TrackList* tracks, const Sensor* sensor, const Target* target) noexcept nogil:
     cdef float features[FEATURE_COUNT]
-    cdef double verdict = MAX_LOG_ODDS
-    if tracks.rejects_ghosts and not sensor.gives_echoes and not _features.is_wanted_scenery(sensor, target):
-        _features.describe(tracks, sensor, target, features)
-        verdict = min(max(classify(&tracks.classifier, features), -MAX_LOG_ODDS), MAX_LOG_ODDS)
-    cdef Target* original = _original(tracks, target) if verdict > DUPLICATE_LOG_ODDS else NULL
-    if original != NULL and target.reported:
-        inherit(&original.evidence, &target.evidence)
-    return verdict if original == NULL else DUPLICATE_LOG_ODDS
+    if not tracks.rejects_ghosts or sensor.gives_echoes or _features.is_wanted_scenery(sensor, target):
+        return MAX_LOG_ODDS
+    _features.describe(tracks, sensor, target, features)
+    return min(max(classify(&tracks.classifier, features), -MAX_LOG_ODDS), MAX_LOG_ODDS)
 
 
 cdef inline Target* _original(const TrackList* tracks, const Target* target) noexcept nogil:
-    """The track that it duplicates, or NULL: an older or larger one that it lies within and moves with."""
+    """The reported track that it may be a part of, or NULL. One that is reported too must move with that."""
     cdef Target* other
-    cdef bint older
     cdef double reach2
     cdef int i
     for i in range(tracks.count):
         other = tracks.targets[i]
-        if other.reported and other.seen and other != target:
-            older = other.id < target.id or not target.reported
-            if other.shape.vehicle > target.shape.vehicle or (older and other.shape.vehicle == target.shape.vehicle):
-                reach2 = FRAGMENT_DISTANCE2 if other.shape.vehicle or not target.reported else DUPLICATE_DISTANCE2
-                if _target.includes(other, target, reach2):
-                    return other
+        if not other.reported or tracks.t - other.seen_s > FADED_S or other.shape.vehicle < target.shape.vehicle:
+            continue
+        if target.reported and other.shape.vehicle == target.shape.vehicle and other.id >= target.id:
+            continue
+        reach2 = FRAGMENT_DISTANCE2 if other.shape.vehicle or not target.reported else DUPLICATE_DISTANCE2
+        if _target.distance2(other, target.motion.x) < reach2:
+            if not target.reported or _target.moves_with(other, target):
+                return other
     return NULL
 
 

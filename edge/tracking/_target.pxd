@@ -113,7 +113,7 @@ cdef void hold(Target* target, const Bank* bank) noexcept nogil
 cdef void start(Target* target, const Bank* bank, const Classes* classes, const Sensor* sensor,
                 const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
-cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil
+cdef bint moves_with(const Target* whole, const Target* part) noexcept nogil
 cdef bint is_pair(const Target* target) noexcept nogil
 cdef void take_side(Target* target, int side) noexcept nogil
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil

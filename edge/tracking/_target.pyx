@@ -141,12 +141,9 @@ cdef inline void _centre_noise(const Target* target, const Group* group, double*
         covariance[i] = target.expected.spread[i] * _centre_share(target, group) + target.expected.shake[i]
 
 
-cdef bint includes(const Target* whole, const Target* part, double max_distance2) noexcept nogil:
-    """Whether one target lies within another's spread and moves with it."""
+cdef bint moves_with(const Target* whole, const Target* part) noexcept nogil:
     cdef double apart[3]
     cdef const double* P = &part.motion.P[VELOCITY_BLOCK]
-    if not (whole.expected.sharp and distance2(whole, part.motion.x) < max_distance2):
-        return False
     subtract(&part.motion.x[3], &whole.motion.x[3], apart)
     return apart[0] ** 2 + apart[1] ** 2 < TOGETHER_MPS**2 * whole.shape.kind.noise_scale + 2 * (P[0] + P[7])
 

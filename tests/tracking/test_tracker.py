@@ -222,13 +222,12 @@ def test_a_flying_sensor_takes_out_its_own_motion(cloud, max_doppler_mps):
     assert runner.covariance[1, 1] > (0.01 * (70 - 9 * t)) ** 2
 
 
-def test_a_shaky_pose_leaves_a_target_one_lasting_track(cloud):
+def test_a_shaky_pose_does_not_split_a_target(cloud):
     tracker, random, ids = Tracker(still_targets=True), np.random.default_rng(0), []
     for t in times(0, 20, 10):
         pose = SensorPose(random.normal(0, 0.8, 3), covariance=np.diag([0.8**2] * 3 + [0] * 6))
         ids.append([track.id for track in tracker.step(t, cloud((0, 8), (0, 0)), pose)])
-    assert ids[-1] == [1]
-    assert ids.count([1]) > 0.9 * len(ids)
+    assert set().union(*ids) == {1}
 
 
 @pytest.mark.parametrize("has_speed", [True, False])
