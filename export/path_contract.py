@@ -1,6 +1,6 @@
 """Finds the sizes with which a user's model maps past positions to future ones, and names its tensors for the node."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from torch import nn
 from noctule.edge.forecasting.path_model import FUTURE, PAST, REGION_CHI2
 from noctule.edge.inference.bundle import deviation
 from noctule.export.formats import FAITHFUL_DEVIATION, onnx, summary
-from noctule.export.original import predictor
+from noctule.export.original import Predict, predictor
 from noctule.export.recipe import Network
 from noctule.export.user_models import Program, Shape
 from noctule.firmware_bridge.errors import NoctuleError
@@ -66,7 +66,7 @@ def adapt(network: Network, past: int | None, dimensions: int | None) -> tuple[N
             if answer.ndim != 3 or answer.shape[::2] != (PROBE_ROWS, size) or size not in REGION_CHI2:
                 problems.append((0, f"this one maps {probe.shape} to {answer.shape}"))
                 continue
-            _check_answers(lambda rows, predict=predict: predict({PAST: rows})[FUTURE], probe, answer)
+            _check_answers(predict, probe, answer)
             return adapted, Sizes(length, answer.shape[1], size), not past and length == USUAL_PAST
     raise NoctuleError(f"{CONTRACT}; {min(problems, key=lambda problem: problem[0])[1]}")
 
@@ -82,7 +82,7 @@ def _input_shape(network: Network) -> Shape:
 
 
 def _check_answers(
-    predict: Callable[[NDArray[np.float32]], NDArray[np.float32]],
+    predict: Predict,
     probe: NDArray[np.float32],
     answer: NDArray[np.float32],
 ) -> None:
@@ -93,7 +93,7 @@ def _check_answers(
         raise NoctuleError("the model's answers are not numbers; did its training diverge?")
     if probe.shape[1] > MAX_PAST or not 0 < answer.shape[1] <= MAX_STEPS:
         raise NoctuleError(f"a path model may take {MAX_PAST} positions, and give 1 to {MAX_STEPS}")
-    if differs(predict(probe)):
+    if differs(predict({PAST: probe})[FUTURE]):
         raise NoctuleError("the model answers the same input differently each time; call eval() before saving it")
-    if differs(predict(probe[::-1].copy())[::-1]):
+    if differs(predict({PAST: probe[::-1].copy()})[FUTURE][::-1]):
         raise NoctuleError("the model's answer for one track depends on the others; does it lack batch_first=True?")

@@ -128,10 +128,10 @@ class PathForecaster:
                 parts = t + ahead_s[i], model_m[i], default_m[i], shapes_m2[i, :, :size, :size]
                 track.waiting.append(_Issued(*(part[:count].copy() for part in parts)))
                 track.issued_s = t
-        i, k = np.nonzero(reached & np.array([track.accepted for track in tracks])[:, None])
+        n, k = np.nonzero(reached & np.array([track.accepted for track in tracks])[:, None])
         positions_m, covariances = forecasts.positions.copy(), forecasts.covariances.copy()
-        positions_m[rows[i], k, :size] = model_m[i, k]
-        covariances[rows[i], k] = shapes_m2[i, k] * self._stretch[k, :, None] * self._stretch[k, None]
+        positions_m[rows[n], k, :size] = model_m[n, k]
+        covariances[rows[n], k] = shapes_m2[n, k] * self._stretch[k, :, None] * self._stretch[k, None]
         return Forecasts(forecasts.step_s, positions_m, covariances)
 
     def _judge(self, issued: _Issued, history: History) -> None:

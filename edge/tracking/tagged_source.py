@@ -102,8 +102,8 @@ class TaggedSource(Source[TaggedPositions]):
         if len(self._targets) >= MAX_TARGETS:
             self._refusals += 1
             return None
-        target = self._targets[tag] = self._seen_once.pop(tag, None) or _Target(FilterKernel(self._filter_settings), t)
-        target.id = next(self._ids)
+        target = self._seen_once.pop(tag) if tag in self._seen_once else _Target(FilterKernel(self._filter_settings), t)
+        self._targets[tag], target.id = target, next(self._ids)
         self.names[target.id] = tag
         return target
 
