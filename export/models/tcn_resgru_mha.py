@@ -1,5 +1,6 @@
 """The learned track filter, for a surveillance radar's plots and for an mmWave radar's tracks."""
 
+import math
 from abc import abstractmethod
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +15,11 @@ from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.settings import FilterProperties
 from noctule.edge.sim import surveillance
+from noctule.edge.tracking.filter import TargetFilter
 from noctule.export.recipe import THIS_FOLDER, Recipe
 from noctule.export.track_filter import scenes
 from noctule.export.track_filter.networks import NetworkOptions, TrackFilter
-from noctule.export.track_filter.windows import Windows, cut, paper_metrics
+from noctule.export.track_filter.windows import FILTERED, MEASURED, TIME, TRUTH, Windows, cut, paper_metrics
 from noctule.export.training import TEST, TRAINING, VALIDATION, Count, Samples, simulating, split_tracks, train
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
@@ -84,9 +86,17 @@ class FilterRecipe(Recipe[PlotOptions]):
         return {"window": self._validation[0]}
 
     def score(self, model: Model) -> float:
-        """As the paper does: the mean distance over all outputs of each window."""
+        """Of each window's newest estimate, the one that the node uses."""
         model.require(inputs={"window": (self.options.window, None)}, outputs={"correction": (self.options.window, 2)})
-        return paper_metrics(self._test.errors_m(model))["distance_m"]
+        return paper_metrics(self._test.errors_m(model)[:, -1])["distance_m"]
+
+    def default_error_m(self) -> float:
+        newest = self._test.rows[:, -1]
+        return paper_metrics(newest[:, FILTERED] - newest[:, TRUTH])["distance_m"]
+
+    def arrays(self, part: int) -> Arrays:
+        windows = self.windows(self.tracks(part)).for_training()
+        return dict(zip(("window", "correction", "weights"), windows, strict=True))
 
     def switch_on(self) -> dict[str, Any]:
         return {"refiner": {"enabled": True, "bundle": THIS_FOLDER}}
@@ -142,7 +152,13 @@ class PlotFilterRecipe(FilterRecipe):
     def simulated(self, part: int) -> list[Floats]:
         if self.options.sees_filter:
             raise NoctuleError("sees_filter needs recordings: the simulated aircraft come without a tracker")
-        return self._aircraft(max(1, self.options.scenes // FEWER_AIRCRAFT[part]), part)
+        tracks = self._aircraft(max(1, self.options.scenes // FEWER_AIRCRAFT[part]), part)
+        for track in tracks if part == TEST else ():  # for `default_error_m`
+            plot_filter = TargetFilter(self.settings.filter)
+            for row, t, (east_m, north_m) in zip(track, track[:, TIME], track[:, MEASURED].tolist(), strict=True):
+                table = plot_filter.update_plot(t, math.hypot(east_m, north_m), math.atan2(east_m, north_m))
+                row[FILTERED] = table.states[0, :2]
+        return tracks
 
     def epoch(self, number: int) -> Samples:
         if self.job.recordings:
