@@ -43,6 +43,15 @@ def is_mcap(path: Path) -> bool:
     return file_start(path).startswith(MCAP_MAGIC)
 
 
+def run_of(path: Path) -> str | Path:
+    """What all parts of a recorded run share. Any of them gives the whole run. Another file stands for itself."""
+    if not is_mcap(path):
+        return path
+    from noctule.firmware_bridge.mcap_reader import Recording
+
+    return Recording(path, quiet=True).run or path
+
+
 def file_start(path: Path, size_bytes: int = 4096) -> bytes:
     """Enough to tell a file's kind. Empty for all but a plain file, as a pipe would lose what is read."""
     if not path.is_file():

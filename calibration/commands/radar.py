@@ -35,8 +35,11 @@ def run(args: argparse.Namespace) -> None:
     from noctule.calibration.radar import fit_radar, read_truth, straight_ahead
     from noctule.edge.readers.inputs import read_inputs
     from noctule.firmware_bridge.raw.capture import open_raw
+    from noctule.firmware_bridge.recordings import run_of
 
     check_free(args.out, [*args.recordings, *(args.truth or ()), *args.config], force=args.force)
+    if len({*map(run_of, args.recordings)}) < len({*args.recordings}):
+        raise NoctuleError("two of the recordings are parts of one run; name one part, which gives all of it")
     settings = settings_from(args)
     truths = (
         [*map(straight_ahead, args.distance)] if args.distance else [read_truth(each, settings) for each in args.truth]

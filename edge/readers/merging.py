@@ -11,7 +11,7 @@ from noctule.edge.measurements import MAX_LATE_S, Input
 from noctule.edge.readers.inputs import read_inputs
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import NO_SENSOR, SensorFrame, sensor_of
-from noctule.firmware_bridge.recordings import is_mcap
+from noctule.firmware_bridge.recordings import is_mcap, run_of
 
 
 def read_sensors(parts: Sequence[Path], others: Sequence[Path], settings: Settings) -> Iterable[tuple[float, Input]]:
@@ -34,12 +34,10 @@ def sensors_in(path: Path) -> int:
 
 def _one_after_another(parts: Sequence[Path], settings: Settings) -> Iterator[tuple[float, Input]]:
     """A part whose time begins again, as a capture's does, goes on one interval after the last."""
-    latest_t, interval_s, runs = None, 0.0, set[str]()
+    latest_t, interval_s, runs = None, 0.0, set[str | Path]()
     for path in parts:
         if is_mcap(path):
-            from noctule.firmware_bridge.mcap_reader import Recording
-
-            if (run := Recording(path).run) in runs:  # any part of a run gives all of it
+            if (run := run_of(path)) in runs:
                 continue
             if runs:
                 raise NoctuleError(f"{path} is of another run than {parts[0]}; track each run by itself")

@@ -60,10 +60,9 @@ def with_job_options(job: "Job", args: argparse.Namespace) -> "Job":
 
 def _with_each_run_once(job: "Job") -> "Job":
     """Any part of a recorded run gives all of it, and tracks that came twice would be both learnt and held out."""
-    from noctule.firmware_bridge.mcap_reader import Recording
-    from noctule.firmware_bridge.recordings import is_mcap
+    from noctule.firmware_bridge.recordings import run_of
 
-    runs = [(is_mcap(path) and Recording(path, quiet=True).run) or path for path in job.recordings]
+    runs = [run_of(path) for path in job.recordings]
     firsts = [runs.index(run) for run in runs]
     kept = sorted(set(firsts))
     for again, first in enumerate(firsts):

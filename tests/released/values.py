@@ -11,7 +11,7 @@ import numpy as np
 
 def plain(value):
     if isinstance(value, msgspec.Struct):
-        value = msgspec.structs.asdict(value)
+        value = {field.encode_name: getattr(value, field.name) for field in msgspec.structs.fields(value)}
     elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif hasattr(value, "get_msgbuf"):  # a MAVLink message
