@@ -1,11 +1,11 @@
-"""Tracking from a moving vehicle, and mount calibration."""
+"""Tracking from a moving vehicle, correcting its pose, and mount calibration."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
 from support.scores import CHI_SQUARED_95
 
-from benchmarks import following
+from benchmarks import compass, following
 from benchmarks.harness import RECORDINGS, judged, table
 from noctule.calibration.mount import fit_mount
 from noctule.edge.config import Settings
@@ -67,6 +67,8 @@ contributors), replayed with their own arrival times; the truth is a spline thro
 and compass bias, which the stated uncertainty allows for, so expect lower coverage in the air.
 
 {table(header, [still_target(*each) for each in flights.items()])}
+
+{compass.section(flights)}
 
 ## Mount calibration
 

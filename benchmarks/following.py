@@ -9,7 +9,7 @@ from support.following import follow_each_target
 from benchmarks.harness import table
 from noctule.edge.sim.points import cars, walkers
 
-SEEDS = range(6400, 6410)
+SEEDS = range(6420, 6430)
 SCENES = {
     "Cars from a drone": (cars, 4.0),
     "Cars, 2 s occlusions": (partial(cars, occlusions=True), 4.0),
@@ -53,7 +53,8 @@ def section():
 {len(SEEDS)} simulated minutes of each scene, at 10 Hz over flat ground. Every 4 s a pilot enters follow mode above
 one of the targets, with `within_m = 30`. The radar does not give chase, so cars soon leave its view. A lock has moved
 if any of its messages lies on another target and off the first (by 4 m for cars, 1 m for walkers), and is on
-a ghost if its first message lies so far from every target. The walkers share a hall 7 m square. Errors are of all
-messages sent while the first target is in view: the 95th percentile, and the worst.
+a ghost if its first message lies so far from every target. A car that leaves the view counts for a second more, on
+a straight line. The walkers share a hall 7 m square. Errors are of all messages sent
+while the first target is in view: the 95th percentile, and the worst.
 
 {table(header, [row(name, *scene) for name, scene in SCENES.items()])}"""

@@ -5,6 +5,7 @@ import pytest
 from support.fields import FIELDS, Field, attitude_errors_deg, steady, with_faults
 from support.predictions import prediction
 
+from noctule.edge import Tracker
 from noctule.edge.measurements import SensorPose
 from noctule.edge.pose._correction import PoseCorrector
 from noctule.edge.pose.placement import Placement
@@ -131,3 +132,10 @@ def test_the_reported_covariances_follow_what_is_known_of_the_compass():
     for t, points, pose, _ in FIELDS["Compass 10° off"].frames(2, 0):
         placement.corrector.correct(t, points, pose)
     assert 0.5 < sideways_sigma_m() < 1.5
+
+
+def test_a_tracker_makes_no_tracks_of_an_empty_field_when_the_compass_is_10_degrees_off():
+    tracker = Tracker()
+    for t, frame, _, pose in cars(15, seed=3, count=0):
+        assert tracker.step(t, frame.points, with_faults(pose, 10)) == []
+    assert math.degrees(tracker.corrector.heading_rad) == pytest.approx(-10, abs=1.5)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
+from support.flights import false_tracks_over_ground, ground_frames, real_flight, simulated_flight, still_target_errors
 from support.scores import CHI_SQUARED_95
 
 from noctule.calibration.mount import fit_mount
@@ -56,3 +56,11 @@ def test_the_stated_doubt_in_a_mount_matches_its_errors():
         fit = fit_mount(flight.inputs(ground_frames(flight, random, 40, (3, -35, -2), 0.06)), load_settings())
         scores.append((fit.mount.delay_s - 0.06) / fit.delay_sigma_s)
     assert 0.3 < np.sqrt(np.mean(np.square(scores))) < 2
+
+
+def test_a_node_whose_compass_is_off_makes_no_tracks_of_the_ground():
+    flight = simulated_flight(np.random.default_rng(4), 10, reach_m=(20, 20, 1.5))
+    off, on = (
+        false_tracks_over_ground(flight, 10, np.random.default_rng(0), 20, correct_pose=each) for each in (False, True)
+    )
+    assert (off > 2, on) == (True, 0)

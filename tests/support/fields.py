@@ -26,7 +26,10 @@ def with_faults(pose, heading_deg=0.0, pitch_deg=0.0, velocity_mps=(0, 0, 0)):
 
 
 class Field(NamedTuple):
-    """The radar flies 20 m up and looks 30° down. It sees 80 m, ±60° in azimuth and ±40° in elevation."""
+    """The radar flies 20 m up and looks 30° down. It sees 80 m, ±60° across, and ±40° up and down.
+
+    One that measures no elevation has the beam that a tracker then assumes, of ±15°.
+    """
 
     speed_mps: Callable = steady(5.0)  # of time
     turn_radps: float = 0.03
@@ -71,7 +74,8 @@ class Field(NamedTuple):
         local_m = np.column_stack([random.uniform(-80, 80, (900, 2)), np.full(900, -20)]) @ pose.rotation
         range_m = np.linalg.norm(local_m, axis=1)
         polar = np.array([range_m, np.arctan2(*local_m.T[:2]), np.arcsin(local_m[:, 2] / range_m)]).T
-        seen = np.flatnonzero((abs(polar) < [80, math.radians(60), math.radians(40)]).all(axis=1))[: ground + ship]
+        view = 80, math.radians(60), math.radians(40 if self.measures_elevation else 15)
+        seen = np.flatnonzero((abs(polar) < view).all(axis=1))[: ground + ship]
         relative_mps = np.outer(np.arange(len(seen)) >= ground, self.ship_mps) - pose.velocity_mps
         doppler = np.sum(relative_mps @ pose.rotation * local_m[seen], axis=1) / range_m[seen]
         real = random.normal(np.column_stack([polar[seen], doppler]), [0.15, 0.026, 0.044, 0.04])

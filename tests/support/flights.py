@@ -1,5 +1,6 @@
 """A radar carried along a flight, real or simulated. The geometry is SciPy's, in north, east, down."""
 
+import copy
 import heapq
 
 import numpy as np
@@ -139,3 +140,31 @@ def still_target_errors(flight, seconds, random):
             speed_distance = state[3:] @ np.linalg.solve(covariance[3:, 3:], state[3:])
             rows.append((np.linalg.norm(error), distance, np.linalg.norm(state[3:]), speed_distance, track_id))
     return np.reshape(rows, (-1, 5)), len(frames)
+
+
+def false_tracks_over_ground(flight, seconds, random, compass_deg, **tracker):
+    """How many tracks a node makes of still ground 20 m below, if its autopilot's heading reads too high."""
+    from noctule.edge import Pipeline, load_settings
+
+    # A log's positions come in steps, so that a spline through them has speeds that no aircraft could have.
+    knots = flight.position.x
+    position = CubicSpline(knots, flight.position(knots, 1)).antiderivative()
+    messages = [(t, copy.copy(message)) for t, message in flight.messages]
+    flight = Flight(messages, position, flight.attitude, flight.origin)
+    for _, message in messages:
+        if message.get_type() == "ATTITUDE":
+            message.yaw += np.radians(compass_deg)
+
+    def frames():
+        for t in np.arange(1, seconds - 1, 0.1):
+            below_m = SWAP @ position(t) - [0, 0, 20]
+            points = flight.sees(t, below_m + random.uniform(-50, 50, (200, 3)) * [1, 1, 0], (0, -30, 0))
+            range_m = np.linalg.norm(points[:, :3], axis=1, keepdims=True)
+            seen = points[:, 1] > 0.6 * range_m[:, 0]
+            points[:, :3] += random.normal(0, np.radians(1.5), (200, 3)) * range_m
+            points[:, 3] += random.normal(0, 0.05, 200)
+            yield t, points[seen]
+
+    flags = {"pose": {"source": "autopilot"}, "mount": {"pitch_deg": -30}, "tracker": tracker}
+    predictions = Pipeline(load_settings(flags=flags)).run(flight.inputs(frames()))
+    return len({each for prediction in predictions for each in prediction.tracks.ids})

@@ -40,8 +40,11 @@ def _lock(run, turn, world, same_target_m):
     in_view = list(run[LEAD_FRAMES][1].values())
     aircraft = tuple(world.to_geodetic(in_view[turn % len(in_view)][None])[0, :2])
     follower = Follower(FollowSettings(system_id=42, within_m=30.0))
+    courses = {}  # by target: when it was last in view, where, and its velocity
     sent, errors, first, moved, on_ghost = {}, [], None, False, False
     for index, ((prediction, truth), (_, next_truth)) in enumerate(itertools.pairwise(run)):
+        for key in truth.keys() & next_truth.keys():
+            courses[key] = prediction.t, truth[key], (next_truth[key] - truth[key]) * RATE_HZ
         follower.set_mode(index >= LEAD_FRAMES)
         target = follower.step(prediction, aircraft)
         if "lost" in follower.state:
@@ -49,12 +52,13 @@ def _lock(run, turn, world, same_target_m):
         if target is None or target.t in sent:
             continue
         position_m = sent[target.t] = world.to_local(*target.geodetic)
-        gaps_m = {key: math.dist(each[:2], position_m[:2]) for key, each in truth.items()}
+        recent = {key: at + (target.t - t) * mps for key, (t, at, mps) in courses.items() if target.t - t < 1.15}
+        gaps_m = {key: math.dist(each[:2], position_m[:2]) for key, each in (recent | truth).items()}
         on_ghost |= len(sent) == 1 and min(gaps_m.values(), default=math.inf) > same_target_m
         first = first or min(gaps_m, key=gaps_m.get, default=None)
         moved |= gaps_m.get(first, math.inf) > same_target_m > min(gaps_m.values(), default=math.inf)
         if first in truth and first in next_truth:
-            east, north, _ = (next_truth[first] - truth[first]) * RATE_HZ
+            east, north, _ = courses[first][2]
             errors.append(
                 (gaps_m[first], math.dist((north, east), target.velocity_mps[:2]), abs(target.velocity_mps[2]))
             )
