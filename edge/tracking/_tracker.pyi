@@ -10,6 +10,7 @@ from noctule.firmware_bridge.frames import Floats
 
 class TrackerKernel:
     corrector: PoseCorrector | None
+    heading_sigma_rad: float
     def __init__(self, settings: TrackerSettings) -> None: ...
     @property
     def counts(self) -> dict[str, int]: ...

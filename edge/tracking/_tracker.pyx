@@ -22,6 +22,9 @@ from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length, new_do
 
 
 
+cdef double HEADING_SIGMA_RAD = 0.0349  # 2 degrees
+
+
 cdef struct State:
     Timeline timeline
     Sensor sensor
@@ -34,6 +37,7 @@ cdef struct State:
 cdef class TrackerKernel:
     cdef State* state
     cdef readonly object corrector  # of a moving sensor's pose; None until it first moves
+    cdef public double heading_sigma_rad  # what the corrector expects of the compass
     cdef bint corrects_pose
 
     def __cinit__(self):
@@ -45,7 +49,7 @@ cdef class TrackerKernel:
         self.state.timeline.max_late_s = settings.max_late_s
         _sensor.configure(&self.state.sensor, settings)
         _management.configure(&self.state.tracks, settings)
-        self.corrects_pose = settings.correct_pose
+        self.corrects_pose, self.heading_sigma_rad = settings.correct_pose, HEADING_SIGMA_RAD
 
     def __dealloc__(self):
         free(self.state)
@@ -146,7 +150,7 @@ cdef class TrackerKernel:
 
             self.corrector = PoseCorrector(sqrt(sensor.noise.azimuth), sqrt(sensor.noise.elevation),
                                            sqrt(sensor.doppler_variance), sqrt(12 * sensor.beam_variance),
-                                           sensor.max_doppler_mps)
+                                           sensor.max_doppler_mps, self.heading_sigma_rad)
         return _sensor.place(sensor, self.corrector.correct(t, points, pose, sensor.doppler_bin_mps))
 
     cdef object _tracks(self, double t, bint measured):

@@ -51,6 +51,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
         if isinstance(frame, PointFrame):
             self._latest = correct_points(frame.points, self.settings.ranging) if self._corrects else frame.points
             table = self._refiner.step(t, self._tracker.update(t, self._latest, pose), pose.position_m)
+            self.placement.corrector = self._tracker.corrector
             return self.placement.in_world(table)
         echoes = self._ranger.step(frame)
         self._latest = echoes.values[:, :1]
@@ -95,6 +96,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
             if settings.measures_elevation is None:
                 settings = replace(settings, measures_elevation=frame.measures_elevation)
         self._tracker, self._started = Tracker(settings_for_profile(settings, profile) if profile else settings), True
+        self._tracker.heading_sigma_rad = self.placement.heading_sigma_rad
         if self._recalled:
             self._tracker.recall(self._recalled)
 

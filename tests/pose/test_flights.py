@@ -5,7 +5,7 @@ from support.flights import false_tracks_over_ground, ground_frames, real_flight
 from support.scores import CHI_SQUARED_95
 
 from noctule.calibration.mount import fit_mount
-from noctule.edge import NoctuleError, load_settings
+from noctule.edge import NoctuleError, Pipeline, load_settings
 
 
 @pytest.mark.parametrize("log", ["dronekit-copter/flight.tlog", "arduleader-plane/test.tlog"])
@@ -64,3 +64,14 @@ def test_a_node_whose_compass_is_off_makes_no_tracks_of_the_ground():
         false_tracks_over_ground(flight, 10, np.random.default_rng(0), 20, correct_pose=each) for each in (False, True)
     )
     assert (off > 2, on) == (True, 0)
+
+
+def test_a_node_starts_from_the_stated_accuracy_of_its_compass_and_learns_a_better_one():
+    random = np.random.default_rng(5)
+    flight = simulated_flight(random, 8, reach_m=(20, 20, 1.5))
+    pipeline = Pipeline(load_settings(flags={"pose": {"heading_sigma_deg": 10}, "mount": {"pitch_deg": -35}}))
+    frames = [(t, points[: 30 * (t > 2)]) for t, points in ground_frames(flight, random, 8, (0, -35, 0), 0)]
+    variances = [pipeline.placement.corrector.heading_variance for _ in pipeline.run(flight.inputs(frames))]
+    first_deg, *_, last_deg = np.degrees(np.sqrt(variances))
+    assert first_deg == pytest.approx(10, rel=0.05)
+    assert last_deg < first_deg / 3

@@ -147,8 +147,9 @@ def false_tracks_over_ground(flight, seconds, random, compass_deg, **tracker):
     from noctule.edge import Pipeline, load_settings
 
     # A log's positions come in steps, so that a spline through them has speeds that no aircraft could have.
-    knots = flight.position.x
-    position = CubicSpline(knots, flight.position(knots, 1)).antiderivative()
+    position = flight.position
+    if not isinstance(position, CubicSpline):
+        position = CubicSpline(position.x, position(position.x, 1)).antiderivative()
     messages = [(t, copy.copy(message)) for t, message in flight.messages]
     flight = Flight(messages, position, flight.attitude, flight.origin)
     for _, message in messages:
