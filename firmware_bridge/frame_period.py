@@ -11,7 +11,7 @@ import numpy as np
 from noctule.firmware_bridge.clocks import ASSUMED_PERIOD_S, counted_times
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Frame, PointFrame
-from noctule.firmware_bridge.motion_period import Counted, Estimate, motion_period
+from noctule.firmware_bridge.motion_period import Counted, PeriodEstimate, motion_period
 from noctule.firmware_bridge.protocols.decoder import Decoded
 from noctule.firmware_bridge.radar_profile import read_profile
 
@@ -54,7 +54,7 @@ def _profiles_beside(path: Path) -> dict[str, float]:
     return periods_s
 
 
-def _chosen_period_s(path: Path, motion: Estimate | None, profiles: dict[str, float], flags: str) -> float:
+def _chosen_period_s(path: Path, motion: PeriodEstimate | None, profiles: dict[str, float], flags: str) -> float:
     def say(level: int, period_s: float, how: str, why: str = "") -> float:
         log.log(level, "%s holds no time; %s %.3g frames a second%s (see %s)", path, how, 1 / period_s, why, flags)
         return period_s
@@ -77,5 +77,5 @@ def _chosen_period_s(path: Path, motion: Estimate | None, profiles: dict[str, fl
     return say(level, period_s, "its Doppler shows about", f", give or take {2 * motion.sigma:.0%}{doubt}")
 
 
-def _fits(period_s: float, motion: Estimate) -> bool:
+def _fits(period_s: float, motion: PeriodEstimate) -> bool:
     return abs(math.log(period_s / motion.period_s)) < max(SIGMAS * motion.sigma, 0.02)

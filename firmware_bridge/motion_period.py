@@ -31,33 +31,33 @@ DOPPLER_BIAS = 0.05  # limbs and clutter removal move the points' mean Doppler o
 Counted = tuple[float, PointFrame]  # a frame after the number of periods since the first
 
 
-class Estimate(NamedTuple):
+class PeriodEstimate(NamedTuple):
     period_s: float
     sigma: float  # as a share of the period; 0 where it is exact
 
 
-def motion_period(frames: Iterable[Counted]) -> Estimate | None:
+def motion_period(frames: Iterable[Counted]) -> PeriodEstimate | None:
     """Takes frames only until it is sure. None if too little moves."""
     frames, steps, slopes = iter(frames), Counter[float](), list[float]()
     while stretch := list(islice(frames, STRETCH_FRAMES)):
         steps.update(_coasting_periods_s(stretch))
         for period_s, count in steps.most_common(1):
             if count >= LEAST_EQUAL_STEPS:
-                return Estimate(period_s, 0.0)
+                return PeriodEstimate(period_s, 0.0)
         slopes += _doppler_periods_s(stretch)
         if len(slopes) >= ENOUGH_SLOPES and _median(slopes).sigma < GOOD_ENOUGH:
             break
     if len(slopes) < LEAST_SLOPES:
         return None
     period_s, sigma = _median(slopes)
-    return Estimate(period_s, float(np.hypot(sigma, DOPPLER_BIAS)))
+    return PeriodEstimate(period_s, float(np.hypot(sigma, DOPPLER_BIAS)))
 
 
-def _median(periods_s: list[float]) -> Estimate:
+def _median(periods_s: list[float]) -> PeriodEstimate:
     logs = np.log(periods_s)
     middle = np.median(logs)
     spread = max(1.48 * np.median(np.abs(logs - middle)), 0.1)  # a few may agree by chance
-    return Estimate(float(np.exp(middle)), 1.25 * spread / len(logs) ** 0.5)
+    return PeriodEstimate(float(np.exp(middle)), 1.25 * spread / len(logs) ** 0.5)
 
 
 def _coasting_periods_s(stretch: Sequence[Counted]) -> Iterator[float]:

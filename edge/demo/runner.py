@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from noctule.edge.config import load_settings
-from noctule.edge.demo.scenes import Moment, Scene
+from noctule.edge.demo.scenes import DemoMoment, Scene
 from noctule.edge.demo.scoring import summary
 from noctule.edge.dsp.isvmd import isvmd
 from noctule.edge.ground.server import serve
@@ -38,7 +38,7 @@ class Demo(Link):
 
     def __init__(self, scene: Scene, seconds: float) -> None:
         self._scene, self._seconds = scene, seconds
-        self._moments: list[Moment] = []  # those that were played
+        self._moments: list[DemoMoment] = []  # those that were played
         self._node_times: list[float] = []  # at which the node heard each
         self._frame: Input | None = None
         self._sensor_m = np.zeros(3)

@@ -18,7 +18,7 @@ BEAT_RATE_HZ = 20.0
 GNSS_RATE_HZ = 5.0
 
 
-class Moment(NamedTuple):
+class DemoMoment(NamedTuple):
     t: float
     wire: bytes  # exactly one frame
     truth: dict[Any, Floats]
@@ -26,7 +26,7 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
-    moments: Iterator[Moment]
+    moments: Iterator[DemoMoment]
     protocol: str
     match_m: float  # how near a track must be to count as a target's
     settings: dict[str, Any] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Scene:
 def radar_scene(seed: int, count: int = 3, points_each: float = 6.0) -> Scene:
     """People in a furnished hall, before a TI radar."""
     walk = points.walkers(seed=seed, count=count, points_each=points_each)
-    moments = (Moment(each.t, ti.encode(each.frame), each.truth) for each in walk)
+    moments = (DemoMoment(each.t, ti.encode(each.frame), each.truth) for each in walk)
     return Scene(moments, "ti", match_m=1.0, settings={"forecast": {"step_s": 0.2}})
 
 
@@ -54,7 +54,7 @@ def _beat(seed: int) -> Scene:
         interference_probability=0.1,
     )
 
-    def moments() -> Iterator[Moment]:
+    def moments() -> Iterator[DemoMoment]:
         random = np.random.default_rng(seed)
         for t in itertools.count(0.0, 1 / BEAT_RATE_HZ):
             targets = [
@@ -62,7 +62,7 @@ def _beat(seed: int) -> Scene:
                 for mean_m, swing_m, amplitude in ((32, -12, 35), (10, 4, 60))
             ]
             truth = {index: np.array([0, target.range_m, 0]) for index, target in enumerate(targets)}
-            yield Moment(t, urad.encode(radar.frame(targets, random)), truth)
+            yield DemoMoment(t, urad.encode(radar.frame(targets, random)), truth)
 
     return Scene(moments(), "urad", match_m=1.0, settings={"sensor": {"protocol": "urad"}})
 
@@ -70,7 +70,7 @@ def _beat(seed: int) -> Scene:
 def _rssi(seed: int) -> Scene:
     """Three tags carried about a hall with twelve calibrated anchors."""
     hall = rssi.Hall(seed)
-    moments = (Moment(t, rssi_text.encode_json(reading), truth) for t, reading, truth in hall.packets())
+    moments = (DemoMoment(t, rssi_text.encode_json(reading), truth) for t, reading, truth in hall.packets())
     anchors_m = [position.tolist() for position in hall.anchors.values()]
     return Scene(moments, "json", match_m=8.0, settings={"rssi": hall.settings()}, anchors_m=anchors_m)
 
@@ -78,7 +78,7 @@ def _rssi(seed: int) -> Scene:
 def _fusion(seed: int) -> Scene:
     """Five people before a radar, of whom three carry tags."""
     scene = fusion.TaggedHall(seed)
-    moments = (Moment(each.t, ti.encode(each.frame), each.truth) for each in scene.moments())
+    moments = (DemoMoment(each.t, ti.encode(each.frame), each.truth) for each in scene.moments())
     gateway = ((each.t, rssi_text.encode_json(reading)) for each in scene.moments() for reading in each.readings)
     anchors_m = [position.tolist() for position in scene.hall.anchors.values()]
     return Scene(moments, "ti", match_m=1.0, settings=scene.settings(), anchors_m=anchors_m, gateway=gateway)
@@ -88,7 +88,7 @@ def _gnss(seed: int) -> Scene:
     """A car on a winding circuit, whose receiver has 2 m of 1/f noise."""
     world = world_at(gnss.ORIGIN)
     moments = (
-        Moment(t, nmea.encode(fix, t), {0: world.to_local(*truth)})
+        DemoMoment(t, nmea.encode(fix, t), {0: world.to_local(*truth)})
         for t, fix, truth in gnss.drive(seed=seed, rate_hz=GNSS_RATE_HZ)
     )
     return Scene(moments, "nmea", match_m=20.0, settings={"pose": {"origin": gnss.ORIGIN}})

@@ -7,13 +7,15 @@ import numpy as np
 
 from noctule.edge.core.predictions import Prediction
 from noctule.edge.core.tracks import Forecasts, TrackTable
-from noctule.edge.demo.scenes import Moment
+from noctule.edge.demo.scenes import DemoMoment
 from noctule.edge.link.payload import track_head, unpack_tracks
 from noctule.edge.scoring import Rules, Scorer, Truth
 from noctule.edge.scoring.results import Errors
 
 
-def summary(moments: Sequence[Moment], node_times: Sequence[float], payloads: Sequence[bytes], match_m: float) -> str:
+def summary(
+    moments: Sequence[DemoMoment], node_times: Sequence[float], payloads: Sequence[bytes], match_m: float
+) -> str:
     """`node_times` dates the moments' frames as the node did. Errors are horizontal."""
     scorer = Scorer(Truth.from_frames((moment.t, moment.truth) for moment in moments), Rules(match_m))
     heard_s, played_s = np.array(node_times), np.array([moment.t for moment in moments])

@@ -12,7 +12,7 @@ import numpy as np
 
 from noctule.edge.core.geodesy import WorldFrame, world_at
 from noctule.edge.core.utc import format_utc
-from noctule.edge.ground.picture import Sighting
+from noctule.edge.ground.picture import HistoryEntry
 from noctule.edge.link.payload import ReceivedTracks, unpack_tracks
 from noctule.firmware_bridge.frames import Floats
 
@@ -32,12 +32,12 @@ class _Path:
     unix_s: list[float | None]
 
 
-def _paths(history: Sequence[Sighting]) -> Iterator[_Path]:
-    by_track: dict[object, list[Sighting]] = {}
-    for sighting in history:
-        by_track.setdefault((sighting.status.run_id, sighting.status.origin, sighting.track_id), []).append(sighting)
-    for sightings in by_track.values():
-        last, rows = sightings[-1], unpack_tracks([sighting.payload for sighting in sightings])
+def _paths(history: Sequence[HistoryEntry]) -> Iterator[_Path]:
+    by_track: dict[object, list[HistoryEntry]] = {}
+    for entry in history:
+        by_track.setdefault((entry.status.run_id, entry.status.origin, entry.track_id), []).append(entry)
+    for entries in by_track.values():
+        last, rows = entries[-1], unpack_tracks([entry.payload for entry in entries])
         world = world_at(last.status.origin) if last.status.origin else None
         places = world.to_geodetic(rows.positions_m)[:, [1, 0, 2]].round(8).tolist() if world else None
         yield _Path(
@@ -48,11 +48,11 @@ def _paths(history: Sequence[Sighting]) -> Iterator[_Path]:
             world,
             places,
             last.status.run_id,
-            [each.unix_s for each in sightings],
+            [each.unix_s for each in entries],
         )
 
 
-def to_csv(history: Sequence[Sighting]) -> bytes:
+def to_csv(history: Sequence[HistoryEntry]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow("node id tag t x y z vx vy vz sigma_m lon lat alt speed_mps course_deg utc run".split())  # noqa: SIM905
@@ -84,7 +84,7 @@ def _as_text(name: str) -> str:
     return ";".join(f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in name.split(";"))
 
 
-def to_geojson(history: Sequence[Sighting]) -> bytes:
+def to_geojson(history: Sequence[HistoryEntry]) -> bytes:
     """A track without coordinates has no geometry."""
     features = [
         {
@@ -102,7 +102,7 @@ def _geometry(places: list[list[float]]) -> dict[str, object]:
     return {"type": "LineString", "coordinates": places} if places[1:] else {"type": "Point", "coordinates": places[0]}
 
 
-def to_kml(history: Sequence[Sighting]) -> bytes:
+def to_kml(history: Sequence[HistoryEntry]) -> bytes:
     """Tracks without coordinates are left out."""
     root = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
     document = ElementTree.SubElement(root, "Document")
@@ -127,7 +127,7 @@ def _altitude_mode(origin_alt_m: float, alts_m: Floats, sigmas_m: Floats) -> str
     return "absolute" if origin_alt_m else "relativeToGround"  # 0 is what one writes for an unknown altitude
 
 
-EXPORTS: dict[str, tuple[str, Callable[[Sequence[Sighting]], bytes]]] = {
+EXPORTS: dict[str, tuple[str, Callable[[Sequence[HistoryEntry]], bytes]]] = {
     "csv": ("text/csv", to_csv),
     "geojson": ("application/geo+json", to_geojson),
     "kml": ("application/vnd.google-earth.kml+xml", to_kml),

@@ -42,7 +42,7 @@ class HeardNode:
     tracks: dict[int, HeardTrack] = field(default_factory=dict)
 
 
-class Sighting(msgspec.Struct, gc=False):
+class HistoryEntry(msgspec.Struct, gc=False):
     """One row of the history that can be exported. There are too many for the garbage collector to walk."""
 
     status: NodeStatus
@@ -55,7 +55,7 @@ class Sighting(msgspec.Struct, gc=False):
 class Picture:
     def __init__(self, max_history: int | None = MAX_HISTORY) -> None:
         self.nodes: dict[int, HeardNode] = {}
-        self.history: deque[Sighting] = deque(maxlen=max_history)
+        self.history: deque[HistoryEntry] = deque(maxlen=max_history)
         self.refused = 0
         self.fusion = GroundFusion()  # which each view moves on
 
@@ -123,4 +123,4 @@ class Picture:
             del track.trail[: -3 * TRAIL_POINTS]
             track.trail_t = t
             unix_s = None if node.utc_offset_s is None else t + node.utc_offset_s
-            self.history.append(Sighting(node.status, track_id, track.name, data, unix_s))
+            self.history.append(HistoryEntry(node.status, track_id, track.name, data, unix_s))

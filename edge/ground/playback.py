@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from noctule.edge.core.predictions import Prediction
 from noctule.edge.core.status import NodeStatus
-from noctule.edge.ground.picture import TRACK_EXPIRY_S, TRAIL_SPACING_S, Picture, Sighting
+from noctule.edge.ground.picture import TRACK_EXPIRY_S, TRAIL_SPACING_S, HistoryEntry, Picture
 from noctule.edge.ground.view import View, view
 from noctule.edge.link import payload
 from noctule.edge.link.outbox import Outbox
@@ -53,7 +53,7 @@ class _Run:
         recent = self.moments[start:stop]
         return view(_picture((each.t, each.payloads if each is recent[-1] else each.lasting) for each in recent), t)
 
-    def history(self) -> Iterable[Sighting]:
+    def history(self) -> Iterable[HistoryEntry]:
         return _picture((each.t, each.payloads) for each in self.moments).history
 
 
@@ -88,8 +88,8 @@ class Playback:
         shown.span_s = (self._starts_s[0], self._runs[-1].moments[-1].t + self._shifts_s[-1])
         return shown
 
-    def history(self) -> list[Sighting]:
-        return [sighting for run in self._runs for sighting in run.history()]
+    def history(self) -> list[HistoryEntry]:
+        return [entry for run in self._runs for entry in run.history()]
 
 
 def _picture(heard: Iterable[tuple[float, list[tuple[int, bytes]]]]) -> Picture:

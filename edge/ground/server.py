@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 
 from noctule.edge.ground.exports import EXPORTS
-from noctule.edge.ground.picture import Sighting
+from noctule.edge.ground.picture import HistoryEntry
 from noctule.edge.ground.view import View
 from noctule.firmware_bridge.errors import NoctuleError
 
@@ -30,7 +30,7 @@ _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 class Viewable(Protocol):
     def view(self, t: float | None = None) -> View: ...
 
-    def history(self) -> list[Sighting]: ...
+    def history(self) -> list[HistoryEntry]: ...
 
 
 class _Server(socketserver.ThreadingTCPServer):

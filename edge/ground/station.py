@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from noctule.edge.ground.picture import Picture, Sighting
+from noctule.edge.ground.picture import HistoryEntry, Picture
 from noctule.edge.ground.receivers import open_receiver
 from noctule.edge.ground.view import View, view
 from noctule.edge.link.settings import LinkSettings
@@ -56,7 +56,7 @@ class Station:
         shown.overlay = self._overlay()
         return shown
 
-    def history(self) -> list[Sighting]:
+    def history(self) -> list[HistoryEntry]:
         with self._lock:
             return list(self._picture.history)
 

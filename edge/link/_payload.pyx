@@ -20,7 +20,7 @@ cdef double SMALLEST_VARIANCE_M2 = 1e-6
 cdef packed struct Spread:
     uint8_t major, minor, angle, vertical
 
-cdef packed struct Step:
+cdef packed struct PackedStep:
     int16_t offset[3]
     Spread spread
 
@@ -34,7 +34,7 @@ cdef packed struct Payload:
     int8_t velocity_exponent, offset_exponent
     int16_t velocity[3]
     Spread spread
-    Step path[MAX_STEPS]
+    PackedStep path[MAX_STEPS]
 
 
 def pack_tracks(prediction, uint32_t run_id):
@@ -55,7 +55,7 @@ def pack_tracks(prediction, uint32_t run_id):
     cdef Py_ssize_t stride = stride_for(steps)
     cdef Payload payload
     payload.version, payload.steps, payload.run_id, payload.t = VERSION, steps // stride, run_id, prediction.t
-    cdef Py_ssize_t size = sizeof(Payload) - (MAX_STEPS - payload.steps) * sizeof(Step)
+    cdef Py_ssize_t size = sizeof(Payload) - (MAX_STEPS - payload.steps) * sizeof(PackedStep)
     payloads = {}
     for row in range(count):
         if not (0 <= ids[row] <= UINT32_MAX and fabs(step_s[row] * stride) <= FLT_MAX):
