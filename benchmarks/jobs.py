@@ -48,7 +48,9 @@ STREAMING = {
 }
 TUNE = "`tune`, 500 positions, two workers"
 ON_THE_HOST = {
-    "`calibrate rssi`, a walk of 5 minutes": "calibrate rssi survey.csv --anchors anchors.csv --out site.toml",
+    "`calibrate rssi`, a walk of 5 minutes": (
+        "calibrate rssi survey.csv --anchors anchors.csv --out site.toml --no-network"
+    ),
     "`calibrate radar`, two captures of 500 frames": "calibrate radar 2.dat 5.dat --distance 2 5 --out bias.toml",
     "`calibrate noise`, 3,600 fixes": "calibrate noise still.nmea --out noise.toml",
     "`calibrate mount`, a flight of 30 s": "calibrate mount flight.mcap --out mount.toml",

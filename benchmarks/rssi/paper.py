@@ -1,4 +1,4 @@
-"""The Conv-BiLSTM paper's scenes: its method and its baselines, beside the bound and Noctule."""
+"""The Conv-BiLSTM paper's scenes: its baselines, beside the bound and Noctule."""
 
 import itertools
 from functools import partial
@@ -9,8 +9,8 @@ from support import rssi_paper as scenes
 from benchmarks import plots
 from benchmarks.harness import judged, table
 
-LAYOUTS, RUNS = range(100, 170), range(3)
-TUNING_LAYOUTS, INFLATIONS = range(30), (1, 2, 4, 8)
+LAYOUTS, RUNS = range(100, 140), range(2)
+TUNING_LAYOUTS, INFLATIONS = range(12), (1, 2, 4, 8)
 TUNED = ("EKF", "Particle filter")
 NOISES_DB = (0.5, 2, 4)
 PAPER_M = {"turn": 0.21, "acceleration": 0.20}
@@ -20,7 +20,6 @@ METHODS = {
     "Trilateration": scenes.trilateration,
     "EKF": scenes.plain_ekf,
     "Particle filter": scenes.plain_particles,
-    "Conv-BiLSTM + EKF": partial(scenes.noctule, method="conv-bilstm"),
     "Noctule": scenes.noctule,
     "Noctule, told nothing": partial(scenes.noctule, knows_course=False),
 }
@@ -28,7 +27,6 @@ STYLES = {
     "Bound": plots.BOUND,
     "EKF": plots.CLASSICAL | {"linestyle": "-."},
     "Particle filter": plots.CLASSICAL,
-    "Conv-BiLSTM + EKF": plots.LEARNED,
     "Noctule": plots.NOCTULE,
 }
 
@@ -86,6 +84,7 @@ that were not used in development. The bound is the posterior Cramér-Rao bound.
 and 0.1 m/s, an unknown one 10 m and 5 m/s. Every filter is given that prior and the true motion and noise, as in the
 paper, but for the last, which has Noctule's default motion and no start. Noctule also knows the area's edges.
 The EKF and the particle filter (with as many particles as Noctule) have their assumed noise tuned on other layouts.
+Noctule's Conv-BiLSTM learns one site from its survey, and these scenes have none, so it takes no part here.
 
 **The paper claims {PAPER_M["turn"]:.2f} m turning and {PAPER_M["acceleration"]:.2f} m accelerating**, and does not give
 its noise. The bound is that low in {reachable} of these {len(found)} scenes.

@@ -1,68 +1,37 @@
 """Real walks among fixed anchors: the particle filter, the network and tuned classical trackers."""
 
-import itertools
-import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from matplotlib.patches import Ellipse
-from msgspec.structs import replace
 from support import rssi_recordings as real
 from support.scores import CHI_SQUARED_95
 
 from benchmarks import plots
-from benchmarks.harness import NOCTULE, RECORDINGS, judged, table
-from benchmarks.pages import verdict
+from benchmarks.harness import RECORDINGS, judged, table
 from benchmarks.rssi import baselines
+from benchmarks.rssi.sites import calibrated
 from noctule.calibration.rssi.fit import bare_anchors
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
 
 SEEDS = range(100, 104)
-# Seconds on a course, caution, a shadow's seconds, and the deviation of the tag's power in dB.
-GRID = list(itertools.product((8, 15, 30), (0.6, 1.2, 2.4), (1, 2, 4), (0.5, 1, 2)))
-TARGET_BLE_M, TARGET_COVERAGE, TARGET_ROBOT_M = 1.2, (0.9, 0.98), 0.5
+TARGET_BLE_M, TARGET_COVERAGE, TARGET_ROBOT_M = 1.05, (0.9, 0.98), 0.5
 PLOTTED_WALK, REGION_EVERY_S = "zigzagging_with_rotation", 10
-NETWORK = {"method": "conv-bilstm", "region_scale": 1.0}  # a calibration's scale suits only the method that it picked
-DEFAULTS, SPECIALISED = "**Noctule**", "Conv-BiLSTM + EKF, trained for the site"
+DEFAULTS, ALONE = "**Noctule**", "Noctule's filter alone"
 
 # A method's result for a run has a row for each time: the error in m, and whether the 95% region holds the truth.
 
 
-def noctule(site, run, seeds=SEEDS, **changes):
-    settings = replace(site.settings, **changes)
-    return np.vstack([real.play(RssiTracker(settings, radio_map=site.map, seed=seed), run) for seed in seeds])
+def noctule(site, run):
+    return np.vstack([real.play(RssiTracker(site.settings, radio_map=site.map, seed=seed), run) for seed in SEEDS])
 
 
-def varied(site, run, course_s, caution, shadow_s, power_db, seeds=(0,)):
-    misses = []
-    for seed in seeds:
-        tracker = RssiTracker(replace(site.settings, tag_power_sigma_db=power_db), radio_map=site.map, seed=seed)
-        field = tracker.site.field
-        field.course_s, field.caution, field.shadow_s = course_s, caution, shadow_s
-        misses.append(real.play(tracker, run))
-    return np.vstack(misses)
-
-
-def left_out(method, runs, grid, **final):
+def left_out(method, runs, grid):
     """Each run's result under the grid's best setting for the other runs."""
     totals = np.array([[method(run, *setting)[:, 0].sum() for run in runs] for setting in grid])
     choices = (totals.sum(axis=1, keepdims=True) - totals).argmin(axis=0)
-    return [method(run, *grid[choice], **final) for run, choice in zip(runs, choices, strict=True)]
-
-
-def specialised(site, runs):
-    tables = RECORDINGS / "rssi/ble-tetam/tables"
-    training = ["--from=conv-bilstm", "--set=epochs=6", "--set=decay_epochs=2", "--format=onnx", "--config=site.toml"]
-    with tempfile.TemporaryDirectory() as folder:
-        for arguments in (
-            ["calibrate", "rssi", tables / "survey.csv", "--anchors", tables / "anchors.csv", "--out", "site.toml"],
-            ["train", "conv-bilstm", *training, "--export", "bundle"],
-        ):
-            subprocess.run([NOCTULE, *arguments], cwd=folder, check=True, capture_output=True)
-        return [noctule(site, run, (0,), **NETWORK, model=Path(folder, "bundle")) for run in runs]
+    return [method(run, *grid[choice]) for run, choice in zip(runs, choices, strict=True)]
 
 
 def every_method(site, anchors, runs):
@@ -70,9 +39,8 @@ def every_method(site, anchors, runs):
     return {
         "Tuned EKF": left_out(partial(baselines.ekf, site), runs, baselines.EKF_GRID),
         "Tuned particle filter": left_out(partial(baselines.particles, site), runs, baselines.PARTICLE_GRID),
-        "Conv-BiLSTM + EKF, as shipped": [noctule(site, run, (0,), **NETWORK) for run in runs],
         "Noctule, with no survey": [real.play(RssiTracker(bare), run) for run in runs],
-        DEFAULTS: [noctule(site, run) for run in runs],
+        ALONE: [noctule(site, run) for run in runs],
     }
 
 
@@ -106,14 +74,12 @@ def plot(site, anchors, run):
     return plots.image(axes, "walk", "A real BLE walk, with Noctule's track and its 95% regions")
 
 
-def compare():
-    """The section, and the verdict on the network."""
+def section():
     (survey, anchors), walks = real.ble_site(RECORDINGS), real.ble_walks(RECORDINGS)
-    site, runs = real.calibrated(survey, anchors), list(walks.values())
-    ble = every_method(site, anchors, runs) | {
-        "Noctule, four constants chosen on the other walks": left_out(partial(varied, site), runs, GRID, seeds=SEEDS),
-        SPECIALISED: specialised(site, runs),
-    }
+    site, runs, tables = real.calibrated(survey, anchors), list(walks.values()), RECORDINGS / "rssi/ble-tetam/tables"
+    ble = every_method(site, anchors, runs)
+    with calibrated(tables / "survey.csv", tables / "anchors.csv") as (settings, promised_m):
+        ble[DEFAULTS] = [np.vstack([real.play(RssiTracker(settings.rssi, seed=s), run) for s in SEEDS]) for run in runs]
     robot_survey, robot_anchors = real.robot_site(RECORDINGS)
     robot_runs = list(real.robot_runs(RECORDINGS, 2).values())
     robot = every_method(real.calibrated(robot_survey, robot_anchors), robot_anchors, robot_runs)
@@ -123,12 +89,12 @@ def compare():
     targets = [
         judged(TARGET_BLE_M, error_m <= TARGET_BLE_M),
         judged(f"{low:.0%} to {high:.0%}", low <= coverage <= high),
-        judged(TARGET_ROBOT_M, pooled(robot[DEFAULTS])[0] <= TARGET_ROBOT_M),
+        judged(TARGET_ROBOT_M, pooled(robot[ALONE])[0] <= TARGET_ROBOT_M),
     ]
     rows = [(name, *cells(ble[name]), *cells(robot.get(name))) for name in order]
     rows.append(("Target for Noctule", targets[0], "", *targets[1:], "", ""))
     header = ["Mean error, m", "BLE", "Worst walk", "In the 95% region", "Wi-Fi", "Worst run", "In the 95% region"]
-    section = f"""
+    return f"""
 ### Real walks
 
 **Real:** {len(runs)} walks of a BLE beacon among 12 receivers in 21 x 18 m (Daniş, Naskali, Cemgil and Ersoy, 2022),
@@ -140,9 +106,6 @@ first moment. The baselines use Noctule's calibration, and are tuned for each ru
 
 {plot(site, anchors, walks[PLOTTED_WALK])}
 
-**Noctule's row is not a held-out figure**: the filter's form and constants, and the way its region is calibrated,
-were chosen with these recordings in view. The row with four constants keeps the form, and takes the best of
-{len(GRID)} combinations on the other walks.
+These recordings were in view too. The hall's survey stood still, so calibration promises {promised_m:.2f} m,
+which is for a tag at rest; one that walks averages the shadows away.
 """
-    is_default = RssiSettings().method == "conv-bilstm"
-    return section, verdict("conv_bilstm", pooled(ble[SPECIALISED])[0], error_m, is_default)

@@ -1,4 +1,4 @@
-"""What a fitted site says about itself: where errors will be large, and which anchors seem misplaced."""
+"""What a fitted site says of itself: whether it holds a signal, where errors are large, which anchors are misplaced."""
 
 import math
 
@@ -7,14 +7,26 @@ import numpy as np
 from noctule.calibration.rssi.fit import AnchorFit, SiteFit
 from noctule.calibration.rssi.path_loss import loss_db
 from noctule.calibration.rssi.survey import group_quantiles
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
+LEAST_EXPLAINED = 0.05  # of the levels' variance, by maps that were drawn without each spot
 LEAST_SPOTS = 12  # fewer fit any position
 CANDIDATES = 40  # a side
 LEAST_SHIFT = 0.1  # of the area's diagonal
 LEAST_GAIN = 0.4  # the share of the squared misfit that the other position must remove
 PACKETS = 8  # of each anchor, that the expected error assumes
 WIDEST = 0.3  # of the area's diagonal: the error of a guess
+
+
+def require_signal(site: SiteFit) -> None:
+    """A tag that lay elsewhere, or a truth on another clock, gives levels that its stated place does not explain."""
+    explained = [1 - fit.errors_db.var() / (fit.hearing.dbm.var() + 1e-9) for fit in site.anchors]
+    if np.average(explained, weights=[len(fit.errors_db) for fit in site.anchors]) < LEAST_EXPLAINED:
+        raise NoctuleError(
+            "the survey's levels do not change with its places; collect the packets of the tag that was carried "
+            "(choose it with --tag), and check that the truth's clock is the packets'"
+        )
 
 
 def likelier_position(fit: AnchorFit, site: SiteFit) -> Floats | None:
@@ -45,7 +57,7 @@ def expected_errors(site: SiteFit) -> Floats:
         slopes = (places_m - fit.hearing.position_m)[..., :2] * (10 / math.log(10) * fit.law.exponent / distances2)[
             ..., None
         ]
-        variances = settings.shadow_db**2 + layer[..., 1] + fit.scatter_db**2 / PACKETS
+        variances = np.maximum(settings.shadow_db**2 + layer[..., 1], 0) + fit.scatter_db**2 / PACKETS
         information = information + slopes[..., None] * slopes[..., None, :] / variances[..., None, None]
     errors_m: Floats = np.sqrt(np.trace(np.linalg.inv(information), axis1=2, axis2=3))
     return errors_m

@@ -5,24 +5,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from noctule.calibration.rssi.coverage import FULL_SCANS, coverage
 from noctule.calibration.rssi.hearing import Hearing
 from noctule.calibration.rssi.path_loss import EXPONENT_RANGE, Law, fit_law, loss_db
+from noctule.calibration.rssi.places import COLLECT, LEAST_SPOTS
 from noctule.calibration.rssi.shadows import Kernel, Residuals, Shadows, fit_kernel
 from noctule.calibration.rssi.survey import Survey, find_spots, group_means
-from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap
+from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap, cell_centres
 from noctule.edge.rssi.settings import AnchorSettings, RssiSettings
-from noctule.edge.rssi.site import SHADOW_S, area_around
+from noctule.edge.rssi.site import area_around
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
-LEAST_SPOTS = 3  # at which an anchor must be heard, to get a law of its own
 NEAR_CHOICES_M = (0.3, 0.6, 1.2, 2.5, 5.0, 10.0, 20.0)  # the larger ones stand in for heights that were not given
 LEAST_SCATTER_DB = 0.3  # that of rounding to whole dBm
 SCATTER_PRIOR_PACKETS = 10  # the weight of the site's scatter in an anchor's own
 LEAST_PAIRS = 100  # of packets in a row, to tell how long an error lasts
-WILD_SPOT = 4.0  # standard deviations from the law, past which a spot pulls the map no further
-MAP_CELLS = 64  # along the longer side
-MAP_MARGIN = 0.1  # of the area's diagonal
+SHADOW_S = 2.0  # within which they must follow one another
+MAP_CELLS, LEAST_CELLS = 8000, 2000
+MAP_BUDGET = 1_000_000  # cells times anchors, at five bytes each on the node
+MAP_MARGIN = 0.03  # of the area's diagonal
+LEAST_VARIANCE = 0.3  # of the usual
+LEVEL_BANDWIDTH_DB, LEVEL_PRIOR_SPOTS = 3.0, 10.0  # in telling the variance by the level
 SMOOTHING = 0.2  # of the noise's histogram, in standard deviations
 STRAY_DENSITY = 1e-3  # of the peak's: so one wild packet cannot rule a place out
 STRAY_WIDTH = 3.0  # standard deviations
@@ -51,9 +55,9 @@ class SiteFit:
 
 
 def fit_site(
-    survey: Survey, positions_m: dict[str, Floats], kernel: Kernel | None = None, map_cells: int = MAP_CELLS
+    survey: Survey, positions_m: dict[str, Floats], like: SiteFit | None = None, map_cells: int = MAP_CELLS
 ) -> SiteFit:
-    """Anchors that the survey hardly heard keep just their position."""
+    """Anchors that the survey hardly heard keep just their position. A fit `like` another takes its area and kernel."""
     heard = _hearings(survey, positions_m)
     if np.median(survey.dbm) > 0 and all(
         hearing.rough_law(NEAR_CHOICES_M[0])[0].exponent <= EXPONENT_RANGE[0] for hearing in heard
@@ -61,10 +65,13 @@ def fit_site(
         raise NoctuleError("the survey's levels rise with distance; do they lack their minus sign?")
     heights_m = survey.position_m[np.isfinite(survey.position_m[:, 2]), 2]
     near_m = NEAR_CHOICES_M[0]
-    if not len(heights_m) or any(math.isnan(hearing.position_m[2]) for hearing in heard):
+    if like:
+        near_m = like.settings.near_m
+    elif not len(heights_m) or any(math.isnan(hearing.position_m[2]) for hearing in heard):
         near_m = min(NEAR_CHOICES_M, key=lambda choice: sum(hearing.rough_law(choice)[1] for hearing in heard))
     area_m = area_around(np.vstack([survey.position_m, *positions_m.values()])[:, :2], margin=0.0)
-    fits, kernel = _fit_anchors(heard, near_m, math.dist(area_m[:2], area_m[2:]), kernel)
+    area_m = (like and like.settings.area_m) or area_m
+    fits, kernel = _fit_anchors(heard, near_m, math.dist(area_m[:2], area_m[2:]), like.kernel if like else None)
     fits = _without_lasting_scatter(fits)
     errors_db, scatters2 = _pooled(fits)
     shadow2 = max(float(np.mean(errors_db**2 - scatters2)), 0.0)
@@ -76,7 +83,8 @@ def fit_site(
         shadow_db=round(math.sqrt(shadow2), 2),
     )
     log_density = _log_density(errors_db / np.sqrt(scatters2 + shadow2))
-    return SiteFit(settings, _draw_map(fits, area_m, map_cells, log_density), fits, kernel)
+    map_cells = min(map_cells, max(MAP_BUDGET // len(fits), LEAST_CELLS))
+    return SiteFit(settings, _draw_map(survey, fits, settings, map_cells, log_density), fits, kernel)
 
 
 def bare_anchors(positions_m: dict[str, Floats]) -> dict[str, AnchorSettings]:
@@ -92,7 +100,7 @@ def _hearings(survey: Survey, positions_m: dict[str, Floats]) -> list[Hearing]:
             heard = survey.where(own)
             hearings.append(Hearing(name, positions_m[name], heard.position_m, heard.dbm, heard.t, spot))
     if not hearings:
-        raise TooFewPlacesError(f"no anchor was heard at {LEAST_SPOTS} or more places; survey more of the site")
+        raise TooFewPlacesError(f"no anchor was heard at {LEAST_SPOTS} or more places; {COLLECT}")
     return hearings
 
 
@@ -108,7 +116,7 @@ def _fit_anchors(
         loss = loss_db(hearing.position_m, hearing.spots_m, near_m)
         levels_dbm = first.dbm(loss) + hearing.levels(first, near_m)
         law = fit_law(loss, levels_dbm, usual_exponent)
-        shadows_db = np.clip(levels_dbm - law.dbm(loss), -WILD_SPOT * law.sigma_db, WILD_SPOT * law.sigma_db)
+        shadows_db = levels_dbm - law.dbm(loss)
         offsets_m = (hearing.spots_m - hearing.position_m)[:, :2]
         laws.append(law)
         fields.append(Residuals(offsets_m, shadows_db, scatter_db**2 / np.bincount(hearing.spot)))
@@ -168,14 +176,44 @@ def _log_density(scaled_errors: Floats) -> Floats:
     return log_density
 
 
-def _draw_map(fits: list[AnchorFit], area_m: tuple[float, ...], map_cells: int, log_density: Floats) -> RadioMap:
-    low_m, high_m = np.reshape(area_around(np.reshape(area_m, (2, 2)), MAP_MARGIN), (2, 2))
-    cell_m = float((high_m - low_m).max() / map_cells)
-    east, north = (np.arange(low + cell_m / 2, high, cell_m) for low, high in zip(low_m, high_m, strict=True))
-    centres_m = np.stack(np.meshgrid(east, north), axis=-1).reshape(-1, 2)
-    layers = [np.column_stack(fit.shadows.at(centres_m - fit.hearing.position_m[:2])) for fit in fits]
-    cells = np.array(layers, np.float32).reshape(len(fits), len(north), len(east), 2)
-    return RadioMap(tuple(fit.hearing.name for fit in fits), low_m, cell_m, cells, log_density)
+def _draw_map(
+    survey: Survey, fits: list[AnchorFit], settings: RssiSettings, cell_count: int, log_density: Floats
+) -> RadioMap:
+    low_m, high_m = np.reshape(area_around(np.reshape(settings.area_m or (), (2, 2)), MAP_MARGIN), (2, 2))
+    cell_m = math.sqrt(np.prod(high_m - low_m) / cell_count)
+    columns, rows = np.ceil((high_m - low_m) / cell_m).astype(int)
+    centres_m, names = cell_centres(low_m, cell_m, (rows, columns)), [fit.hearing.name for fit in fits]
+    cells = np.array([_layer(fit, settings, centres_m) for fit in fits], np.float16).reshape(-1, rows, columns, 2)
+    rarity, ground = coverage(survey, names, centres_m, cell_m)
+    shape = cells.shape[:3]
+    return RadioMap(tuple(names), low_m, cell_m, cells, log_density, rarity.reshape(shape), ground.reshape(shape[1:]))
+
+
+def _layer(fit: AnchorFit, settings: RssiSettings, centres_m: Floats) -> Floats:
+    """Each cell's shadow and added variance.
+
+    The variance grows where the survey is thin. It also follows the level: near the noise floor, packets differ little.
+    """
+    hearing, usual2 = fit.hearing, fit.scatter_db**2 + settings.shadow_db**2
+    shadows_db, doubts2 = fit.shadows.at(centres_m - hearing.position_m[:2])
+    places_m = np.insert(centres_m, 2, math.nan if settings.height_m is None else settings.height_m, axis=1)
+    cells_dbm = fit.law.dbm(loss_db(hearing.position_m, places_m, settings.near_m)) + shadows_db
+    weights, spot_doubts2 = np.minimum(np.bincount(hearing.spot) / FULL_SCANS, 1), fit.shadows.left_out_variances()
+
+    def variances(doubts2: Floats) -> Floats:
+        found: Floats = np.maximum(
+            usual2 + doubts2 - np.average(spot_doubts2, weights=weights), LEAST_VARIANCE * usual2
+        )
+        return found
+
+    steps_dbm = np.linspace(cells_dbm.min(), cells_dbm.max())
+    spots_dbm, squares = (group_means(hearing.spot, each) for each in (hearing.dbm - fit.errors_db, fit.errors_db**2))
+    pulls = weights * np.exp(-0.5 * ((steps_dbm[:, None] - spots_dbm) / LEVEL_BANDWIDTH_DB) ** 2)
+    factors = (pulls @ (squares / variances(spot_doubts2)) + LEVEL_PRIOR_SPOTS) / (
+        pulls.sum(axis=1) + LEVEL_PRIOR_SPOTS
+    )
+    added2 = variances(doubts2) * np.interp(cells_dbm, steps_dbm, factors) - usual2
+    return np.column_stack([shadows_db, added2.clip(max=np.finfo(np.float16).max)])
 
 
 def _settings_of(fit: AnchorFit) -> AnchorSettings:

@@ -11,6 +11,8 @@ from noctule.firmware_bridge.frames import Floats
 
 STRONG_OUTLIER, WEAK_OUTLIER = 4.5, 7.0  # in standard deviations: fades are deep, peaks are not
 ROUNDING_DB = 1.0
+LOUD_SHARE = 0.05  # of the packets, at the strongest spots: the rest may lie on the noise floor, and hardly vary
+CONFIRMING_PACKETS = 3  # a spot with so many vouches for those near its median
 LEVEL_ORDER = 2  # of the mean of powers that gives a spot's level
 LEVEL_CAP = 0.9  # the quantile at which a spot's packets are capped first
 LEANING_PACKETS = (10, 30)  # a spot with fewer takes its plain mean, and one with more leans fully
@@ -41,8 +43,12 @@ class Hearing:
     def without_outliers(self, near_m: float) -> "Hearing":
         residuals = self.residuals(self.rough_law(near_m)[0], near_m)
         residuals -= np.median(residuals)
-        scaled = residuals / max(robust_sigma(residuals), ROUNDING_DB)
-        kept = (scaled < STRONG_OUTLIER) & (scaled > -WEAK_OUTLIER)
+        local = group_quantiles(self.spot, residuals, 0.5) * (np.bincount(self.spot) >= CONFIRMING_PACKETS)
+        spots_dbm = group_quantiles(self.spot, self.dbm, 0.5)[self.spot]
+        loud = spots_dbm >= np.quantile(spots_dbm, 1 - LOUD_SHARE)
+        sigma_db = max(robust_sigma(residuals), robust_sigma(residuals[loud] - np.median(residuals[loud])), ROUNDING_DB)
+        scaled = np.array([residuals, residuals - local[self.spot]]) / sigma_db
+        kept = ((scaled < STRONG_OUTLIER) & (scaled > -WEAK_OUTLIER)).any(axis=0)
         spot = np.unique(self.spot[kept], return_inverse=True)[1]
         return Hearing(self.name, self.position_m, self.places_m[kept], self.dbm[kept], self.t[kept], spot)
 

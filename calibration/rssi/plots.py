@@ -16,7 +16,8 @@ from noctule.firmware_bridge.frames import Floats
 
 COLOURS = "YlOrRd"
 COLUMNS = 4
-MAX_PANELS = 60  # the anchors that fit worst
+MAX_NAMES = 30  # more would hide the map
+MAX_PANELS = 24  # the anchors that fit worst
 MAX_LABEL = 24  # characters
 
 
@@ -28,13 +29,16 @@ def error_map(site: SiteFit, validation: Validation, misplaced: dict[str, Floats
     extent = (west, west + width_m, south, south + depth_m)
     image = axes.imshow(errors_m, origin="lower", extent=extent, cmap=COLOURS, vmin=0, vmax=highest_m)
     figure.colorbar(image, label="error, m", extend="max")
-    found_m, (x_m, y_m) = validation.errors_m[validation.best], validation.places_m.T
+    found_m, (x_m, y_m) = group_means(validation.filter.episode, validation.filter.error_m), validation.places_m.T
     label = "measured on a part left out"
     axes.scatter(x_m, y_m, c=found_m, cmap=COLOURS, vmin=0, vmax=highest_m, edgecolors="black", label=label)
     anchors_m = {name: law.position_m[:2] for name, law in site.settings.anchors.items() if law.position_m}
     axes.plot(*np.transpose(list(anchors_m.values())), "k^", label="anchor")
     for name, (x, y) in anchors_m.items():
-        axes.annotate(_short(name), (x, y), (0, 6), textcoords="offset points", ha="center", size=8, parse_math=False)
+        if len(anchors_m) <= MAX_NAMES or name in misplaced:
+            axes.annotate(
+                _short(name), (x, y), (0, 6), textcoords="offset points", ha="center", size=8, parse_math=False
+            )
         if name in misplaced:
             axes.annotate("", tuple(misplaced[name]), (x, y), arrowprops={"arrowstyle": "->", "color": "blue", "lw": 2})
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)

@@ -14,6 +14,10 @@ from noctule.firmware_bridge.frames import Floats
 
 FITTED_ANCHORS = 12  # enough to learn the kernel that all share
 STEPS = (2.0, 2.0, 1.4, 1.2)  # the factors tried on each parameter, sweep by sweep
+FITTED_SPOTS = 200  # of each, around one of them
+# Of the shadows' deviation, added to the multipath. Neighbouring spots were surveyed in one pass, so they share errors
+# that belong to the hour and to how the tag was held. The likeliest kernel would draw those into the map.
+PASSING_SHARE = 0.4
 JITTER_DB2 = 0.01
 FINEST_SPACINGS = 4.0  # of the survey's spots
 FIRST_BEARING_RAD = 0.35
@@ -39,6 +43,10 @@ class Residuals:
     db: Floats
     noise2: Floats  # what the packets' scatter leaves in each mean
 
+    def patch(self, rng: np.random.Generator) -> "Residuals":
+        near = np.linalg.norm(self.offsets_m - rng.choice(self.offsets_m), axis=1).argsort()[:FITTED_SPOTS]
+        return Residuals(self.offsets_m[near], self.db[near], self.noise2[near])
+
     def separations(self, offsets_m: Floats) -> tuple[Floats, Floats]:
         """The (N, S) distances from other places, and the chords between their bearings."""
         others, spots = (np.asarray(each @ (1, 1j), np.complex64) for each in (offsets_m, self.offsets_m))
@@ -51,16 +59,19 @@ class Shadows:
 
     def __init__(self, kernel: Kernel, spots: Residuals) -> None:
         self._kernel, self._spots = kernel, spots
-        self._precision = np.linalg.inv(_gram(kernel, spots, spots.separations(spots.offsets_m)))
-        self._weights = self._precision @ spots.db
+        precision = np.linalg.inv(_gram(kernel, spots, spots.separations(spots.offsets_m)))
+        self._precision, self._weights = precision.astype(np.float32), precision @ spots.db
 
     def at(self, offsets_m: Floats) -> tuple[Floats, Floats]:
-        """The shadow, and how much less sure it is than anywhere within the survey, as a variance."""
+        """The shadow, and its variance."""
         kernel = self._kernel
         shared = kernel.covariance(*self._spots.separations(offsets_m))
         variance = kernel.nearby_db**2 + kernel.bearing_db**2 - np.einsum("ns,ns->n", shared @ self._precision, shared)
-        within = 1 / np.diag(self._precision) - kernel.local_db**2 - self._spots.noise2
-        return shared @ self._weights, np.maximum(variance - within.max(), 0)
+        return shared @ self._weights.astype(np.float32), variance
+
+    def left_out_variances(self) -> Floats:
+        variances: Floats = 1 / np.diag(self._precision) - self._kernel.local_db**2 - self._spots.noise2
+        return variances
 
     def left_out(self) -> Floats:
         """Each spot's shadow as the other spots predict it."""
@@ -70,7 +81,8 @@ class Shadows:
 
 def fit_kernel(anchors: list[Residuals], diagonal_m: float) -> Kernel:
     """The likeliest kernel, by a search along one parameter at a time."""
-    chosen = sorted(anchors, key=lambda spots: -len(spots.db))[:FITTED_ANCHORS]
+    rng = np.random.default_rng(0)
+    chosen = [spots.patch(rng) for spots in sorted(anchors, key=lambda spots: -len(spots.db))[:FITTED_ANCHORS]]
     separations = [spots.separations(spots.offsets_m) for spots in chosen]
 
     def cost(kernel: Kernel) -> float:
@@ -88,7 +100,9 @@ def fit_kernel(anchors: list[Residuals], diagonal_m: float) -> Kernel:
                 if trial.nearby_m >= finest_m and (found := cost(trial)) < least:
                     best, least = trial, found
                     break
-    return best
+    return best._replace(
+        local_db=math.hypot(best.local_db, PASSING_SHARE * math.hypot(best.nearby_db, best.bearing_db))
+    )
 
 
 def _gram(kernel: Kernel, spots: Residuals, separations: tuple[Floats, Floats]) -> Floats:

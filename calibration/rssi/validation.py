@@ -1,122 +1,150 @@
-"""Cross-validation: each method tracks parts of the survey that its site was fitted without."""
+"""Cross-validation: the node's own tracker follows parts of the survey that its site was fitted without."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import get_args
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from noctule.calibration.rssi.fit import SiteFit, TooFewPlacesError, fit_site
-from noctule.calibration.rssi.survey import Indices, Survey, find_spots
+from noctule.calibration.rssi.scans import Scans, find_scans
+from noctule.calibration.rssi.survey import Indices, Survey
+from noctule.edge.inference.model import Model
 from noctule.edge.rssi.settings import Method, RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
+from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.firmware_bridge.frames import Floats
 
 FOLDS = 4
-MAP_CELLS = 32
-EPISODES = 48  # at most, over all folds
-EPISODE_S, SENDS_PER_S = 4.0, 2.0  # a static point is played for so long, at this rate
-STRETCHES, STRETCH_PACKETS = 16, 600  # a walk is cut into so many, and so much of each is played
-WALK_POINTS = 0.5  # a survey is a walk if it has at least so many positions for each second
-LEAST_EPISODES = 8
-CLEAR_GAIN, STANDARD_ERRORS = 0.05, 2.0  # by which the network must win
-COVERAGE, REGION = 0.95, 5.991  # the squared Mahalanobis distance within which that share should lie
-WIDEST_SCALE = 4.0
+STRETCHES = 32  # a walk is cut into so many
+ENOUGH_PACKETS = 15_000  # played, after which further folds tell little
+CELL_SHARE = 0.5  # of the site's own number of cells
+EPISODE_SCANS, STANDING_SCANS = 60, 10  # the most that one tag plays of a walk, and at a point
+LEAST_EPISODES, FOLD_EPISODES = 8, 80  # fewer show nothing; a fold with fewer than the latter is played again
+FOLD_PACKETS = 8000  # until it has so many
+# A survey is made on one day with one radio held one way. Each episode's levels are shifted, anchor by anchor.
+OTHER_DAY = 0.5  # of the shadows' deviation
+COVERAGE = 0.95
+WIDEST_SCALE = 6.0
+
+Trainer = Callable[[SiteFit, Survey], Model]
+
+
+class Errors(NamedTuple):
+    """Of each report of the episodes."""
+
+    episode: Indices
+    error_m: Floats
+    distance2: Floats  # of the truth, by the report's covariance
 
 
 @dataclass(frozen=True, slots=True)
 class Validation:
-    places_m: Floats  # (E, 2): where each episode was
-    errors_m: dict[Method, Floats]  # (E,): the mean over each episode
-    distances2: dict[Method, Floats]  # of the truth from each report, by its covariance
+    places_m: Floats  # (episodes, 2)
+    filter: Errors
+    trial: tuple[Errors, Errors] | None = None  # the first fold without the network, and with it
+
+    @property
+    def network_ratio(self) -> float:
+        """The error with the network, as a share of that without. NaN if there was no trial."""
+        if self.trial is None or len(np.unique(self.trial[0].episode)) < LEAST_EPISODES:
+            return math.nan
+        return float(self.trial[1].error_m.mean() / self.trial[0].error_m.mean())
 
     @property
     def best(self) -> Method:
-        """The particle filter, which needs no inference runtime, unless the network is clearly better."""
-        gains_m = self.errors_m["particles"] - self.errors_m["conv-bilstm"]
-        if len(gains_m) < LEAST_EPISODES:
-            return "particles"
-        chance_m = STANDARD_ERRORS * gains_m.std(ddof=1) / math.sqrt(len(gains_m))
-        clear = gains_m.mean() > max(chance_m, CLEAR_GAIN * self.errors_m["particles"].mean())
-        return "conv-bilstm" if clear else "particles"
+        return "conv-bilstm" if self.network_ratio < 1 else "particles"
+
+    @property
+    def expected_error_m(self) -> float:
+        return float(self.filter.error_m.mean() * np.fmin(self.network_ratio, 1))
 
     @property
     def region_scale(self) -> float:
-        """The widening with which the best method's 95% region held the truth. A survey is too small to narrow it."""
+        """The widening with which the 95% region held the truth. A survey is too small to narrow it."""
         if len(self.places_m) < LEAST_EPISODES:
             return 1.0
-        scale = math.sqrt(np.quantile(self.distances2[self.best], COVERAGE) / REGION)
+        scale = _needed_scale(self.filter)
+        if self.trial and self.best == "conv-bilstm":
+            scale *= _needed_scale(self.trial[1]) / _needed_scale(self.trial[0])
         return round(min(max(scale, 1.0), WIDEST_SCALE), 2)
 
     def apply(self, settings: RssiSettings) -> RssiSettings:
-        return msgspec.structs.replace(settings, method=self.best, region_scale=self.region_scale)
+        return replace(settings, method=self.best, region_scale=self.region_scale)
 
 
-def validate(survey: Survey, positions_m: dict[str, Floats], whole: SiteFit, model: Path | None) -> Validation:
-    rng = np.random.default_rng(0)
+def validate(
+    survey: Survey, positions_m: dict[str, Floats], whole: SiteFit, trainer: Trainer | None = None
+) -> Validation:
+    """`trainer` gives a network for a site and its survey. It is slow, so only the first fold tries one."""
     survey = survey.where(np.isin(survey.anchor, [i for i, name in enumerate(survey.names) if name in positions_m]))
-    walked = _is_walk(survey)
-    parts = _stretches(survey.t) if walked else find_spots(survey)
-    order = np.unique(parts) if walked else rng.permutation(parts.max() + 1)
-    places = []
-    misses: dict[Method, list[Floats]] = {method: [] for method in get_args(Method)}
+    scans, rng = find_scans(survey), np.random.default_rng(0)
+    count = len(scans.t)
+    parts = np.arange(count) * STRETCHES // count if scans.walked else rng.permutation(scans.spot.max() + 1)[scans.spot]
+    places_m: list[Floats] = []
+    found, trial, packets = [Errors(np.empty(0, np.intp), np.empty(0), np.empty(0))], None, 0
     for fold in range(FOLDS):
-        held_out = order[fold::FOLDS]
+        held_out = parts % FOLDS == fold
+        if packets >= ENOUGH_PACKETS or not held_out.any():
+            break
+        known = survey.where(~held_out[scans.of_packet])
         try:
-            fit = fit_site(survey.where(~np.isin(parts, held_out)), positions_m, whole.kernel, MAP_CELLS)
+            fit = fit_site(known, positions_m, whole, round(CELL_SHARE * whole.map.cells[0, :, :, 0].size))
         except TooFewPlacesError:
             continue
-        chosen = (survey.where(parts == part) for part in held_out[: EPISODES // FOLDS])
-        episodes = [_as_walked(part) if walked else _as_stood(part, rng) for part in chosen]
-        places += [episode.position_m[:, :2].mean(axis=0) for episode in episodes]
-        for method, found in misses.items():
-            settings = msgspec.structs.replace(fit.settings, method=method, model=model, area_m=whole.settings.area_m)
-            found += _play(RssiTracker(settings, radio_map=fit.map), episodes)
-    return Validation(
-        np.reshape(places, (-1, 2)),
-        {method: np.array([each[0].mean() for each in found]) for method, found in misses.items()},
-        {method: np.concatenate([[], *(each[1] for each in found)]) for method, found in misses.items()},
-    )
+        episodes = _episodes(scans, parts, held_out, rng)
+        shifts_db = rng.normal(0, OTHER_DAY * whole.settings.shadow_db, (len(episodes), len(scans.names)))
+        found.append(_play(RssiTracker(fit.settings, radio_map=fit.map), scans, episodes, shifts_db, len(places_m)))
+        if trainer and trial is None:
+            settings = replace(fit.settings, method="conv-bilstm")
+            tracker = RssiTracker(settings, radio_map=fit.map, model=trainer(fit, known))
+            trial = found[-1], _play(tracker, scans, episodes, shifts_db, len(places_m))
+        places_m += [scans.places_m[episode].mean(axis=0) for episode in episodes]
+        packets += np.isfinite(scans.dbm[np.concatenate(episodes)]).sum()
+    return Validation(np.reshape(places_m, (-1, 2)), Errors(*map(np.concatenate, zip(*found, strict=True))), trial)
 
 
-def _is_walk(survey: Survey) -> bool:
-    if not np.isfinite(survey.t).all():
-        return False
-    seconds = len(np.unique(survey.t.round()))
-    return seconds >= STRETCHES and len(np.unique(survey.position_m[:, :2] @ (1, 1j))) >= WALK_POINTS * seconds
+def _episodes(scans: Scans, parts: Indices, held_out: NDArray[np.bool_], rng: np.random.Generator) -> list[Indices]:
+    """The scans that each tag plays."""
+    rows = np.flatnonzero(held_out)
+    ends = (np.diff(parts[rows]) != 0) | (np.diff(scans.t[rows]) > RssiSettings().expire_s)
+    runs = np.split(rows, np.flatnonzero(ends) + 1)
+    if scans.walked:
+        distinct = [run[first : first + EPISODE_SCANS] for run in runs for first in range(0, len(run), EPISODE_SCANS)]
+    else:
+        distinct = [run[:STANDING_SCANS] for run in runs]
+    episodes, packets = [], 0
+    while len(episodes) < FOLD_EPISODES and packets < FOLD_PACKETS:
+        for index in rng.permutation(len(distinct)):
+            episodes.append(distinct[index])
+            packets += np.isfinite(scans.dbm[distinct[index]]).sum()
+            if packets >= 2 * FOLD_PACKETS:
+                break
+    return episodes
 
 
-def _stretches(t: Floats) -> Indices:
-    return np.searchsorted(np.quantile(t, np.arange(1, STRETCHES) / STRETCHES), t)
+def _play(tracker: RssiTracker, scans: Scans, episodes: list[Indices], shifts_db: Floats, first: int) -> Errors:
+    """Episodes follow one another as new tags, numbered from `first`."""
+    start_s, numbers, states, covariances = 0.0, [], [], []
+    for number, (episode, shift_db) in enumerate(zip(episodes, shifts_db, strict=True), first):
+        for t, levels in zip(
+            scans.t[episode] - scans.t[episode[0]] + start_s, scans.dbm[episode] + shift_db, strict=True
+        ):
+            heard = np.flatnonzero(np.isfinite(levels))
+            for anchor, dbm in zip(heard.tolist(), levels[heard].tolist(), strict=True):
+                tracker.add(float(t), scans.names[anchor], str(number), dbm)
+            table = tracker.tracks(float(t))
+            numbers.append(number)
+            states.append(table.states[-1, :2])
+            covariances.append(table.covariances[-1, :2, :2])
+        start_s = t + 1e3 * tracker.settings.expire_s
+    offsets_m = np.array(states) - scans.places_m[np.concatenate(episodes)]
+    distances2 = np.einsum("ni,nij,nj->n", offsets_m, np.linalg.inv(covariances), offsets_m)
+    return Errors(np.array(numbers), np.hypot(*offsets_m.T), distances2)
 
 
-def _as_walked(part: Survey) -> Survey:
-    return part.where(np.argsort(part.t, kind="stable")[:STRETCH_PACKETS])
-
-
-def _as_stood(part: Survey, rng: np.random.Generator) -> Survey:
-    """A point's packets in a random order, one from each anchor at a time."""
-    part = part.where(rng.permutation(len(part.dbm)))
-    part = part.where(np.argsort(part.anchor, kind="stable"))
-    t = (np.arange(len(part.anchor)) - np.searchsorted(part.anchor, part.anchor)) / SENDS_PER_S
-    return _as_walked(Survey(part.names, part.anchor, part.dbm, part.position_m, t).where(t < EPISODE_S))
-
-
-def _play(tracker: RssiTracker, episodes: list[Survey]) -> Iterator[Floats]:
-    """Each episode's errors and squared Mahalanobis distances, as two rows. Episodes follow one another as new tags."""
-    start_s, interval_s = 0.0, tracker.settings.interval_s
-    for number, episode in enumerate(episodes):
-        t = episode.t - episode.t[0] + start_s
-        scored = np.diff(t // interval_s, append=math.inf) > 0
-        tables = []
-        for when, anchor, dbm, is_scored in zip(t.tolist(), episode.anchor, episode.dbm, scored, strict=True):
-            tracker.add(when, episode.names[anchor], str(number), dbm)
-            if is_scored:
-                tables.append(tracker.tracks(when))
-        offsets_m = np.array([table.states[-1, :2] for table in tables]) - episode.position_m[scored, :2]
-        precisions = np.linalg.inv([table.covariances[-1, :2, :2] for table in tables])
-        yield np.array([np.hypot(*offsets_m.T), np.einsum("ni,nij,nj->n", offsets_m, precisions, offsets_m)])
-        start_s = t[-1] + 2 * tracker.settings.expire_s
+def _needed_scale(errors: Errors) -> float:
+    return math.sqrt(np.quantile(errors.distance2, COVERAGE) / CHI_SQUARED_95[2])

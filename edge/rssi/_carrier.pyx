@@ -6,11 +6,13 @@ more: along the true carrier's path, each anchor's level is its law plus a shado
 
 from libc.math cimport INFINITY, exp, hypot, log, log1p, log10
 
-from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, admit
+from noctule.edge.rssi._site cimport Anchor, Field, RecentAnchors, note
 
 cdef enum:
-    GAIN = SEATS  # the states: each recent anchor's shadow, then each one's lasting error, then the tag's power and the exponent
-    POWER = 2 * SEATS
+    # The states: each recent anchor's shadow, then each one's lasting error, then the tag's power and the exponent.
+    RECENT = 16
+    GAIN = RECENT
+    POWER = 2 * RECENT
     EXPONENT
     STATES
 
@@ -31,7 +33,7 @@ cdef class CarrierTest:
     cdef double centre_m[2]
     cdef object packets
     cdef long long seen  # packets
-    cdef Audience audience
+    cdef RecentAnchors recent
     cdef Hypothesis carried, free
     cdef bint started
 
@@ -51,36 +53,36 @@ cdef class CarrierTest:
         cdef double kept = exp(-hypot(east_m - self.carried.east_m, north_m - self.carried.north_m) / self.field.shadow_m)
         cdef double evidence = 0
         cdef Anchor anchor
-        cdef int seat
+        cdef int row
         self.carried.east_m, self.carried.north_m = east_m, north_m
-        for seat in range(self.audience.count):
-            self._fade(seat, kept)
+        for row in range(self.recent.count):
+            self._fade(row, kept)
         for serial, anchor, dbm in self.packets if self.started else ():
             if serial > self.seen:
-                seat = admit(&self.audience, anchor, t)
-                if self.audience.seats[seat].silent_s == INFINITY:
-                    self._fade(seat, 0)
-                    _fade(&self.carried, GAIN + seat, 0, GAIN_DB**2)
-                    _fade(&self.free, GAIN + seat, 0, GAIN_DB**2)
-                evidence += self._hear(&self.carried, seat, anchor, dbm) - self._hear(&self.free, seat, anchor, dbm)
+                row = note(&self.recent, RECENT, anchor, t, dbm)
+                if self.recent.heard[row].silent_s == INFINITY:
+                    self._fade(row, 0)
+                    _fade(&self.carried, GAIN + row, 0, GAIN_DB**2)
+                    _fade(&self.free, GAIN + row, 0, GAIN_DB**2)
+                evidence += self._hear(&self.carried, row, anchor, dbm) - self._hear(&self.free, row, anchor, dbm)
         # The tag's track has seen these packets, so it is judged only by the next.
         self.free.east_m, self.free.north_m = own_m[0] - self.centre_m[0], own_m[1] - self.centre_m[1]
         self.seen, self.started = newest, True
         return evidence
 
-    cdef void _fade(self, int seat, double kept) noexcept:
-        _fade(&self.carried, seat, kept, self.audience.seats[seat].shadow2)
-        _fade(&self.free, seat, kept, self.audience.seats[seat].shadow2)
+    cdef void _fade(self, int row, double kept) noexcept:
+        cdef double shadow2 = (<Anchor>self.recent.heard[row].anchor).shadow2
+        _fade(&self.carried, row, kept, shadow2)
+        _fade(&self.free, row, kept, shadow2)
 
-    cdef double _hear(self, Hypothesis* path, int seat, Anchor anchor, double dbm) noexcept:
+    cdef double _hear(self, Hypothesis* path, int row, Anchor anchor, double dbm) noexcept:
         """Updates the filter, and returns the packet's log density."""
         cdef double east_m = path.east_m - anchor.x, north_m = path.north_m - anchor.y
         cdef double distance2 = east_m**2 + north_m**2 + anchor.rise2, loss_db = 5 * log10(distance2)
-        cdef const float* cell = anchor.cell(path.east_m, path.north_m)
-        cdef int[4] states = [seat, GAIN + seat, POWER, EXPONENT]
+        cdef int[4] states = [row, GAIN + row, POWER, EXPONENT]
         cdef double[4] H = [1, 1, 1, self.field.reference_db - loss_db]
-        cdef double innovation = dbm - anchor.power_dbm + anchor.exponent * loss_db - cell[0]
-        cdef double variance = anchor.scatter2 + cell[1]
+        cdef double innovation = dbm - anchor.surveyed_dbm(path.east_m, path.north_m) - anchor.drift_db
+        cdef double variance = max(anchor.variance(path.east_m, path.north_m) - anchor.shadow2, anchor.scatter2)
         cdef double PH[<int> STATES]
         cdef int i, j
         for i in range(STATES):

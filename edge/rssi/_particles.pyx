@@ -1,57 +1,96 @@
 """The particle filter of one tag.
 
-A particle is a position, a velocity and a pace (its speed's scale, so the cloud learns how fast the tag is). Given
-its path, the tag's power, the path-loss exponent and each anchor's passing shadow are linear, so each particle carries
-their estimates and need not sample them.
+A particle is a position, a velocity and a pace (its speed's scale, so the filter learns how fast the tag is). Given
+its path, the tag's power and the path-loss exponent are linear, so each particle carries their Kalman estimates
+(the filter is Rao-Blackwellised).
 """
 
-from libc.math cimport M_LN2, M_LN10, M_SQRT1_2, cos, exp, hypot, sin, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, M_LN2, M_LN10, M_SQRT1_2, cos, exp, hypot, log10, sin, sqrt
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memset
 
 from noctule.edge.estimation._fast cimport clip, exp2_fast, log2_fast, sqrtf
-from noctule.edge.rssi._site cimport SEATS, Anchor, Audience, Field, add_steady_error, admit, check_row
-from noctule.edge.rssi._swarm cimport DENSITY_STEPS, LANES, Block, Swarm, Workshop, lane_sum, normals, uniform
+from noctule.edge.rssi._particle_set cimport DENSITY_STEPS, LANES, Block, ParticleSet, lane_sum, normals, uniform
+from noctule.edge.rssi._recent cimport Centroid, add_steady_error, misfit_since, weighted_centroid
+from noctule.edge.rssi._site cimport (
+    MOST_RECENT, Anchor, Field, Grid, Heard, RecentAnchors, cell_at, from_half, local_variance, note,
+)
 
+from noctule.edge.rssi.radio_map import STEPS_PER_OCTAVE
+
+# Motion
 cdef double STEP_S = 0.05  # packets closer in time share one move
+cdef double COURSE_S = 15  # the mean time for which a tag keeps a course
 cdef double VELOCITY_MEMORY_S = 100
-cdef double PACE_SPREAD = 0.6  # of its logarithm, about the site's typical speed
+cdef double PACE_SPREAD = 0.4  # of its logarithm, about the site's typical speed
 cdef double PACE_KEPT = 0.7  # the correlation of that logarithm across a change of course
 cdef double DASH_SHARE = 0.05  # of new courses, which are faster by DASH_OCTAVES
 cdef double DASH_OCTAVES = 2
-cdef double SHADOW_SHARE = 0.4  # of the shadow's variance, which is estimated; the rest counts as noise
+cdef double RESTING_SHARE = 0.1  # of a new tag's particles, which wait for their first change of course
+cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the area
+cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that rate is reached
+cdef double GROUND_RATE = 2  # how often the ground's prior counts, while a typical tag goes the field's `fresh_m`
+# Packets
+cdef double CAUTION = 3  # tempers a packet in proportion to the shadow's share of its error, which others repeat
+cdef double SILENCE_WEIGHT = 0.7  # of which anchor heard a packet, against its level
+cdef double REPEATED_SILENCE = 0.3  # the share of that which is left for a tag that has not moved
+cdef double CENTROID_WEIGHT = 1  # for each move, at a site without laws
+# The centroid's share of the reported position there. Where few anchors hear a tag, which ones do says most.
+cdef double CENTROID_SHARE_FEW = 0.95, CENTROID_SHARE_ALL = 0.5
+cdef double CENTROID_DOUBT = 0.4  # of the centroid's squared spread, added to the variance of that along each axis
 cdef int ODD_EVERY = 8  # one particle in so many takes the tag for another make
 cdef double ODD_VARIANCE = 25  # which multiplies the variance of its power, up to ODD_LIMIT_DB
 cdef double ODD_LIMIT_DB = 20
 cdef double POWER_MEMORY_S = 600
 cdef double POWER_DRIFT_DB = 2  # at most, in that time
-cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the area
-cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that rate is reached
+cdef float MAX_PULL = 3  # standard deviations: a wilder packet moves the linear estimates no further
+cdef double DRIFT_SPACING = 2  # times `fresh_m`: between two of a tag's places that teach an anchor's drift alike
+cdef double DRIFT_REST_S = 6 * 3600  # or the time between them
+cdef double LEAST_DRIFT_WEIGHT = 0.3
+# Sampling
+cdef int BATCH_PACKETS = 32  # after so many in one move, the weights are renewed
 cdef double LEAST_EFFECTIVE = 0.5  # share of the particles, below which they are resampled
-cdef double BANDWIDTH = 0.1  # of the cloud's spread: how far copies are moved apart
+cdef double BANDWIDTH = 0.25  # of their spread: how far copies are moved apart
 cdef double COURSE_BANDWIDTH = 0.4  # likewise on a known course, whose own noise is too slight to part them
 cdef double RESOLUTION = 2  # times what a packet can resolve: the limit of that move
-cdef double LOST_MISFIT = 4  # the mean squared residual, in variances, at which a cloud starts afresh
+cdef double LOST_MISFIT = 4  # the mean squared residual, in variances, at which a filter starts afresh
 cdef double LOST_PACKETS = 24  # the memory of that mean
-cdef float MAX_PULL = 3  # standard deviations: a wilder packet moves the linear estimates no further
+cdef double START_S = 2  # a start uses the packets of so long
+cdef double RAREST_OCTAVES = 4  # below that, unlikely ground gets lighter particles at a start, not fewer
+cdef int MEDIAN_STEPS = 2
+cdef double MEDIAN_SOFTNESS = 0.2  # of the particles' variance
+cdef double[2] SEQUENCE_STEPS = [0.7548776662466927, 0.5698402909980532]  # of the low-discrepancy sequence R2
 cdef float DB_PER_OCTAVE = 10 * M_LN2 / M_LN10
+cdef float OCTAVES_PER_STEP = 1.0 / STEPS_PER_OCTAVE
 
 
-cdef class Cloud(Swarm):
+cdef class ParticleFilter(ParticleSet):
+    """`candidates` is a larger filter, shared by all tags, from which each draws its particles at a start."""
+
     cdef Field field
-    cdef Audience audience
-    cdef double shadow_variances[SEATS]
-    cdef double t, misfit, resolution_m
-    cdef bint fresh, summed, on_course  # has not moved yet; the moments are current; follows a Course
+    cdef ParticleFilter candidates
+    cdef RecentAnchors recent
+    cdef int unweighed  # packets since the weights were renewed
+    cdef double t, settled_s, misfit, resolution_m
+    cdef double settled_at[3]  # x, y and the tag's power
+    cdef double place[2]  # these two are the summary, beside the set's moments
+    cdef double lasting[3]  # xx, xy and yy of the error that the particles do not show
+    cdef bint starting, unmoved, summarised, settled, on_course
     cdef double turn, ax, ay, density, start_vx, start_vy, start_sigma_mps
 
-    def __cinit__(self, Workshop shop not None, double t):
-        self.field, self.t = shop.field, t
-        self.scatter()
+    def __cinit__(self, scratch, int particles, Field field not None, ParticleFilter candidates, double t):
+        self.field, self.candidates, self.t, self.settled_s, self.starting = field, candidates, t, -INFINITY, True
+
+    @property
+    def position(self):
+        """As of the last `settle`."""
+        return self.settled_at[0], self.settled_at[1]
 
     def follow(self, course, double x, double y):
         """Starts from a known course at (x, y), and keeps to its model of motion."""
         cdef int b, i
         cdef double sigma_m = course.position_sigma_m
+        self.scatter()
         self.on_course, self.turn, self.density = True, course.turn_rad_per_s, course.acceleration_density
         self.ax, self.ay = course.acceleration_mps2
         self.start_vx, self.start_vy = course.velocity_mps
@@ -60,44 +99,71 @@ cdef class Cloud(Swarm):
             for i in range(LANES):
                 self.block[b].x[i] = x + sigma_m * normals(self)[0]
                 self.block[b].y[i] = y + sigma_m * normals(self)[0]
+                self.block[b].log_weight[i] = 0
         self.draw_velocities()
-        self.press_inward(1)
+        self.locate()
+        self.keep_to_ground(1)
         self.normalise()
+        self.starting = False
 
     def add(self, double t, Anchor anchor not None, double dbm):
         """Uses one packet. A late one counts as made now."""
-        with nogil:
-            if t >= self.t + STEP_S:
-                if self.fresh:  # so far the packets have only thinned out the velocities
-                    self.draw_velocities()
-                self.move(t - self.t)
-                self.t, self.fresh = t, False
-            self.weigh(anchor, dbm)
-            if self.misfit > LOST_MISFIT:
-                self.scatter()
-                self.weigh(anchor, dbm)
-            if self.normalise() < LEAST_EFFECTIVE * self.blocks * LANES:
-                self.resample(self.audience.count)
-                self.separate(COURSE_BANDWIDTH if self.on_course else BANDWIDTH, RESOLUTION * self.resolution_m)
-            self.summed = False
+        if t >= self.t + STEP_S:
+            self.advance(t)
+        cdef int row = note(&self.recent, MOST_RECENT, anchor, self.t, dbm)
+        self.summarised = self.settled = False
+        if not self.starting:
+            self.weigh(anchor, dbm, self.recent.heard[row].silent_s)
+            self.unweighed += 1
+            if self.on_course or self.unweighed >= BATCH_PACKETS:
+                self.renew()
+
+    def fuse(self, const float[::1] log2_chances, const int[::1] node_of_cell, float weight):
+        """Takes a distribution over some nodes as a measurement. Each cell must name one of them."""
+        cdef int b, i
+        if node_of_cell.shape[0] != self.field.grid.rows * self.field.grid.columns:
+            raise ValueError("each cell of the site needs a node")
+        if self.starting:
+            self.renew()
+        for b in range(self.blocks):
+            for i in range(LANES):
+                self.block[b].log_weight[i] += weight * log2_chances[node_of_cell[self.block[b].cell[i]]]
+        self.unweighed += 1
+        self.summarised = False
+
+    def misfit_at(self, double x, double y):
+        """How badly a place explains the packets since the last `settle`."""
+        return misfit_since(&self.recent, self.settled_s, x, y, self.settled_at[2])
+
+    def settle(self):
+        """Brings the estimate up to date with the packets, and lets their anchors learn from it."""
+        self.renew()
+        if not self.settled:
+            self.summarise()
+            self.teach_anchors()
+            self.settled, self.settled_s = True, self.t
+            self.settled_at = [self.place[0], self.place[1], self.power]
 
     def report(self, double t, double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row):
-        """Writes the horizontal part of a row of a track table, carried forward to `t`. The cloud stays as it is."""
-        check_row(states, covariances, row)
-        cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / self.field.course_s)
+        """Writes the horizontal part of a row of a track table, carried forward to `t`. It changes no later result."""
+        if not (0 <= row < min(states.shape[0], covariances.shape[0])
+                and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6):
+            raise ValueError("no such row in a track table")
+        cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / COURSE_S)
         cdef double kept = exp(-dt / memory_s), travel = memory_s * (1 - kept)
         cdef int i, j
-        if not self.summed:
-            self.sum_up()
-            self.summed = True
+        if not self.summarised:
+            if self.starting:
+                self.start()
+            self.summarise()
         cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
         for i in range(2):
-            states[row, i] = self.mean[i] + travel * self.mean[i + 2]
+            states[row, i] = self.place[i] + travel * self.mean[i + 2]
             states[row, i + 3] = kept * self.mean[i + 2]
             for j in range(2):
                 covariances[row, i, j] = (
                     self.spread[i][j] + travel * (self.spread[i][j + 2] + self.spread[i + 2][j])
-                    + travel * travel * self.spread[i + 2][j + 2] + wander * (i == j)
+                    + travel * travel * self.spread[i + 2][j + 2] + wander * (i == j) + self.lasting[i + j]
                 )
                 covariances[row, i, j + 3] = covariances[row, j + 3, i] = (
                     kept * (self.spread[i][j + 2] + travel * self.spread[i + 2][j + 2])
@@ -106,25 +172,148 @@ cdef class Cloud(Swarm):
                 covariances[row, i + 3, j + 3] = (
                     kept * kept * self.spread[i + 2][j + 2] + self.pace2 * (1 - kept * kept) * (i == j)
                 )
-        add_steady_error(self.field, &self.audience, self.mean, &covariances[row, 0, 0])
 
-    cdef void scatter(self) noexcept nogil:
-        """Starts afresh, anywhere in the area."""
-        cdef double usual = self.field.power_variance, odd = max(usual, min(ODD_VARIANCE * usual, ODD_LIMIT_DB ** 2))
+    cdef void advance(self, double t) noexcept:
+        cdef Field field = self.field
+        cdef double dt = t - self.t
+        self.renew()
+        self.t = t
+        if not self.on_course and dt * field.speed_mps > hypot(field.east - field.west, field.north - field.south) / 2:
+            self.starting = True  # it may be anywhere
+            return
+        if self.unmoved:  # so far the packets have only thinned out the velocities
+            self.draw_velocities()
+            self.unmoved = False
+        if self.on_course:
+            self.steer(dt)
+        else:
+            self.roam(dt)
+        self.locate()
+        self.keep_to_ground(dt)
+        self.forget_power(dt)
+        if not (field.calibrated or self.on_course):
+            self.draw_towards(weighted_centroid(&self.recent, field, t), CENTROID_WEIGHT)
+
+    cdef void renew(self) noexcept:
+        """Renews the weights, and the particles if need be."""
+        if self.starting or self.misfit > LOST_MISFIT:
+            self.start()
+            self.starting, self.summarised = False, False
+        elif self.unweighed and self.normalise() < LEAST_EFFECTIVE * self.count:
+            self.sum_up()
+            self.resample(self)
+            self.separate(COURSE_BANDWIDTH if self.on_course else BANDWIDTH, RESOLUTION * self.resolution_m)
+            self.locate()
+        if self.unweighed:
+            self.unweighed, self.summarised = 0, False
+
+    cdef void start(self) noexcept:
+        """Draws the particles from the whole area, by the latest packets alone."""
+        cdef ParticleFilter candidates = self if self.candidates is None else self.candidates
+        cdef const Heard* heard
+        cdef int row
+        self.random = candidates.random = self.scratch.seed + 1
+        candidates.scatter()
+        for row in range(self.recent.count):
+            heard = &self.recent.heard[row]
+            if heard.t >= self.t - START_S:
+                candidates.weigh(<Anchor>heard.anchor, heard.dbm, INFINITY)
+        if not self.field.calibrated:
+            candidates.draw_towards(weighted_centroid(&self.recent, self.field, self.t), 1)
+        candidates.normalise()
+        self.resample(candidates)
+        self.on_course, self.unmoved, self.misfit, self.resolution_m = False, True, 0, candidates.resolution_m
+        self.draw_velocities()
+        self.locate()
+
+    cdef void summarise(self) noexcept:
+        """The reported place is near the geometric median, which a faint rival does not drag as it does the mean."""
+        cdef Centroid centroid
+        cdef double share, dx, dy
+        cdef int step
+        self.sum_up()
+        self.place[0], self.place[1], self.summarised = self.mean[0], self.mean[1], True
+        self.lasting[0] = self.lasting[1] = self.lasting[2] = 0
+        add_steady_error(&self.recent, self.field, self.mean, self.lasting)
+        if self.on_course:
+            return
+        for step in range(MEDIAN_STEPS):
+            self.approach_median(self.place, MEDIAN_SOFTNESS * (self.spread[0][0] + self.spread[1][1]))
+        if not self.field.calibrated:
+            centroid = weighted_centroid(&self.recent, self.field, self.t)
+            share = <double>self.recent.count / max(self.field.anchor_count, 1)
+            share = CENTROID_SHARE_FEW + share * (CENTROID_SHARE_ALL - CENTROID_SHARE_FEW)
+            dx, dy = share * (centroid.x - self.place[0]), share * (centroid.y - self.place[1])
+            self.place[0] += dx
+            self.place[1] += dy
+            self.lasting[0] += dx * dx + CENTROID_DOUBT * centroid.spread2
+            self.lasting[1] += dx * dy
+            self.lasting[2] += dy * dy + CENTROID_DOUBT * centroid.spread2
+
+    cdef void teach_anchors(self) noexcept:
+        """A residual holds the anchor's drift and the place's shadow. So only a new place gives a new sample."""
+        cdef double x = self.mean[0], y = self.mean[1], doubt2 = (self.spread[0][0] + self.spread[1][1]) / 2
+        cdef double weight, distance2, slope2, tag_db
+        cdef Heard* heard
+        cdef Anchor anchor
+        cdef int row
+        if self.field.calibrated:
+            x, y = self.place[0], self.place[1]
+        for row in range(self.recent.count):
+            heard, anchor = &self.recent.heard[row], <Anchor>self.recent.heard[row].anchor
+            if heard.t <= self.settled_s or anchor.shadow2 == 0:
+                continue
+            weight = sqrt((x - heard.learnt_x) ** 2 + (y - heard.learnt_y) ** 2) / (DRIFT_SPACING * self.field.fresh_m)
+            weight = min(weight + (self.t - heard.learnt_s) / DRIFT_REST_S, 1)
+            if weight >= LEAST_DRIFT_WEIGHT:
+                heard.learnt_x, heard.learnt_y, heard.learnt_s = x, y, self.t
+                distance2 = (x - anchor.x) ** 2 + (y - anchor.y) ** 2 + anchor.rise2
+                slope2 = (10 / M_LN10 * anchor.exponent) ** 2 / distance2
+                tag_db = self.power + self.exponent * (self.field.reference_db - 5 * log10(distance2))
+                anchor.learn_drift(
+                    heard.dbm - anchor.surveyed_dbm(x, y) - tag_db, anchor.variance(x, y) + slope2 * doubt2, weight
+                )
+
+    cdef void scatter(self) noexcept:
+        """Spreads the particles evenly over the area, as thickly as its ground is likely."""
+        cdef Field field = self.field
+        cdef double usual = field.power_variance, odd = max(usual, min(ODD_VARIANCE * usual, ODD_LIMIT_DB ** 2))
+        cdef double east = uniform(&self.random), north = uniform(&self.random), owed = 0
+        cdef float x = 0, y = 0, octaves = 0
         cdef Block* p
         cdef int b, i
         memset(self.block, 0, self.blocks * sizeof(Block))
-        self.fresh, self.on_course, self.summed, self.audience.count, self.misfit = True, False, False, 0, 0
-        self.total_weight = self.blocks * LANES
+        self.unmoved, self.total_weight = True, self.count
         for b in range(self.blocks):
             p = self.block + b
             for i in range(LANES):
-                p.x[i] = self.field.west + (self.field.east - self.field.west) * uniform(&self.random)
-                p.y[i] = self.field.south + (self.field.north - self.field.south) * uniform(&self.random)
+                while owed < 0.5:
+                    east, north = east + SEQUENCE_STEPS[0], north + SEQUENCE_STEPS[1]
+                    east, north = east - <int>east, north - <int>north
+                    x = field.west + (field.east - field.west) * east
+                    y = field.south + (field.north - field.south) * north
+                    octaves = field.ground[cell_at(field.grid, x, y)]
+                    owed += exp2_fast(max(octaves, -RAREST_OCTAVES))
+                owed -= 1
+                p.x[i], p.y[i], p.log_weight[i], p.weight[i] = x, y, min(octaves + RAREST_OCTAVES, 0), 1
                 p.power_variance[i] = usual if i % ODD_EVERY else odd
-                p.exponent_variance[i] = self.field.exponent_variance
-                p.weight[i] = 1
-        self.draw_velocities()
+                p.exponent_variance[i] = field.exponent_variance
+        self.locate()
+
+    cdef void locate(self) noexcept:
+        """Finds each particle's cell."""
+        cdef Grid grid = self.field.grid
+        cdef float west = grid.west, south = grid.south, scale = grid.cells_per_m
+        cdef float last_row = grid.rows - 1, last_column = grid.columns - 1
+        cdef int b, i, columns = grid.columns
+        cdef Block* p
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                p.cell[i] = (
+                    <int>clip((p.y[i] - south) * scale, 0, last_row) * columns
+                    + <int>clip((p.x[i] - west) * scale, 0, last_column)
+                )
 
     cdef void draw_velocities(self) noexcept nogil:
         cdef int b, i
@@ -135,6 +324,8 @@ cdef class Cloud(Swarm):
                     self.block[b].vy[i] = self.start_vy + self.start_sigma_mps * normals(self)[0]
                 else:
                     self.jump(self.block + b, i, 0)
+                    if uniform(&self.random) < RESTING_SHARE:
+                        self.block[b].pace[i] = self.block[b].vx[i] = self.block[b].vy[i] = 0
 
     cdef inline void jump(self, Block* p, int i, double kept) noexcept nogil:
         """A new course, at a pace that has the correlation `kept` with the old."""
@@ -143,16 +334,10 @@ cdef class Cloud(Swarm):
         cdef double octaves = sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
         if uniform(&self.random) < DASH_SHARE:
             octaves += DASH_OCTAVES
-        p.pace[i] = usual * exp2_fast(kept * log2_fast(p.pace[i] / usual) + octaves)
+        if p.pace[i] > 0:
+            octaves += kept * log2_fast(p.pace[i] / usual)
+        p.pace[i] = usual * exp2_fast(octaves)
         p.vx[i], p.vy[i] = p.pace[i] * noise[1], p.pace[i] * noise[2]
-
-    cdef void move(self, double dt) noexcept nogil:
-        if self.on_course:
-            self.steer(dt)
-        else:
-            self.roam(dt)
-        self.press_inward(dt)
-        self.forget_power(dt)
 
     cdef void steer(self, double dt) noexcept nogil:
         """A coordinated turn with a steady acceleration, by the trapezium rule."""
@@ -176,7 +361,7 @@ cdef class Cloud(Swarm):
         cdef float kept = exp(-dt / VELOCITY_MEMORY_S), kick = sqrt(1 - kept * kept)
         cdef float half = VELOCITY_MEMORY_S * (1 - kept) / (1 + kept)  # dt / 2 for a short step
         cdef float stray = sqrt(2 * VELOCITY_MEMORY_S * max(dt - 2.0 * half, 0))
-        cdef double stride = 1 / (1 - exp(-dt / self.field.course_s)), chosen = stride * uniform(&self.random)
+        cdef double stride = 1 / (1 - exp(-dt / COURSE_S)), chosen = stride * uniform(&self.random)
         cdef Block* p
         cdef int b
         while chosen < self.blocks * LANES:
@@ -187,10 +372,12 @@ cdef class Cloud(Swarm):
             drift(p.x, p.vx, p.pace, normals(self), normals(self), kept, kick, half, stray)
             drift(p.y, p.vy, p.pace, normals(self), normals(self), kept, kick, half, stray)
 
-    cdef void press_inward(self, double dt) noexcept nogil:
-        """Time outside the area costs weight, so that only clear evidence takes a tag there."""
+    cdef void keep_to_ground(self, double dt) noexcept nogil:
+        """Time outside the area or off the surveyed ground costs weight, so only clear evidence leads there."""
         cdef float west = self.field.west, south = self.field.south, east = self.field.east, north = self.field.north
         cdef float steepness = 1 / (WALL_DEPTH * hypot(east - west, north - south)), cost = WALL_RATE * min(dt, 1.0)
+        cdef float share = GROUND_RATE * min(dt * self.field.speed_mps / self.field.fresh_m, 1.0)
+        cdef const float* ground = &self.field.ground[0]
         cdef float dx, dy
         cdef Block* p
         cdef int b, i
@@ -199,6 +386,19 @@ cdef class Cloud(Swarm):
             for i in range(LANES):
                 dx, dy = p.x[i] - clip(p.x[i], west, east), p.y[i] - clip(p.y[i], south, north)
                 p.log_weight[i] -= cost * clip(steepness * sqrtf(dx * dx + dy * dy), 0, 1)
+            for i in range(LANES):
+                p.log_weight[i] += share * ground[p.cell[i]]
+
+    cdef void draw_towards(self, Centroid centroid, float weight) noexcept nogil:
+        """Without laws, a far and loud tag fits as well as a near one. This prior is Student's t, with 2 degrees."""
+        cdef float x = centroid.x, y = centroid.y, precision = 1 / centroid.spread2, dx, dy
+        cdef Block* p
+        cdef int b, i
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                dx, dy = p.x[i] - x, p.y[i] - y
+                p.log_weight[i] -= 2 * weight * log2_fast(1 + precision * (dx * dx + dy * dy))
 
     cdef void forget_power(self, double dt) noexcept nogil:
         """Batteries fade and tags go into pockets."""
@@ -209,60 +409,71 @@ cdef class Cloud(Swarm):
             for i in range(LANES):
                 self.block[b].power_variance[i] += renewed * variance
 
-    cdef void weigh(self, Anchor anchor, double dbm) noexcept nogil:
-        """Weighs each particle by the packet, and corrects its linear estimates. Variances end in 2."""
-        cdef int slot = admit(&self.audience, anchor, self.t), b, i
-        cdef float kept = exp(-self.audience.seats[slot].silent_s / self.field.shadow_s)
-        cdef float full2 = SHADOW_SHARE * anchor.shadow2
-        cdef float shadow2 = full2 + kept * kept * (self.shadow_variances[slot] - full2)
-        cdef float noise2 = anchor.scatter2 + (1 - SHADOW_SHARE) * anchor.shadow2
-        cdef float temper = 1 / (1 + self.field.caution * anchor.shadow2 / (anchor.shadow2 + anchor.scatter2))
+    cdef void weigh(self, Anchor anchor, double dbm, double silent_s) noexcept:
+        """Weighs each particle by the packet's level, and corrects its linear estimates. Variances end in 2."""
+        cdef float usual2 = anchor.scatter2 + anchor.shadow2, drift2 = anchor.drift2 if anchor.shadow2 else 0
+        cdef float temper = 1 / (1 + CAUTION * anchor.shadow2 / usual2)
         cdef float x = anchor.x, y = anchor.y, rise2 = anchor.rise2, reference_db = self.field.reference_db
-        cdef float excess = dbm - anchor.power_dbm, exponent = anchor.exponent
-        cdef float steps_per_sigma = <float>DENSITY_STEPS / (2 * self.shop.reach)
-        cdef const float* log_density = &self.shop.log_density[0]
-        cdef float correction[LANES]
-        cdef float variance[LANES]
-        cdef float old_shadow[LANES]
+        cdef float excess = dbm - anchor.power_dbm - anchor.drift_db, exponent = anchor.exponent
+        cdef float steps_per_sigma = <float>DENSITY_STEPS / (2 * self.scratch.reach)
+        cdef const float* log_density = &self.scratch.log_density[0]
+        cdef const uint32_t* layer = &anchor.cells[0] if anchor.mapped else NULL
+        cdef uint32_t cells[LANES]
         cdef float misfit[LANES]
         cdef int step[LANES]
         cdef float dx, dy, loss_db, lever, power_gain, exponent_gain, total2, precision, z, pull
+        cdef int b, i
         cdef Block* p
         memset(misfit, 0, sizeof(misfit))
+        memset(cells, 0, sizeof(cells))
         for b in range(self.blocks):
             p = self.block + b
-            look_up(anchor, p, correction, variance)
-            memcpy(old_shadow, p.shadow[slot], sizeof(old_shadow))
+            if layer:
+                for i in range(LANES):
+                    cells[i] = layer[p.cell[i]]
             for i in range(LANES):
                 dx, dy = p.x[i] - x, p.y[i] - y
                 loss_db = <float>0.5 * DB_PER_OCTAVE * log2_fast(dx * dx + dy * dy + rise2)
                 lever = reference_db - loss_db
                 power_gain = p.power_variance[i] + lever * p.covariance[i]
                 exponent_gain = p.covariance[i] + lever * p.exponent_variance[i]
-                total2 = noise2 + variance[i] + shadow2 + clip(power_gain + lever * exponent_gain, 0, 1e9)
+                total2 = local_variance(usual2, cells[i]) + drift2 + clip(power_gain + lever * exponent_gain, 0, 1e9)
                 precision = <float>1 / sqrtf(total2)
-                z = precision * (
-                    excess + exponent * loss_db - correction[i] - p.power[i] - lever * p.exponent[i]
-                    - kept * old_shadow[i]
-                )
+                z = precision * (excess + exponent * loss_db - from_half(cells[i]) - p.power[i] - lever * p.exponent[i])
                 step[i] = <int>clip(z * steps_per_sigma + <float>(DENSITY_STEPS / 2 + 0.5), 0, DENSITY_STEPS)
                 p.log_weight[i] -= <float>0.5 * temper * log2_fast(total2)
                 z = clip(z, -MAX_PULL, MAX_PULL)
                 misfit[i] += p.weight[i] * z * z
                 pull, precision = z * precision, precision * precision
-                old_shadow[i] = kept * old_shadow[i] + shadow2 * pull
                 p.power[i] += power_gain * pull
                 p.exponent[i] += exponent_gain * pull
                 p.power_variance[i] -= power_gain * power_gain * precision
                 p.covariance[i] -= power_gain * exponent_gain * precision
                 p.exponent_variance[i] -= exponent_gain * exponent_gain * precision
-            memcpy(p.shadow[slot], old_shadow, sizeof(old_shadow))
             for i in range(LANES):
                 p.log_weight[i] += temper * log_density[step[i]]
-        self.shadow_variances[slot] = shadow2 * noise2 / (shadow2 + noise2)
+        if anchor.has_rarity:
+            self.weigh_hearing(anchor, temper, silent_s)
         self.misfit += (lane_sum(misfit) / self.total_weight - self.misfit) / LOST_PACKETS
         dx, dy = self.block.x[0] - x, self.block.y[0] - y  # any particle gives the range well enough
-        self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * (noise2 + shadow2)) * M_LN10 / (10 * exponent)
+        self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * usual2) * M_LN10 / (10 * exponent)
+
+    cdef void weigh_hearing(self, Anchor anchor, float temper, double silent_s) noexcept:
+        """Weighs each particle by the chance that a packet heard there is this anchor's, and not a silent one's.
+
+        So silence counts without knowing when the tag sends, or how many packets are lost on the way to the node.
+        """
+        cdef double repeated = exp(-silent_s * self.field.speed_mps / self.field.fresh_m)
+        cdef float weight = SILENCE_WEIGHT * temper * (1 - repeated * (1 - REPEATED_SILENCE))
+        cdef const float* listeners = &self.field.listeners[0]
+        cdef const uint8_t* rarity = &anchor.rarity[0]
+        cdef float octaves = OCTAVES_PER_STEP
+        cdef Block* p
+        cdef int b, i
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                p.log_weight[i] -= weight * (octaves * rarity[p.cell[i]] + listeners[p.cell[i]])
 
 
 cdef inline void drift(float* position, float* velocity, const float* pace, const float* first, const float* second,
@@ -273,19 +484,3 @@ cdef inline void drift(float* position, float* velocity, const float* pace, cons
         after = kept * velocity[i] + kick * pace[i] * first[i]
         position[i] += half * (velocity[i] + after) + stray * pace[i] * second[i]
         velocity[i] = after
-
-
-cdef inline void look_up(Anchor anchor, const Block* p, float* correction, float* variance) noexcept nogil:
-    """The radio map's nearest cells."""
-    cdef int columns = anchor.cells.shape[1], i
-    cdef float last_column = columns - 1, last_row = anchor.cells.shape[0] - 1
-    cdef float west = anchor.west, south = anchor.south, scale = anchor.cells_per_m
-    cdef const float* cells = &anchor.cells[0, 0, 0]
-    cdef int index[LANES]
-    for i in range(LANES):
-        index[i] = 2 * (
-            <int>clip((p.y[i] - south) * scale, 0, last_row) * columns
-            + <int>clip((p.x[i] - west) * scale, 0, last_column)
-        )
-    for i in range(LANES):
-        correction[i], variance[i] = cells[index[i]], cells[index[i] + 1]

@@ -1,86 +1,96 @@
-"""Anchors and the area, in the form that the kernels read."""
+"""Anchors and the area, in the form that the kernels read, and each anchor's drift since the survey."""
 
-from libc.math cimport INFINITY, M_LN10
+from libc.math cimport INFINITY, log10, sqrt
 
 import numpy as np
 
-cdef double AVERAGING_S = 80  # a tag that crosses a shadow within this time counts as half at rest
-cdef double WIDEST_STEADY = 0.2  # of the area's diagonal
+cdef double DRIFT_SAMPLES = 50  # the memory of a drift
+cdef double DRIFT_DEGREES = 2  # of its prior, which is Student's t: most anchors keep their level, and a few jump
+cdef double DRIFT_PULL = 4  # standard deviations: a wilder sample moves a drift no further
+cdef double LEAST_DRIFT2 = 0.25  # of the site's variance of drift
+cdef double SITE_SAMPLES = 4  # of each anchor: the memory of that variance
+cdef double SMOOTHING = 0.4  # a new packet's share of an anchor's smoothed level
 
 MAX_SIDE = 1 << 14  # cells: so that an index fits a float's mantissa, and a flat one an int
-_NO_MAP = np.zeros((1, 1, 2), np.float32)
 
 
-cdef class Anchor:
-    def __cinit__(self):
-        self.cells = _NO_MAP
+cdef class Grid:
+    """Square cells, numbered row by row from the south-west."""
 
-    def set_map(self, const float[:, :, ::1] cells, double west, double south, double cell_m):
-        if not (0 < cells.shape[0] <= MAX_SIDE and 0 < cells.shape[1] <= MAX_SIDE and cells.shape[2] == 2):
-            raise ValueError("a map has the shape (north, east, 2)")
-        self.cells, self.west, self.south, self.cells_per_m = cells, west, south, 1 / cell_m
+    def __cinit__(self, double west=0, double south=0, double cell_m=1, int rows=1, int columns=1):
+        if not (0 < rows <= MAX_SIDE and 0 < columns <= MAX_SIDE):
+            raise ValueError(f"a grid has 1 to {MAX_SIDE} cells a side")
+        self.west, self.south, self.cells_per_m, self.rows, self.columns = west, south, 1 / cell_m, rows, columns
 
-    cdef const float* cell(self, double x, double y) noexcept nogil:
-        """The nearest cell's correction and variance."""
-        cdef double column = (x - self.west) * self.cells_per_m, row = (y - self.south) * self.cells_per_m
-        column = min(column, self.cells.shape[1] - 1.0) if column > 0 else 0
-        row = min(row, self.cells.shape[0] - 1.0) if row > 0 else 0
-        return &self.cells[<int>row, <int>column, 0]
+    def cell(self, double x, double y):
+        return cell_at(self, x, y)
 
 
 cdef class Field:
-    pass
+    def __cinit__(self):
+        self.grid, self.ground, self.listeners = Grid(), np.zeros(1, np.float32), np.zeros(1, np.float32)
 
 
-cdef int admit(Audience* audience, Anchor anchor, double t) noexcept nogil:
-    """The anchor's seat, taken if need be from the one that has been silent longest."""
-    cdef double silent_s = INFINITY
-    cdef int seat, chosen = 0
-    for seat in range(audience.count):
-        if audience.seats[seat].anchor == <void*>anchor:
-            chosen, silent_s = seat, t - audience.seats[seat].t
-            break
-        if audience.seats[seat].t < audience.seats[chosen].t:
-            chosen = seat
-    else:
-        if audience.count < SEATS:
-            chosen = audience.count
-            audience.count += 1
-    audience.seats[chosen] = Seat(
-        <void*>anchor, t, silent_s, anchor.x, anchor.y, anchor.rise2, anchor.exponent, anchor.shadow2
-    )
-    return chosen
+cdef class Anchor:
+    def __cinit__(self, Field field not None):
+        self.field, self.drift2 = field, field.drift2
+        field.anchor_count += 1
+
+    def set_map(self, cells, rarity):
+        """The anchor's layers of a RadioMap, on the field's grid. They are not copied."""
+        size = self.field.grid.rows * self.field.grid.columns
+        self.cells, self.mapped = cells.view(np.uint32).reshape(size), True
+        if rarity is not None:
+            self.rarity, self.has_rarity = rarity.reshape(size), True
+
+    def set_drift(self, double residual_sum, double information, double drift_db):
+        self.residual_sum, self.information, self.drift_db = residual_sum, information, drift_db
+        self.estimate_drift()
+
+    cpdef double surveyed_dbm(self, double x, double y) noexcept:
+        """The mean level by the law and the map, without drift."""
+        cdef double distance2 = (x - self.x) ** 2 + (y - self.y) ** 2 + self.rise2
+        cdef double dbm = self.power_dbm - 5 * self.exponent * log10(distance2)
+        return dbm + from_half(self.cells[cell_at(self.field.grid, x, y)]) if self.mapped else dbm
+
+    cdef double variance(self, double x, double y) noexcept:
+        """Of a packet about that mean."""
+        cdef double usual = self.scatter2 + self.shadow2
+        return local_variance(usual, self.cells[cell_at(self.field.grid, x, y)]) if self.mapped else usual
+
+    cdef void learn_drift(self, double residual_db, double variance, double weight) noexcept:
+        """Takes a residual from `surveyed_dbm`, which is worth `weight` of an independent sample."""
+        cdef Field field = self.field
+        cdef double limit_db = DRIFT_PULL * sqrt(variance + self.drift2), kept = 1 - weight / DRIFT_SAMPLES
+        residual_db = min(max(residual_db, self.drift_db - limit_db), self.drift_db + limit_db)
+        self.residual_sum = kept * self.residual_sum + weight * residual_db / variance
+        self.information = kept * self.information + weight / variance
+        self.estimate_drift()
+        # Empirical Bayes: once some anchors have drifted, the others are believed sooner.
+        field.drift2 += (self.drift_db ** 2 + self.drift2 - field.drift2) * weight / (SITE_SAMPLES * field.anchor_count)
+        field.drift2 = max(field.drift2, LEAST_DRIFT2)
+
+    cdef void estimate_drift(self) noexcept:
+        cdef double own2 = self.drift_db ** 2 + self.drift2
+        cdef double prior2 = (DRIFT_DEGREES * self.field.drift2 + own2) / (DRIFT_DEGREES + 1)
+        self.drift2 = 1 / (self.information + 1 / prior2)
+        self.drift_db = self.residual_sum * self.drift2
 
 
-cdef int check_row(double[:, ::1] states, double[:, :, ::1] covariances, Py_ssize_t row) except -1:
-    if not (0 <= row < min(states.shape[0], covariances.shape[0])
-            and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6):
-        raise ValueError("no such row in a track table")
-    return 0
-
-
-cdef void add_steady_error(Field field, const Audience* audience, const double* state,
-                           double* covariance) noexcept nogil:
-    """Adds to a 6 x 6 covariance the error that lasting shadows give a tag at `state` (x, y, vx, vy).
-
-    No number of packets removes it from a tag that stays put, and a filter that forgets shadows cannot see it.
-    """
-    cdef double diagonal2 = (field.east - field.west) ** 2 + (field.north - field.south) ** 2
-    cdef double xx = 1 / (WIDEST_STEADY ** 2 * diagonal2), xy = 0, yy = xx
-    cdef double dx, dy, slope, weight
-    cdef int i
-    cdef const Seat* seats = &audience.seats[0]
-    if audience.count == 0:
-        return
-    for i in range(audience.count):
-        dx, dy = state[0] - seats[i].x, state[1] - seats[i].y
-        slope = 10 / M_LN10 * seats[i].exponent / (dx * dx + dy * dy + seats[i].rise2)
-        weight = slope * slope / (seats[i].shadow2 + 1e-9)
-        xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
-    cdef double crossed2 = (state[2] ** 2 + state[3] ** 2) * (AVERAGING_S / field.shadow_m) ** 2
-    cdef double scale = 1 / ((1 + crossed2) * (xx * yy - xy * xy))
-    if 0 < scale < INFINITY:
-        covariance[0] += scale * yy
-        covariance[1] -= scale * xy
-        covariance[6] -= scale * xy
-        covariance[7] += scale * xx
+cdef int note(RecentAnchors* recent, int capacity, Anchor anchor, double t, double dbm) noexcept:
+    """Notes a packet, and returns the anchor's row. If need be, it is that of the one silent longest."""
+    cdef int row, oldest = 0
+    cdef Heard* heard
+    for row in range(recent.count):
+        heard = &recent.heard[row]
+        if heard.anchor == <void*>anchor:
+            heard.silent_s, heard.t, heard.dbm = t - heard.t, t, dbm
+            heard.smoothed_dbm += SMOOTHING * (dbm - heard.smoothed_dbm)
+            return row
+        if heard.t < recent.heard[oldest].t:
+            oldest = row
+    if recent.count < capacity:
+        oldest = recent.count
+        recent.count += 1
+    recent.heard[oldest] = Heard(<void*>anchor, t, INFINITY, dbm, dbm, 0, 0, -INFINITY)
+    return oldest

@@ -1,18 +1,20 @@
-"""Notices anchors that should be heard and are not."""
+"""Notices anchors that should be heard and are not. The node's health names them, and their silence stops counting."""
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from noctule.edge.core.tracks import TrackTable
+from noctule.edge.rssi.radio_map import chances
 from noctule.edge.rssi.site import Site
+from noctule.firmware_bridge.frames import Floats
 
 PATIENCE_S = 30.0
+REVIEW_S = 5.0
 MISSED_GAPS = 5  # where packets are rare, so many of an anchor's usual gaps must pass as well
 GAP_MEMORY = 0.98  # of the longest gap, from packet to packet
 FROZEN_PACKETS = 50  # in a row, with one tag and one level; no real channel is so steady for long
-AUDIBLE_DBM = -85.0  # by the path-loss law; well above what receivers can hear, to allow for walls
+AUDIBLE_CHANCE = 0.8  # by the radio map
+AUDIBLE_DBM = -85.0  # or else by the law; well above what receivers can hear, to allow for walls
 
 
 @dataclass(slots=True)
@@ -22,7 +24,7 @@ class _Record:
     packet: tuple[str, float] | None = None
     repeats: int = 0
     changed_s: float = -math.inf
-    excused_s: float = -math.inf  # when no tag was last within its reach
+    missed_s: float = 0.0  # since then, with a tag sending within its reach
 
 
 class AnchorWatch:
@@ -31,43 +33,68 @@ class AnchorWatch:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._records: dict[str, _Record] = {}
+        self._reviewed_s = -math.inf
+        self.dead: list[str] = []  # as of the latest review
 
     def hear(self, t: float, anchor: str, tag: str, dbm: float) -> None:
         if not self._records:
             self._records = {name: _Record(t) for name in self._site.positions_m}
+            self._reviewed_s = t
         if (record := self._records.get(anchor)) is None:
             return
         if record.packet is not None:
             record.gap_s = max(t - record.heard_s, GAP_MEMORY * record.gap_s)
         if (tag, dbm) != record.packet:
             record.packet, record.repeats, record.changed_s = (tag, dbm), 0, t
-        record.heard_s, record.repeats = t, record.repeats + 1
+        record.heard_s, record.repeats, record.missed_s = t, record.repeats + 1, 0.0
 
-    def unheard(self, t: float, tracks: TrackTable) -> list[str]:
-        """Call it about once a second. A frozen anchor, which repeats one packet, is as good as unheard."""
-        records = self._records
-        heard = [record for record in records.values() if record.packet is not None]
-        if not heard:
+    def review(self, t: float, tracks: TrackTable) -> None:
+        """Charges each silent anchor with the time since the last review, if a tag has sent within its reach."""
+        since_s = self._reviewed_s
+        if t < since_s + REVIEW_S or not self._records:
+            return
+        self._reviewed_s = t
+        silent = {name: record for name, record in self._records.items() if record.heard_s <= since_s}
+        dead = []
+        if silent:
+            senders_m = tracks.states[tracks.coasting_s < t - since_s, :2] - self._site.centre_m
+            for name in self._in_reach(list(silent), senders_m):
+                silent[name].missed_s += min(t - since_s, PATIENCE_S / 2)
+            if suspects := [name for name, record in silent.items() if record.missed_s >= PATIENCE_S]:
+                usual_gap_s = self._usual_gap_s()
+                dead = [
+                    name
+                    for name in suspects
+                    if name in self.dead
+                    or t - silent[name].heard_s > MISSED_GAPS * max(silent[name].gap_s, usual_gap_s)
+                ]
+        if dead != self.dead:
+            self.dead = dead
+            self._site.listen_without(set(dead))
+
+    def unheard(self, t: float) -> list[str]:
+        """For the node's health. A frozen anchor, which repeats one packet, is as good as unheard."""
+        heard_s = max((record.heard_s for record in self._records.values()), default=t)
+        if t - heard_s > max(PATIENCE_S, MISSED_GAPS * self._usual_gap_s()):
+            return list(self._records)
+        return [
+            name
+            for name, record in self._records.items()
+            if (record.missed_s and name in self.dead)
+            or (record.repeats >= FROZEN_PACKETS and t - record.changed_s > PATIENCE_S)
+        ]
+
+    def _usual_gap_s(self) -> float:
+        gaps_s = sorted(record.gap_s for record in self._records.values() if record.packet is not None)
+        return gaps_s[len(gaps_s) // 2] if gaps_s else math.inf
+
+    def _in_reach(self, names: list[str], tags_m: Floats) -> list[str]:
+        site, places_m = self._site, tags_m.tolist()
+        if not places_m:
             return []
-        usual_gap_s = sorted(record.gap_s for record in heard)[len(heard) // 2]
-        all_silent = t - max(record.heard_s for record in heard) > max(PATIENCE_S, MISSED_GAPS * usual_gap_s)
-        unheard = []
-        for (name, record), in_reach in zip(records.items(), self._in_reach(tracks), strict=True):
-            if not in_reach:
-                record.excused_s = t
-            silent_s = t - max(record.heard_s, record.excused_s)
-            frozen = record.repeats >= FROZEN_PACKETS and t - record.changed_s > PATIENCE_S
-            if all_silent or frozen or silent_s > max(PATIENCE_S, MISSED_GAPS * max(record.gap_s, usual_gap_s)):
-                unheard.append(name)
-        return unheard
-
-    def _in_reach(self, tracks: TrackTable) -> list[bool]:
-        site = self._site
-        anchors = [site.anchors[name] for name in self._records]
-        east, north, rise2, power_dbm, exponent = np.array(
-            [(each.x, each.y, each.rise2, each.power_dbm, each.exponent) for each in anchors]
-        ).T
-        tags_m = tracks.states[:, :2] - site.centre_m
-        nearest_m2 = ((tags_m[:, :1] - east) ** 2 + (tags_m[:, 1:] - north) ** 2).min(axis=0, initial=math.inf)
-        in_reach: list[bool] = (power_dbm - 5 * exponent * np.log10(nearest_m2 + rise2) > AUDIBLE_DBM).tolist()
-        return in_reach
+        if site.map and site.map.rarity is not None:
+            cells = [site.field.grid.cell(*place_m) for place_m in places_m]
+            heard = chances(site.map.rarity.reshape(len(site.map.rarity), -1)[:, cells].min(axis=1)).tolist()
+            return [name for name in names if name in site.layers and heard[site.layers[name]] >= AUDIBLE_CHANCE]
+        anchors = site.anchors
+        return [name for name in names if any(anchors[name].surveyed_dbm(*at) > AUDIBLE_DBM for at in places_m)]

@@ -3,6 +3,7 @@
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,8 @@ from noctule.edge.rssi._site import MAX_SIDE
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
-MAP_VERSION = 1
+MAP_VERSION = 2
+STEPS_PER_OCTAVE = 16  # of a chance that is kept in a byte
 MAX_MAP_BYTES = 256 << 20  # unpacked
 RESIDUALS = np.linspace(-8, 8, 129)  # in standard deviations: where the noise's density is tabulated
 
@@ -22,20 +24,40 @@ class RadioMap:
     anchors: tuple[str, ...]
     corner_m: Floats  # (2,): the south-west corner of the first cell
     cell_m: float
-    cells: NDArray[np.float32]  # (anchors, north, east, 2): dB to add to the law, and variance to add to the noise
+    cells: NDArray[np.float16]  # (anchors, north, east, 2): dB to add to the law, and variance to add to the noise
     log_density: Floats  # of a packet's residual, at RESIDUALS
+    # Version 1 lacks these two. Each is minus log2 of a chance, times STEPS_PER_OCTAVE.
+    rarity: NDArray[np.uint8] | None = None  # (anchors, north, east): that the anchor hears a tag there
+    ground: NDArray[np.uint8] | None = None  # (north, east): that a tag is there, against surveyed ground
+
+    @property
+    def centres_m(self) -> Floats:
+        """(cells, 2), row by row from the south-west."""
+        return cell_centres(self.corner_m, self.cell_m, self.cells.shape[1:3])
 
     def save(self, path: Path) -> None:
+        layers: dict[str, Any] = {} if self.rarity is None else {"rarity": self.rarity, "ground": self.ground}
         with replacing(path) as file:
             np.savez_compressed(
                 file,
-                version=MAP_VERSION,
+                version=MAP_VERSION if layers else 1,
                 anchors=np.array(self.anchors),
                 corner_m=self.corner_m,
                 cell_m=self.cell_m,
-                cells=self.cells.astype(np.float16),
+                cells=self.cells.astype(np.float16, copy=False),
                 log_density=self.log_density,
+                **layers,
             )
+
+
+def cell_centres(corner_m: Floats, cell_m: float, shape: tuple[int, ...]) -> Floats:
+    centres_m: Floats = corner_m + cell_m * (np.indices(shape).reshape(2, -1)[::-1].T + 0.5)
+    return centres_m
+
+
+def chances(steps: NDArray[np.uint8]) -> NDArray[np.float32]:
+    found: NDArray[np.float32] = np.exp2(steps / np.float32(-STEPS_PER_OCTAVE))
+    return found
 
 
 def load_map(path: Path) -> RadioMap:
@@ -46,16 +68,15 @@ def load_map(path: Path) -> RadioMap:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_MAP_BYTES:
                 raise NoctuleError(f"{path}: a radio map may unpack to at most {MAX_MAP_BYTES >> 20} MiB")
         with np.load(path) as file:
-            if file["version"] != MAP_VERSION:
-                raise NoctuleError(
-                    f"{path}: map version {file['version']} is unknown; this Noctule reads {MAP_VERSION}"
-                )
+            if (version := file["version"]) not in range(1, MAP_VERSION + 1):
+                raise NoctuleError(f"{path}: map version {version} is unknown; this Noctule reads up to {MAP_VERSION}")
             found = RadioMap(
                 tuple(map(str, file["anchors"])),
                 file["corner_m"].astype(float).reshape(2),
                 float(file["cell_m"]),
-                file["cells"].astype(np.float32, order="C"),
+                file["cells"].astype(np.float16, order="C", copy=False),
                 file["log_density"].astype(float).reshape(RESIDUALS.shape),
+                *(np.ascontiguousarray(file[name], np.uint8) for name in ("rarity", "ground") if version > 1),
             )
         if not _is_sound(found):
             raise ValueError("its values are out of range")
@@ -69,5 +90,9 @@ def load_map(path: Path) -> RadioMap:
 def _is_sound(found: RadioMap) -> bool:
     cells = found.cells
     shaped = cells.ndim == 4 and cells.size > 0 and cells.shape[::3] == (len(found.anchors), 2)
-    finite = all(np.isfinite(part).all() for part in (cells, found.corner_m, found.cell_m, found.log_density))
-    return bool(shaped and max(cells.shape) <= MAX_SIDE and finite and found.cell_m > 0 and cells[..., 1].min() >= 0)
+    if found.rarity is not None and found.ground is not None:
+        shaped = shaped and found.rarity.shape == cells.shape[:3] and found.ground.shape == cells.shape[1:3]
+    finite = shaped and all(
+        np.isfinite(part).all() for part in (*cells, found.corner_m, found.cell_m, found.log_density)
+    )
+    return bool(shaped and max(cells.shape) <= MAX_SIDE and finite and found.cell_m > 0)

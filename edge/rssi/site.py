@@ -1,44 +1,52 @@
 """A site's anchors and area, with a sensible guess for all that its settings leave out."""
 
 import math
-from pathlib import Path
+from collections.abc import Collection
 from statistics import median
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from noctule.edge.rssi._site import Anchor, Field
+from noctule.edge.core.geodesy import WorldFrame
+from noctule.edge.rssi._site import Anchor, Field, Grid
 from noctule.edge.rssi.names import radio_key
-from noctule.edge.rssi.radio_map import RESIDUALS, RadioMap, load_map
+from noctule.edge.rssi.radio_map import RESIDUALS, STEPS_PER_OCTAVE, RadioMap, chances, load_map
 from noctule.edge.rssi.settings import AnchorSettings, RssiSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
 MAX_ANCHORS = 1024
-LEAST_SPAN_M = 0.1  # less is a site in degrees
-IN_METRES = "give x and y in metres east and north of one point, whose lat, lon and alt can go in 'pose.origin'"
+LEAST_LISTENERS = 0.01
 # What is assumed of radios that were never calibrated.
 POWER_DBM, POWER_SIGMA_DB = -45.0, 40.0
 EXPONENT, EXPONENT_SIGMA = 2.4, 0.6
 SCATTER_DB = 5.0
 ANCHOR_SIGMA_DB = 2.5  # between one receiver and the next
 TAIL_DEGREES = 6  # of Student's t
-COURSE_S, SHADOW_S, CAUTION = 15.0, 2.0, 1.2  # see Field
+DRIFT_DB = 1.0  # of an anchor since the survey, until the packets show more
+FRESH_REACH = 0.05  # of the diagonal; see Field
 AREA_MARGIN = 0.05  # of the anchors' diagonal, around them
 SHADOW_REACH = 0.16  # of the diagonal: how far a shadow persists
 OFFSET_REACH = 4.0  # likewise without laws: an anchor's own offset is the same everywhere
 LEAST_ASPECT = 0.3  # anchors along one wall still watch a room
 LONE_ANCHOR_AREA_M = 20.0
-SPEED_PER_ROOT_M = 0.1  # larger sites hold faster things: 0.5 m/s in a hall of 25 m, 3 m/s over a kilometre
+SPEED_PER_ROOT_M = 0.12  # larger sites hold faster things: 0.6 m/s in a hall of 25 m, 4 m/s over a kilometre
 
 
 class Site:
-    def __init__(self, settings: RssiSettings, radio_map: RadioMap | None = None) -> None:
+    def __init__(
+        self, settings: RssiSettings, radio_map: RadioMap | None = None, world: WorldFrame | None = None
+    ) -> None:
+        """`world` places an `anchors_file` in latitude and longitude."""
         self.settings = settings
         self.map = radio_map or (load_map(settings.map) if settings.map else None)
         self._spellings: dict[str, str] = {}  # of the listed anchors, by radio key
         self._laws = {self._list(name): law for name, law in settings.anchors.items()}
-        listed_m = read_anchors(settings.anchors_file) if settings.anchors_file else {}
+        listed_m = {}
+        if settings.anchors_file:
+            from noctule.edge.rssi.anchor_table import read_anchors  # a calibrated node reads no tables
+
+            listed_m = read_anchors(settings.anchors_file, world)
         self.positions_m = {self._list(name): position_m for name, position_m in listed_m.items()}
         for name, law in self._laws.items():
             if law.position_m is not None:
@@ -49,9 +57,10 @@ class Site:
         self.log_density = self.map.log_density if self.map else student
         self.calibrated = bool(self._given("power_dbm"))
         self.field = Field()
-        self.field.course_s, self.field.shadow_s, self.field.caution = COURSE_S, SHADOW_S, CAUTION
+        self.field.calibrated, self.field.drift2 = self.calibrated, DRIFT_DB**2
         self.field.power_variance = (settings.tag_power_sigma_db if self.calibrated else POWER_SIGMA_DB) ** 2
         self.field.exponent_variance = 0.0 if self._given("exponent") else EXPONENT_SIGMA**2
+        self.layers = {self.spelling(name): index for index, name in enumerate(self.map.anchors if self.map else ())}
         self.anchors: dict[str, Anchor] = {}
         self.centre_m = np.zeros(2)
         self.height_m = 0.0
@@ -73,10 +82,12 @@ class Site:
             lowest_m = float(np.nan_to_num(np.fmin.reduce(positions[:, 2])))
             self.height_m = lowest_m if self.settings.height_m is None else self.settings.height_m
             self.centre_m, self.placed = area_m.mean(axis=0), True
+            self._lay_map()
         field, diagonal_m = self.field, math.dist(*area_m)
         field.west, field.south, field.east, field.north = (area_m - self.centre_m).ravel()
         field.speed_mps = self.settings.speed_mps or SPEED_PER_ROOT_M * math.sqrt(diagonal_m)
         field.shadow_m = diagonal_m * (SHADOW_REACH if self.calibrated else OFFSET_REACH)
+        field.fresh_m = diagonal_m * FRESH_REACH
         field.reference_db = 0.0 if self.calibrated else 10 * math.log10(diagonal_m / 3)
 
     def place(self, name: str, east: float, north: float, up: float) -> Anchor:
@@ -86,19 +97,37 @@ class Site:
         anchor.rise2 = self.settings.near_m**2 + (0.0 if math.isnan(up) else (up - self.height_m) ** 2)
         return anchor
 
+    def listen_without(self, dead: Collection[str]) -> None:
+        """From here on, the silence of these anchors says nothing. Nor does that of any that the settings dropped."""
+        if self.map and self.map.rarity is not None:
+            listeners = np.full(self.map.rarity.shape[1:], LEAST_LISTENERS, np.float32)
+            for name, layer in self.layers.items():
+                if name in self.positions_m and name not in dead:
+                    listeners += chances(self.map.rarity[layer])
+            self.field.listeners = np.log2(listeners).ravel()
+
+    def _lay_map(self) -> None:
+        if self.map is None:
+            return
+        (west, south), (rows, columns) = self.map.corner_m - self.centre_m, self.map.cells.shape[1:3]
+        self.field.grid = Grid(west, south, self.map.cell_m, rows, columns)
+        self.field.ground = self.field.listeners = np.zeros(rows * columns, np.float32)
+        if self.map.ground is not None:
+            self.field.ground = self.map.ground.ravel() / np.float32(-STEPS_PER_OCTAVE)
+        self.listen_without(())
+
     def _list(self, name: str) -> str:
         return self._spellings.setdefault(radio_key(name), name)
 
     def _add(self, name: str) -> Anchor:
-        law, anchor = self._laws.get(name, AnchorSettings()), Anchor()
+        law, anchor = self._laws.get(name, AnchorSettings()), Anchor(self.field)
         calibrated = law.power_dbm is not None
         anchor.power_dbm = median(self._given("power_dbm") or [POWER_DBM]) if law.power_dbm is None else law.power_dbm
         anchor.exponent = law.exponent or median(self._given("exponent") or [EXPONENT])
         anchor.scatter2 = (law.scatter_db or median(self._given("scatter_db") or [SCATTER_DB])) ** 2
         anchor.shadow2 = self.settings.shadow_db**2 + (0.0 if calibrated else ANCHOR_SIGMA_DB**2)
-        if self.map and name in (mapped := [self.spelling(each) for each in self.map.anchors]):
-            west, south = self.map.corner_m - self.centre_m
-            anchor.set_map(self.map.cells[mapped.index(name)], west, south, self.map.cell_m)
+        if self.map and (layer := self.layers.get(name)) is not None:
+            anchor.set_map(self.map.cells[layer], None if self.map.rarity is None else self.map.rarity[layer])
         self.anchors[name] = anchor
         return anchor
 
@@ -113,23 +142,3 @@ def area_around(positions_m: Floats, margin: float = AREA_MARGIN) -> tuple[float
     sides_m = np.maximum(high - low + 2 * margin * diagonal_m, LEAST_ASPECT * diagonal_m or LONE_ANCHOR_AREA_M)
     west, south, east, north = np.concatenate([low + high - sides_m, low + high + sides_m]).tolist()
     return west / 2, south / 2, east / 2, north / 2
-
-
-def read_anchors(path: Path) -> dict[str, Floats]:
-    """An anchors table, with NaN for an unknown height."""
-    from noctule.edge.tables import Table  # a calibrated node reads no tables
-
-    table = Table(path)
-    if table.has("lat") and not table.has("x", "y"):
-        raise NoctuleError(f"{path}: {IN_METRES}")
-    positions_m: dict[str, Floats] = {}
-    spellings: dict[str, str] = {}
-    for spelling, *position in table.rows("anchor", "x", "y", optional=("z",)):
-        name = spellings.setdefault(radio_key(spelling), spelling)
-        if not np.array_equal(positions_m.setdefault(name, np.array(position)), position, equal_nan=True):
-            raise table.error(f"anchor {name!r} is listed twice, at different positions")
-        if len(positions_m) > MAX_ANCHORS:
-            raise table.error(f"a site may have at most {MAX_ANCHORS} anchors")
-    if 0 < np.ptp(list(positions_m.values()), axis=0)[:2].max() < LEAST_SPAN_M:
-        raise NoctuleError(f"{path}: all anchors lie within {LEAST_SPAN_M:g} m; {IN_METRES}")
-    return positions_m

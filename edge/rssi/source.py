@@ -6,10 +6,12 @@ import math
 import numpy as np
 
 from noctule.edge.config import Settings
+from noctule.edge.core.memory import Arrays
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.fusion.reports import SensorKind
 from noctule.edge.measurements import MAX_ALTITUDE_M
 from noctule.edge.pose.placement import Placement
+from noctule.edge.rssi.drift import recall_drift, remember_drift
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.stages import Source
@@ -30,7 +32,7 @@ class RssiSource(Source[RssiReading]):
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)
-        self.tracker = RssiTracker(settings.rssi, settings.inference)
+        self.tracker = RssiTracker(settings.rssi, settings.inference, world=placement.world)
         self.names, self.path_tests = self.tracker.names, self.tracker.carrier_test
         self._waiting = False  # whether packets have come since the last report
         self._reported_s = -math.inf
@@ -62,7 +64,13 @@ class RssiSource(Source[RssiReading]):
         return self.tracker.quiet_until_s() > t
 
     def unheard_anchors(self, t: float) -> list[str]:
-        return self.tracker.watch.unheard(t, self.tracker.carried(t))
+        return self.tracker.watch.unheard(t)
+
+    def remember(self) -> Arrays:
+        return remember_drift(self.tracker.site)
+
+    def recall(self, arrays: Arrays) -> None:
+        recall_drift(self.tracker.site, arrays)
 
     @property
     def refusals(self) -> int:

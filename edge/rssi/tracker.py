@@ -3,21 +3,20 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.core.tracks import TrackTable
+from noctule.edge.inference.guard import GuardHealth
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.edge.measurements import MAX_LATE_S
-from noctule.edge.rssi._kalman import Follower
-from noctule.edge.rssi._particles import Cloud
+from noctule.edge.rssi._particle_set import Scratch
+from noctule.edge.rssi._particles import ParticleFilter
 from noctule.edge.rssi._site import Anchor
-from noctule.edge.rssi._swarm import Workshop
 from noctule.edge.rssi.anchor_watch import AnchorWatch
 from noctule.edge.rssi.cadence import Cadence, LastPlace
 from noctule.edge.rssi.course import Course
@@ -29,8 +28,9 @@ from noctule.edge.rssi.site import MAX_ANCHORS, Site
 from noctule.firmware_bridge.errors import NoctuleError
 
 if TYPE_CHECKING:
+    from noctule.edge.inference.model import Model
     from noctule.edge.rssi._carrier import CarrierTest
-    from noctule.edge.rssi.locator import Locator
+    from noctule.edge.rssi.locator import Locator, NetworkState
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ SEARCH_EXPIRY = 20  # times the usual: a searcher often flies out of earshot, an
 SAME_PLACE_M = 1.0
 MAX_WAITING_TAGS = MAX_ABSENT_TAGS = 4096
 CARRIER_PACKETS = 64  # that may come between two of a radar's frames
+START_CANDIDATES = 4  # for each particle. A tag on a known course keeps as many
 FIXING_ANCHORS = 3  # so many can follow a tag that moves
 HEIGHT_SIGMA_M, CLIMB_SIGMA_MPS = 0.5, 0.05
 
@@ -52,7 +53,8 @@ class _Tag:
     name: str  # as it was first spelt
     cadence: Cadence
     shown: bool = False  # has been in a report
-    estimator: Cloud | Follower | Search | None = None
+    estimator: ParticleFilter | Search | None = None
+    network: "NetworkState | None" = None
     last_place: LastPlace | None = None  # reported in the estimator's stead, past `expire_s` of silence
     anchors: set[str] = field(default_factory=set)  # that have heard it, up to FIXING_ANCHORS
     packets: deque[tuple[int, Anchor, float]] | None = None  # the latest, numbered, once a carrier is being sought
@@ -67,10 +69,13 @@ class RssiTracker:
         inference: InferenceSettings | None = None,
         *,
         radio_map: RadioMap | None = None,
+        model: "Model | None" = None,
+        world: WorldFrame | None = None,
         seed: int = 0,
     ) -> None:
+        """`radio_map` and `model` stand in for the files that the settings name."""
         self.settings = settings
-        self.site = Site(settings, radio_map)
+        self.site = Site(settings, radio_map, world)
         self.names: dict[int, str] = {}  # of the living tracks, and of ended ones whose tags would get their ids back
         self.dropped = 0
         self.latest_s = -math.inf
@@ -89,22 +94,20 @@ class RssiTracker:
         self._warned: set[str] = set()
         factors = np.array([settings.region_scale] * 2 + [1.0] * 4)
         self._widening = np.outer(factors, factors)
-        self._new_filter: Callable[[float], Cloud | Follower]
+        candidates = START_CANDIDATES * settings.particles
+        self._scratch = Scratch(candidates, RESIDUALS, self.site.log_density, seed)
+        self._candidates = ParticleFilter(self._scratch, candidates, self.site.field, None, 0.0)
         self._locator: Locator | None = None
         if settings.method == "conv-bilstm":
             if not self.site.calibrated:
                 raise NoctuleError("the method conv-bilstm needs the anchors' laws; run `noctule calibrate rssi`")
-            from noctule.edge.rssi import locator  # the other method needs no inference runtime
+            from noctule.edge.rssi.locator import open_locator  # the filter alone needs no inference runtime
 
-            self._locator = locator.Locator(self.site, inference)
-            self._new_filter = self._locator.new_filter
-        else:
-            shop = Workshop(self.site.field, settings.particles, RESIDUALS, self.site.log_density, seed)
-            self._new_filter = partial(Cloud, shop)
+            self._locator = open_locator(self.site, inference, model)
 
     @property
-    def network_yielded(self) -> bool:
-        return self._locator is not None and self._locator.yielded
+    def network_health(self) -> GuardHealth:
+        return self._locator.guard.health if self._locator else GuardHealth()
 
     @property
     def searches(self) -> dict[int, Search]:
@@ -157,9 +160,14 @@ class RssiTracker:
             search.add(position_m, dbm)
             return True
         if state.estimator is None or isinstance(state.estimator, Search):
-            state.estimator = self._new_filter(t)
+            state.estimator = ParticleFilter(
+                self._scratch, self.settings.particles, self.site.field, self._candidates, t
+            )
+            state.network = self._locator and self._locator.new_state(state.estimator)
         heard_by = self.site.anchors[anchor] if position_m is None else self.site.place(anchor, *position_m)
         state.estimator.add(t, heard_by, dbm)
+        if (network := state.network) and (column := network.columns.get(anchor)) is not None:
+            network.window.add(t, column, dbm - heard_by.drift_db)
         if (packets := state.packets) is not None:
             packets.append((packets[-1][0] + 1 if packets else 1, heard_by, dbm))
         return True
@@ -169,7 +177,9 @@ class RssiTracker:
         if not self.site.placed:
             raise NoctuleError("a course needs a site with anchors")
         if state := self._hear(tag, t):
-            state.estimator = self._new_filter(t)
+            particles = START_CANDIDATES * self.settings.particles
+            state.estimator = ParticleFilter(self._scratch, particles, self.site.field, self._candidates, t)
+            state.network = self._locator and self._locator.new_state(state.estimator)
             state.estimator.follow(course, *(course.position_m - self.site.centre_m))
 
     def tracks(self, t: float) -> TrackTable:
@@ -178,16 +188,18 @@ class RssiTracker:
             tag.shown = True
             if self._expired(tag, t):
                 self._forget(key)
-            elif isinstance(tag.estimator, Search):
-                tag.estimator.settle()
         if self._locator:
-            self._locator.settle([tag.estimator for tag in self._tags.values() if isinstance(tag.estimator, Follower)])
+            self._locator.measure([tag.network for tag in self._tags.values() if tag.network], self.watch.dead)
         for tag in self._tags.values():
+            if tag.estimator:
+                tag.estimator.settle()
             if tag.last_place is None and t - tag.cadence.heard_s > self.settings.expire_s:
                 tag.last_place = self._last_place(tag)
                 if tag.last_place and not tag.cadence.gaps_s:
-                    tag.estimator = None  # it may be a passer-by, and a filter is large
-        return self.carried(t)
+                    tag.estimator = tag.network = None  # it may be a passer-by, and a filter is large
+        table = self.carried(t)
+        self.watch.review(t, table)
+        return table
 
     def carried(self, t: float) -> TrackTable:
         """The tracks of the last call of `tracks`, at `t`. Unlike that, this has no effect on later results."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime, timezone
+from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,6 +17,15 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
 
 FAR_MATCHES = 100  # matching distances, beyond which tracks and truth are not of one place
+
+
+class Dated(Protocol):
+    """A prediction, or any other moment on the data's clock."""
+
+    @property
+    def t(self) -> float: ...
+    @property
+    def unix_s(self) -> float | None: ...
 
 
 class TruthClock:
@@ -36,7 +46,7 @@ class TruthClock:
         for prediction in reversed(first):
             self._learn(prediction)
 
-    def __call__(self, prediction: Prediction) -> float:
+    def __call__(self, prediction: Dated) -> float:
         self._learn(prediction)
         t = prediction.t + self._shift_s
         self._data_s = min(self._data_s[0], t), max(self._data_s[1], t)
@@ -54,7 +64,7 @@ class TruthClock:
             f"if they began together, give --offset={round(first_s - table.span_s[0], 3):.15g}"
         )
 
-    def _learn(self, prediction: Prediction) -> None:
+    def _learn(self, prediction: Dated) -> None:
         unix_s = prediction.t if prediction.t > UNIX_2000_S else prediction.unix_s  # older lines have no UTC
         if unix_s is not None and (self._dated or self._table.time_of_day):
             if self._midnight_s is None:

@@ -1,117 +1,126 @@
-"""Simulated windows of RSSI packets, on random sites or on a calibrated one."""
+"""Windows of scans along made-up paths through a surveyed site."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.edge.rssi.radio_map import RESIDUALS
+from noctule.calibration.rssi.coverage import nearest
+from noctule.calibration.rssi.scans import Scans
+from noctule.edge.rssi.locator import SCANS, Layout
+from noctule.edge.rssi.radio_map import RadioMap, chances
 from noctule.edge.rssi.site import Site
-from noctule.edge.rssi.windows import WINDOW, describe
 from noctule.firmware_bridge.frames import Floats
 
-TAGS_PER_SCENE = 16
-STRAY_SHARE, STRAY_DB = 0.005, 25.0
-YOUNG_SHARE = 0.35  # of windows, which hold a tag's first few transmissions
+GROUND_CHANCE = 0.9  # cells that are at least so likely count as surveyed ground
+FLOOR_SIGMAS = 2.0  # of a packet's error: the floor lies so far below the weakest level that the map expects
+MADE_UP_SCANS = 8192
+# What a later day may bring. Each is drawn once for a window.
+SHADOW_SHARE = 0.8  # of the shadows' deviation, for each anchor
+POWER_DB = 2.0
+MOST_DROPPED = 0.2  # of the anchors
+RESTING_SHARE = YOUNG_SHARE = 0.3  # of the tags; a young one has fewer scans than a window
+PARTIAL_SHARE = 0.1  # of the windows, whose newest scan is still coming in
+
+Singles = NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True)
-class Scene:
-    """Anchors by column, in a frame at the area's centre."""
-
-    places_m: Floats  # (A, 2)
-    rise2: Floats
-    exponent: Floats
-    scatter2: Floats
-    shadow2: Floats
-    area_m: Floats
-    speed_mps: float
-    reach_m: float  # of the radios
-    noise: Floats  # a pool of standardised draws
-    site: Site | None = None  # for its radio map
-
-
-def random_scene(rng: np.random.Generator) -> Scene:
-    """The features have no scale, so every site is about 100 m wide, and the speed varies instead."""
-    count = round(_log_uniform(rng, 3, 50))
-    half_m = 50 * np.exp(rng.normal(0, 0.3) * np.array([1, -1]))
-    places = rng.uniform(-1, 1, (count, 2))
-    if rng.random() < 0.3:  # on the walls
-        places /= np.abs(places).max(axis=1, keepdims=True)
-    scatter_db = _log_uniform(rng, 0.3, 8)
-    fading = np.log(rng.gamma(_log_uniform(rng, 1, 100), size=512))  # Nakagami's, from Rayleigh to nearly normal
-    return Scene(
-        places * half_m,
-        np.full(count, _log_uniform(rng, 0.2, 20) ** 2),
-        np.clip(rng.uniform(1.3, 4) + rng.normal(0, 0.25, count), 0.8, None),
-        (scatter_db * rng.uniform(0.85, 1.15, count)) ** 2,
-        np.full(count, (scatter_db * max(rng.uniform(-0.4, 1.0), 0)) ** 2),
-        np.concatenate([-half_m, half_m]),
-        _log_uniform(rng, 0.3, 6),
-        rng.uniform(110, 300) / math.sqrt(count) if rng.random() < 0.5 else math.inf,
-        (fading - fading.mean()) / fading.std(),
-    )
+def layout_of(site: Site, radio_map: RadioMap, period_s: float, nodes: int) -> Layout:
+    """The nodes are spread over the surveyed ground, each as far as it can be from those before."""
+    ground = _ground(radio_map)
+    places = radio_map.centres_m[ground] @ (1, 1j)
+    chosen, apart_m = [], np.full(len(places), np.inf)
+    for _ in range(min(nodes, len(places))):
+        chosen.append(places[apart_m.argmax()])
+        apart_m = np.minimum(apart_m, np.abs(places - chosen[-1]))
+    names = tuple(name for name in site.layers if name in site.anchors)
+    levels_dbm, hearing = (each[ground] for each in _expected(site, radio_map, names))
+    heard_dbm = levels_dbm[hearing >= hearing.max() / 2]
+    sigma_db = math.sqrt(np.mean([site.anchors[name].scatter2 + site.anchors[name].shadow2 for name in names]))
+    floor_dbm = round(float(np.quantile(heard_dbm, 0.005)) - FLOOR_SIGMAS * sigma_db, 1)
+    nodes_m = tuple((round(float(node.real), 3), round(float(node.imag), 3)) for node in chosen)
+    return Layout(names, nodes_m, period_s, floor_dbm, max(round(float(heard_dbm.mean()) - floor_dbm, 1), 1.0))
 
 
-def site_scene(site: Site, rng: np.random.Generator) -> Scene:
-    x, y, *laws = np.array([(a.x, a.y, a.rise2, a.exponent, a.scatter2, a.shadow2) for a in site.anchors.values()]).T
-    field, density = site.field, np.exp(site.log_density)
-    area_m = np.array([field.west, field.south, field.east, field.north])
-    noise = rng.choice(RESIDUALS, 512, p=density / density.sum())
-    reach_m = math.inf if rng.random() < 0.7 else rng.uniform(0.3, 1) * math.dist(area_m[:2], area_m[2:])
-    rise2, exponent, scatter2, shadow2 = laws
-    return Scene(
-        np.column_stack([x, y]), rise2, exponent, scatter2, shadow2, area_m, field.speed_mps, reach_m, noise, site
-    )
+class Scenes:
+    """Each step of a path borrows a real scan from the nearest surveyed spot, and the map shifts its levels there.
+
+    So a survey at static points teaches motion too. Without `scans`, they are made up from the map.
+    """
+
+    def __init__(self, layout: Layout, site: Site, radio_map: RadioMap, scans: Scans | None) -> None:
+        self.layout, self.site, self._map = layout, site, radio_map
+        centres_m, ground = radio_map.centres_m, _ground(radio_map)
+        self._ground_m = centres_m[ground]
+        self.gap_m = max(float(nearest(self._ground_m, np.array(layout.nodes_m))[1].max()), radio_map.cell_m / 2)
+        self._levels_dbm, hearing = _expected(site, radio_map, layout.anchors)
+        if scans is None:
+            rng = np.random.default_rng(0)
+            spot = np.sort(rng.choice(np.flatnonzero(ground), MADE_UP_SCANS))
+            places_m, scatter_db = (
+                centres_m[spot],
+                math.sqrt(np.mean([each.scatter2 for each in site.anchors.values()])),
+            )
+            noise_db = rng.normal(0, scatter_db, hearing[spot].shape).astype(np.float32)
+            self._residuals_db = np.where(rng.random(noise_db.shape) < hearing[spot], noise_db, np.nan)
+        else:
+            order = np.argsort(scans.spot, kind="stable")
+            spot, places_m = scans.spot[order], scans.places_m[order]
+            columns = [scans.names.index(name) for name in layout.anchors]
+            self._residuals_db = scans.dbm[order][:, columns] - self._levels_dbm[self._cells(places_m)]
+        _, self._first, self._counts = np.unique(spot, return_index=True, return_counts=True)
+        self._places_m = places_m
+        self._spot_of_cell = nearest(centres_m, np.add.reduceat(places_m, self._first) / self._counts[:, None])[0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Singles, Floats]:
+        """The windows as the node fills them, and where each tag is at its last scan."""
+        layout, anchors = self.layout, len(self.layout.anchors)
+        # Half go where the surveyor spent time, and half anywhere on the ground.
+        trodden_m, anywhere_m = (each[rng.integers(len(each), size=count)] for each in (self._places_m, self._ground_m))
+        ends_m = np.where(rng.random((count, 1)) < 0.5, trodden_m, anywhere_m) + rng.normal(
+            0, self.gap_m / 2, (count, 2)
+        )
+        velocities = rng.normal(0, self.site.field.speed_mps / 2, (count, 1, 2)) * (
+            rng.random((count, 1, 1)) > RESTING_SHARE
+        )
+        cells = self._cells(ends_m[:, None] + velocities * layout.period_s * np.arange(1 - SCANS, 1)[:, None])
+        spots = self._spot_of_cell[cells]
+        dbm = self._residuals_db[self._first[spots] + rng.integers(self._counts[spots])] + self._levels_dbm[cells]
+        dbm += rng.normal(0, SHADOW_SHARE * self.site.settings.shadow_db, (count, 1, anchors))
+        dbm += rng.normal(-layout.floor_dbm, POWER_DB, (count, 1, 1))
+        levels: Singles = np.where(np.isnan(dbm), np.float32(0), dbm.clip(1) / np.float32(layout.scale_db))
+        levels *= rng.random((count, 1, anchors)) > rng.uniform(0, MOST_DROPPED, (count, 1, 1))
+        levels[np.arange(SCANS) < rng.integers(SCANS, size=(count, 1)) * (rng.random((count, 1)) < YOUNG_SHARE)] = 0
+        levels[:, -1] *= rng.random((count, anchors)) > rng.random((count, 1)) * (
+            rng.random((count, 1)) < PARTIAL_SHARE
+        )
+        return levels, ends_m
+
+    def _cells(self, places_m: Floats) -> NDArray[np.intp]:
+        rows, columns = self._map.cells.shape[1:3]
+        index = np.clip((places_m - self._map.corner_m) // self._map.cell_m, 0, (columns - 1, rows - 1))
+        cells: NDArray[np.intp] = index.astype(np.intp) @ (1, columns)
+        return cells
 
 
-def draw(count: int, rng: np.random.Generator, site: Site | None) -> tuple[NDArray[np.float32], ...]:
-    """Features, the true offset from the first guess in units of the scale, and that scale in metres."""
-    parts = []
-    for _ in range(math.ceil(count / TAGS_PER_SCENE)):
-        scene = site_scene(site, rng) if site else random_scene(rng)
-        packets, truth_m = _hear(scene, rng)
-        windows = describe(packets, scene.area_m, scene.speed_mps)
-        parts.append((windows.features, (truth_m - windows.guess_m) / windows.scale_m, windows.scale_m))
-    return tuple(np.concatenate(column, dtype=np.float32) for column in zip(*parts, strict=True))
+def _ground(radio_map: RadioMap) -> NDArray[np.bool_]:
+    if radio_map.ground is None:
+        return np.ones(len(radio_map.centres_m), bool)
+    likely = chances(radio_map.ground.ravel())
+    ground: NDArray[np.bool_] = likely >= GROUND_CHANCE * likely.max()
+    return ground
 
 
-def _hear(scene: Scene, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Tags on straight paths: their windows, and where they are at the last packet."""
-    tags, anchors = TAGS_PER_SCENE, len(scene.places_m)
-    sends = max(math.ceil(1.5 * WINDOW / anchors), 2 if scene.reach_m == math.inf else 16)
-    t = _log_uniform(rng, 0.05, 3) * np.arange(1 - sends, 1)
-    truth_m = rng.uniform(scene.area_m[:2], scene.area_m[2:], (tags, 2))
-    velocities = scene.speed_mps * np.exp(rng.normal(-0.35, 0.9, (tags, 1))) * rng.normal(size=(tags, 2))
-    paths_m = np.clip(truth_m[:, None] + t[:, None] * velocities[:, None], scene.area_m[:2], scene.area_m[2:])
-    flat2 = ((paths_m[:, :, None] - scene.places_m) ** 2).sum(axis=3)
-    shape = flat2.shape
-    excess_db = -5 * scene.exponent * np.log10(flat2 + scene.rise2) + _map_db(scene.site, paths_m)
-    excess_db += np.sqrt(scene.shadow2 / 2) * rng.normal(size=(tags, 1, anchors))
-    excess_db += np.sqrt(scene.scatter2 + scene.shadow2 / 2) * rng.choice(scene.noise, shape)
-    excess_db += (rng.random(shape) < STRAY_SHARE) * rng.uniform(-STRAY_DB, STRAY_DB, shape)
-
-    age = np.where(rng.random(tags) < YOUNG_SHARE, rng.geometric(0.4, tags), sends)
-    heard = (flat2 < scene.reach_m**2) & (rng.random(shape) > rng.uniform(0, 0.6) ** 2)
-    heard &= (np.arange(sends)[::-1] < age[:, None])[:, :, None]
-    heard[np.arange(tags), -1, flat2[:, -1].argmin(axis=1)] = True
-    arrival = np.where(heard, np.arange(sends)[:, None] + rng.random(shape), -1).reshape(tags, -1)
-    latest = np.argsort(arrival, axis=1)[:, -WINDOW:]
-    send, anchor, tag = *np.divmod(latest, anchors), np.arange(tags)[:, None]
-    columns = (t[send], *scene.places_m.T[:, anchor], scene.rise2[anchor], excess_db[tag, send, anchor])
-    laws = (scene.exponent[anchor], (scene.scatter2 + scene.shadow2)[anchor])
-    return np.stack([*columns, *laws], axis=2) * heard[tag, send, anchor, None], truth_m
-
-
-def _map_db(site: Site | None, paths_m: Floats) -> Floats | float:
-    if site is None or site.map is None:
-        return 0.0
-    shape = np.array(site.map.cells.shape[2:0:-1])
-    index = np.clip((paths_m + site.centre_m - site.map.corner_m) // site.map.cell_m, 0, shape - 1).astype(int)
-    layers = dict(zip(site.map.anchors, site.map.cells[:, index[..., 1], index[..., 0], 0], strict=True))
-    return np.stack([layers.get(name, np.zeros(paths_m.shape[:2])) for name in site.anchors], axis=2)
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
+def _expected(site: Site, radio_map: RadioMap, names: tuple[str, ...]) -> tuple[Singles, Singles]:
+    """(cells, anchors): the mean level, and the chance of being heard."""
+    places_m = radio_map.centres_m - site.centre_m
+    levels_dbm, hearing = np.ones((2, len(places_m), len(names)), np.float32)
+    for column, name in enumerate(names):
+        anchor = site.anchors[name]
+        distances2 = ((places_m - (anchor.x, anchor.y)) ** 2).sum(axis=1) + anchor.rise2
+        levels_dbm[:, column] = anchor.power_dbm - 5 * anchor.exponent * np.log10(distances2)
+        if (layer := site.layers.get(name)) is not None:
+            levels_dbm[:, column] += radio_map.cells[layer, :, :, 0].ravel()
+            if radio_map.rarity is not None:
+                hearing[:, column] = chances(radio_map.rarity[layer].ravel())
+    return levels_dbm, hearing

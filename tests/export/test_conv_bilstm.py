@@ -1,42 +1,76 @@
-"""The Conv-BiLSTM's recipe. It stands here so that the converters are imported once."""
+"""The Conv-BiLSTM, from a survey to the node. It stands here so that the converters are imported once."""
+
+import dataclasses
 
 import numpy as np
+import pytest
 from msgspec.structs import replace
-from support.rssi_halls import static_survey, walk
+from support.rssi_halls import static_survey, walk, write_table
 from support.rssi_recordings import play
 
-from noctule.calibration.rssi.fit import fit_site
+from noctule.calibration.rssi.validation import Validation
+from noctule.edge import Pipeline
 from noctule.edge.cli import main
-from noctule.edge.config import load_settings, write_settings
+from noctule.edge.config import load_settings
+from noctule.edge.core.predictions import to_json
 from noctule.edge.inference.model import load_model
-from noctule.edge.inference.settings import InferenceSettings
 from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.sim.rssi import Hall
+from noctule.firmware_bridge.errors import NoctuleError
+
+HALL = Hall(3, anchors=6, shadow_db=4)
+BRIEF = {"epochs": 2, "windows": 3072, "batch_size": 64, "held_out_windows": 256, "channels": 24, "hidden": 8}
 
 
-def test_the_shipped_model_beats_its_first_guess_on_unseen_sites():
-    from noctule.export.models.rssi_scenes import draw
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A brief training, which is declared the winner."""
+    folder, survey = tmp_path_factory.mktemp("site"), static_survey(HALL)
+    rows = zip(np.array(survey.names)[survey.anchor], survey.dbm, *survey.position_m.T, strict=True)
+    write_table(folder / "survey.csv", "anchor,rssi,x,y,z", rows)
+    with pytest.MonkeyPatch.context() as patch:
+        for stage in ("TRIAL", "FINISH"):
+            patch.setattr(f"noctule.export.models.site_trainer.{stage}", BRIEF)
+        patch.setattr("noctule.calibration.rssi.validation.FOLD_EPISODES", 8)
+        patch.setattr("noctule.calibration.rssi.report.find_spec", lambda name: None)
+        patch.setattr(Validation, "best", "conv-bilstm")
+        assert main(["calibrate", "rssi", str(folder / "survey.csv"), f"--out={folder}/site.toml"]) == 0
+    return folder / "site.toml"
 
-    features, offsets, _ = draw(1024, np.random.default_rng(12345), None)
-    found = load_model("conv-bilstm")(packets=features)["fix"][:, :2]
-    assert np.linalg.norm(found - offsets, axis=1).mean() < 0.9 * np.linalg.norm(offsets, axis=1).mean()
+
+def test_calibration_gives_an_int8_network_that_the_node_uses(site):
+    settings, run = load_settings([site]).rssi, walk(HALL, 40)
+    assert [each.precision for each in load_model(settings.model).manifest.variants] == ["int8"]
+    tracker, alone = RssiTracker(settings), play(RssiTracker(replace(settings, method="particles")), run)
+    joined = play(tracker, run)
+    assert tracker.network_health.used > 0.8 * len(run.times)
+    assert (joined != alone).any()
+    assert joined[:, 0].mean() < 1.25 * alone[:, 0].mean()
 
 
-def test_a_model_specialised_to_a_site_runs_on_both_runtimes_and_fits_it_better(tmp_path):
-    from noctule.export.models import make_recipe
-    from noctule.export.recipe import Job
+def test_lines_depend_neither_on_later_packets_nor_on_coasting(site):
+    settings, inputs = load_settings([site]), [packet[:2] for packet in HALL.packets(6)]
+    pipeline, lines = Pipeline(settings), []
+    for t, reading in inputs[: len(inputs) // 2]:
+        lines += map(to_json, pipeline.step(t, reading))
+        pipeline.coast(t + 1)
+    assert len(lines) > 5
+    assert lines == [to_json(each) for each in Pipeline(settings).run(inputs)][: len(lines)]
 
-    hall, site, bundle = Hall(3, anchors=5, shadow_db=4), tmp_path / "site.toml", tmp_path / "bundle"
-    fit = fit_site(static_survey(hall), hall.anchors)
-    fit.map.save(tmp_path / "map.npz")
-    write_settings(site, {"rssi": {"anchors": fit.settings.anchors, "map": "map.npz", "height_m": 1.2}})
-    options = "--from conv-bilstm --set epochs=2 --set windows=3072 --set batch_size=64 --set held_out_windows=256"
-    places = [f"--config={site}", f"--out={tmp_path / 'run'}", f"--export={bundle}"]
-    assert main(["train", "conv-bilstm", *options.split(), *places]) == 0
 
-    recipe = make_recipe(Job(model="conv-bilstm", options={"held_out_windows": 512}, config=(site,)))
-    assert recipe.score(load_model(bundle)) < 0.95 * recipe.score(load_model("conv-bilstm"))
-    settings = replace(load_settings([site]).rssi, method="conv-bilstm", model=bundle)
-    trackers = (RssiTracker(settings, InferenceSettings(runtime)) for runtime in ("onnxruntime", "litert"))
-    first, second = (play(tracker, walk(hall, 10))[:, 0] for tracker in trackers)
-    np.testing.assert_allclose(first, second, atol=0.01)
+def test_the_filter_goes_on_alone_if_the_network_is_wrong_or_its_input_strange(site):
+    settings, run = load_settings([site]).rssi, walk(HALL, 20)
+    model = load_model(settings.model)
+    model.manifest.properties["nodes_m"].reverse()
+    play(misled := RssiTracker(settings, model=model), run)
+    assert misled.network_health.less_accurate > 0.8 * len(run.times)
+    play(deafened := RssiTracker(settings), run._replace(packets=[(t, name, dbm + 90) for t, name, dbm in run.packets]))
+    assert dataclasses.astuple(deafened.network_health)[:2] == (0, len(run.times))
+    with pytest.raises(NoctuleError, match="its own site"):
+        RssiTracker(replace(settings, map=None))
+
+
+def test_a_network_can_be_trained_on_a_radio_map_alone(site, tmp_path, capsys):
+    options = [f"--set={key}={value}" for key, value in BRIEF.items()]
+    assert main(["train", "conv-bilstm", *options, f"--config={site}", f"--out={tmp_path}/run"]) == 0
+    assert float(capsys.readouterr().out.split()[-2]) < 5  # the middle of the hall is 10 m off

@@ -130,14 +130,10 @@ def test_a_users_onnx_file_is_judged_and_a_lossy_variant_is_refused(run):
     assert "not a valid ONNX model" in run(f"{command} --force", status=1)
 
 
-@pytest.mark.parametrize(
-    ("name", "role", "option"), [("elm", "forecaster", "tracks=6"), ("conv-bilstm", "locator", "held_out_windows=32")]
-)
-def test_a_users_onnx_file_may_take_any_role(run, name, role, option):
-    shutil.copy(SHIPPED / name / "model.onnx", "own.onnx")
-    assert "written" in run(f"export own.onnx --role {role} --set {option}")
-    settings = load_settings(["bundles/own/settings.toml"])
-    assert load_model(settings.forecast.model or settings.rssi.model, role).manifest.name == "own"
+def test_a_users_onnx_file_may_take_another_role(run):
+    shutil.copy(SHIPPED / "elm/model.onnx", "own.onnx")
+    assert "written" in run("export own.onnx --role forecaster --set tracks=6")
+    assert load_model(load_settings(["bundles/own/settings.toml"]).forecast.model, "forecaster").manifest.name == "own"
 
 
 def test_a_filters_arrays_hold_its_inputs_and_what_it_should_answer(run):
@@ -212,7 +208,6 @@ def test_a_bundle_cannot_name_code_to_run(tiny, run):
         ("train tcn-resgru-mha --resume", "no run to resume"),
         ("train tcn-resgru-mha --precision int8", "with --export"),
         ("train conv-bilstm plots0.csv --truth truth0.csv", "calibrate rssi"),
-        ("export conv-bilstm plots0.csv", "calibrate rssi"),
         ("train slstm plots0.csv --truth truth0.csv", "no 100 satellite fixes"),
         ("export plots0.csv", "is no model"),
         ("export elm --out .", "no part of a bundle"),

@@ -168,7 +168,9 @@ def surveys(rng, folder):
     for name, table in lines.items():
         saved(folder / name, (rng.text if name == victim else bytes)("\n".join(table).encode()))
     arguments = [str(folder / each) if each in lines else each for each in (*arguments, "--anchors", "anchors")]
-    args = make_parser("calibrate").parse_args(["calibrate", "rssi", *arguments, "--out", str(folder / "site.toml")])
+    args = make_parser("calibrate").parse_args(
+        ["calibrate", "rssi", *arguments, "--no-network", "--out", str(folder / "site.toml")]
+    )
     with may_refuse(), redirect_stdout(None):
         args.run(args)
         track_scene(scenes.readings()[:8], load_settings([folder / "site.toml"], PLAIN))
@@ -201,7 +203,6 @@ def bundles(rng, folder):
         saved(bundle / MANIFEST, json.dumps(values).encode())
     table, frames = {
         "elm": ({"forecast": {"elm": True, "model": bundle}}, scenes.positions(rng)),
-        "conv-bilstm": ({"rssi": scenes.SITE | {"method": "conv-bilstm", "model": bundle}}, scenes.readings()),
         "slstm": ({"gnss": {"network": True, "model": bundle}}, scenes.fixes()),
     }.get(name, ({"refiner": {"enabled": True, "bundle": bundle}}, scenes.plots(rng)))
     with may_refuse():
@@ -212,7 +213,8 @@ def radio_maps(rng, folder):
     rng.malice, path = 0.3, folder / "map.npz"
     cells = rng.values(rng.numpy.random((len(scenes.HALL.anchors), rng.choice((1, 5)), 6, 2)))
     parts = (rng.values([0.0, 0.0]), rng.number(5.0), cells, rng.values(-(RESIDUALS**2) / 2))
-    RadioMap(tuple(scenes.HALL.anchors), *parts).save(path)
+    steps = [rng.numpy.integers(256, size=shape, dtype=np.uint8) for shape in (cells.shape[:3], cells.shape[1:3])]
+    RadioMap(tuple(scenes.HALL.anchors), *parts, *steps[: rng.choice((0, 2))]).save(path)
     saved(path, live.spoilt(rng, path.read_bytes()))
     with may_refuse():
         site = scenes.SITE | {"map": path}

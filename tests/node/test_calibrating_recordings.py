@@ -44,7 +44,9 @@ def test_a_site_is_surveyed_from_a_recorded_walk(noctule, tmp_path):
 
     def calibrate(*flags, status=1):
         common_flags = ["--anchors", "anchors.csv", "--out", "site.toml"]
-        return noctule("calibrate", "rssi", path, *common_flags, *flags, status=status, cwd=tmp_path).stderr
+        return noctule(
+            "calibrate", "rssi", path, *common_flags, "--no-network", *flags, status=status, cwd=tmp_path
+        ).stderr
 
     assert "--truth" in calibrate()
     assert "--tag" in calibrate("--truth", "truth.csv")

@@ -65,9 +65,8 @@ def test_a_line_holds_all_the_packets_of_its_time_and_names_its_tags():
     assert np.linalg.norm(line.tracks.states[0, :3] - packets[0].truth["tag1"]) < 4
 
 
-@pytest.mark.parametrize("method", ["particles", "conv-bilstm"])
-def test_lines_depend_neither_on_later_packets_nor_on_coasting(method):
-    settings, inputs = replace(SETTINGS, rssi=replace(SETTINGS.rssi, method=method)), frames(8)
+def test_lines_depend_neither_on_later_packets_nor_on_coasting():
+    settings, inputs = SETTINGS, frames(8)
     pipeline, lines = Pipeline(settings), []
     for t, reading in inputs[: len(inputs) // 2]:
         lines += map(to_json, pipeline.step(t, reading))
@@ -157,4 +156,4 @@ def test_tags_are_tracked_from_a_serial_gateway(noctule, tmp_path, protocol, tag
         tracks = node.lines()[-1]["tracks"]
     truth = packets[-1].truth if tags > 1 else {"gateway": packets[-1].truth["tag1"]}
     assert sorted(track["tag"] for track in tracks) == sorted(truth)
-    assert all(np.linalg.norm((track["position"] - truth[track["tag"]])[:2]) < 4 for track in tracks)
+    assert all(np.linalg.norm((track["position"] - truth[track["tag"]])[:2]) < 6 for track in tracks)

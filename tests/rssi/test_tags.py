@@ -20,16 +20,14 @@ HALL = Hall(5)
 SITE = HALL.settings()
 BARE = RssiSettings(anchors={name: AnchorSettings(position_m=law.position_m) for name, law in SITE.anchors.items()})
 WALK = walk(HALL, 60)
-both_methods = pytest.mark.parametrize("method", ["particles", "conv-bilstm"])
 
 
 def shifted(run, db=0.0, seconds=0.0):
     return Run([(t + seconds, anchor, dbm + db) for t, anchor, dbm in run.packets], run.times + seconds, run.truth_m)
 
 
-@both_methods
-def test_each_of_many_tags_keeps_its_own_track(method):
-    tracker, misses = RssiTracker(replace(SITE, method=method)), []
+def test_each_of_many_tags_keeps_its_own_track():
+    tracker, misses = RssiTracker(SITE), []
     for count, (t, reading, truth) in enumerate(HALL.packets(20, tags=8)):
         tracker.add(t, reading.anchor, reading.tag, reading.dbm)
         if count % 50 == 49:
@@ -39,15 +37,13 @@ def test_each_of_many_tags_keeps_its_own_track(method):
     assert sorted(tracker.names) == list(range(1, 9))
     assert error_m < 1.7
     assert covered > 0.85
-    assert not tracker.network_yielded
 
 
-@both_methods
 @pytest.mark.parametrize(("anchors", "size_m", "limit_m"), [(4, (4, 3), 1.4), (50, (800, 500), 25)])
-def test_one_set_of_defaults_serves_any_layout(method, anchors, size_m, limit_m):
+def test_one_set_of_defaults_serves_any_layout(anchors, size_m, limit_m):
     hall = Hall(6, anchors=anchors, size_m=size_m)
     run = walk(hall, 30, speed_mps=math.sqrt(size_m[0]) / 8)
-    assert play(RssiTracker(replace(hall.settings(), method=method)), run)[:, 0].mean() < limit_m
+    assert play(RssiTracker(hall.settings()), run)[:, 0].mean() < limit_m
 
 
 @pytest.mark.parametrize("db", [-30, 0, 50])
@@ -66,12 +62,11 @@ def test_a_tag_unlike_the_surveyed_one_is_learnt():
     )
 
 
-@pytest.mark.parametrize(("method", "limit_m"), [("particles", 2.3), ("conv-bilstm", 3.3)])
-def test_wild_packets_and_anchors_that_come_and_go_do_little_harm(method, limit_m):
+def test_wild_packets_and_anchors_that_come_and_go_do_little_harm():
     rng = np.random.default_rng(0)
     heard = [packet for packet in WALK.packets if (int(packet[1][1:]) + packet[0] // 10) % 3]
     packets = [(t, anchor, rng.uniform(-110, 40) if rng.random() < 0.05 else dbm) for t, anchor, dbm in heard]
-    assert play(RssiTracker(replace(SITE, method=method)), WALK._replace(packets=packets))[4:, 0].mean() < limit_m
+    assert play(RssiTracker(SITE), WALK._replace(packets=packets))[4:, 0].mean() < 2.3
 
 
 def test_a_still_tag_is_steady_and_its_region_does_not_shrink_past_the_shadows():
@@ -81,9 +76,8 @@ def test_a_still_tag_is_steady_and_its_region_does_not_shrink_past_the_shadows()
     assert misses[:, :, 1].mean() > 0.9
 
 
-@both_methods
-def test_a_tag_that_turns_up_elsewhere_is_found_again(method):
-    tracker, rng = RssiTracker(replace(SITE, method=method)), np.random.default_rng(0)
+def test_a_tag_that_turns_up_elsewhere_is_found_again():
+    tracker, rng = RssiTracker(SITE), np.random.default_rng(0)
     for step in range(50):
         place_m = np.array([3.0, 3.0, 1.2] if step < 30 else [27.0, 17.0, 1.2])
         for reading in HALL.hear("tag", place_m, rng):
@@ -115,14 +109,13 @@ def test_late_unknown_and_surplus_packets_are_counted():
     assert tracker.dropped == 4
 
 
-@both_methods
-def test_map_coordinates_and_unix_times_lose_no_precision(method):
+def test_map_coordinates_and_unix_times_lose_no_precision():
     origin_m = np.array([465_000.0, 5_249_000.0, 0.0])
     anchors = {name: replace(law, position_m=tuple(law.position_m + origin_m)) for name, law in SITE.anchors.items()}
     area_m = tuple(np.tile(origin_m[:2], 2) + SITE.area_m)
-    far = RssiTracker(replace(SITE, anchors=anchors, area_m=area_m, method=method))
+    far = RssiTracker(replace(SITE, anchors=anchors, area_m=area_m))
     found = play(far, shifted(WALK, seconds=1.7e9)._replace(truth_m=WALK.truth_m + origin_m))
-    assert found[:, 0].mean() == pytest.approx(play(RssiTracker(replace(SITE, method=method)), WALK)[:, 0].mean(), 0.1)
+    assert found[:, 0].mean() == pytest.approx(play(RssiTracker(SITE), WALK)[:, 0].mean(), 0.1)
 
 
 def test_fixed_anchors_may_give_their_positions_in_each_packet():
@@ -145,11 +138,10 @@ def test_a_moving_receiver_finds_a_beacon_of_unknown_power_and_slope(power_dbm, 
     assert misses[60:, 1].mean() > 0.9
 
 
-@both_methods
 @pytest.mark.parametrize("motion", paper.MOTIONS)
-def test_the_papers_scenes_come_close_to_the_bound(method, motion):
+def test_the_papers_scenes_come_close_to_the_bound(motion):
     trials = [[paper.simulate(layout, run, motion, 2.0, "known") for run in range(2)] for layout in range(6)]
-    found_m = paper.by_layout(lambda trial: paper.noctule(trial, method=method), trials)
+    found_m = paper.by_layout(paper.noctule, trials)
     assert 0.6 < np.median(found_m) / np.median(paper.by_layout(paper.bound, trials)) < 1.3
 
 
@@ -158,11 +150,10 @@ def test_the_network_needs_laws():
         RssiTracker(replace(BARE, method="conv-bilstm"))
 
 
-def test_the_filter_goes_on_alone_when_the_network_sees_something_strange():
-    anchors = {name: replace(law, scatter_db=0.01) for name, law in SITE.anchors.items()}
-    tracker = RssiTracker(replace(SITE, anchors=anchors, shadow_db=0.0, method="conv-bilstm"))
-    assert np.isfinite(play(tracker, walk(HALL, 0.5))).all()
-    assert tracker.network_yielded
+def test_a_site_file_that_names_no_network_is_tracked_by_the_filter(caplog):
+    run = walk(HALL, 3)
+    assert (play(RssiTracker(replace(SITE, method="conv-bilstm")), run) == play(RssiTracker(SITE), run)).all()
+    assert "calibrate rssi" in caplog.text
 
 
 _coordinates = st.floats(-50, 50) | st.floats()
@@ -174,7 +165,7 @@ _packets = st.tuples(
 )
 
 
-@pytest.mark.parametrize("settings", [SITE, BARE, RssiSettings(), replace(SITE, method="conv-bilstm")])
+@pytest.mark.parametrize("settings", [SITE, BARE, RssiSettings()])
 def test_any_packets_give_finite_tracks_with_definite_covariances(settings):
     tracker, t = RssiTracker(replace(settings, particles=64)), 0.0
 

@@ -14,7 +14,7 @@ from noctule.calibration.rssi.fit import fit_site
 from noctule.calibration.rssi.survey import Survey, read_survey
 from noctule.calibration.rssi.validation import validate
 from noctule.edge.core.geodesy import WorldFrame
-from noctule.edge.rssi.site import read_anchors
+from noctule.edge.rssi.anchor_table import read_anchors
 
 ROBOT_ANCHORS = {"1": (0, 0), "2": (0, 1.75), "3": (2.34, 1.75), "4": (2.34, 0)}
 DRONE_BEACON = (35.72806709, -78.69730398)
@@ -29,7 +29,7 @@ class Run(NamedTuple):
 def calibrated(survey, anchors):
     """As `noctule calibrate rssi` does, which also picks the method and the region's scale by cross-validation."""
     site = fit_site(survey, anchors)
-    return dataclasses.replace(site, settings=validate(survey, anchors, site, None).apply(site.settings))
+    return dataclasses.replace(site, settings=validate(survey, anchors, site).apply(site.settings))
 
 
 def ble_site(recordings):

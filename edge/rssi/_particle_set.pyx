@@ -1,36 +1,44 @@
 """Weighted particles, in blocks that suit vector code: their weights, their moments and their resampling."""
 
 from libc.math cimport INFINITY, M_LN2, M_PI, cos, log, sqrt
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from noctule.edge.estimation._fast cimport exp2_fast
+from noctule.edge.estimation._fast cimport exp2_fast, sqrtf
 from noctule.edge.estimation cimport _ekf
 
 import numpy as np
 
 
-cdef class Workshop:
-    """The tables and scratch space that the clouds of one tracker share."""
+cdef class Scratch:
+    """The tables and scratch space that the filters of one tracker share."""
 
-    def __cinit__(self, Field field not None, int particles, residuals, log_density, uint64_t seed):
-        self.field, self.seed = field, seed
-        self.blocks = max(1, (particles + LANES - 1) // LANES)
+    def __cinit__(self, int most_particles, residuals, log_density, uint64_t seed):
+        self.seed = seed
         self.reach = residuals[len(residuals) - 1]
         steps = np.linspace(-self.reach, self.reach, DENSITY_STEPS + 1)
         self.log_density = (np.interp(steps, residuals, log_density - log_density.max()) / M_LN2).astype(np.float32)
-        self.row = np.empty(self.blocks * LANES, np.float32)
-        self.parents = np.empty(self.blocks * LANES, np.intc)
+        self.row = np.empty(most_particles + LANES, np.float32)
+        self.parents = np.empty(most_particles + LANES, np.intc)
         self.normals = np.empty(NORMALS + LANES, np.float32)
         cdef int i
         for i in range(NORMALS + LANES):  # Box and Muller's
             self.normals[i] = sqrt(-2 * log(1 - uniform(&seed))) * cos(2 * M_PI * uniform(&seed))
 
 
-cdef class Swarm:
-    def __cinit__(self, Workshop shop not None, *_):
-        self.shop, self.blocks, self.random = shop, shop.blocks, shop.seed + 1
-        self.storage = bytearray(self.blocks * sizeof(Block))
-        self.block = <Block*><char*>self.storage
+cdef class ParticleSet:
+    def __cinit__(self, Scratch scratch not None, int particles, *_):
+        self.scratch, self.random = scratch, scratch.seed + 1
+        self.blocks = (particles + LANES - 1) // LANES
+        self.count = self.blocks * LANES
+        if not 0 < self.count <= scratch.row.shape[0]:
+            raise ValueError("the particles do not fit the scratch space")
+        self.block = <Block*>calloc(self.blocks, sizeof(Block))
+        if not self.block:
+            raise MemoryError
+
+    def __dealloc__(self):
+        free(self.block)
 
     cdef double normalise(self) noexcept nogil:
         """Renews the weights from their logarithms, and returns the effective number of particles."""
@@ -57,30 +65,29 @@ cdef class Swarm:
         self.total_weight = lane_sum(total)
         return self.total_weight * self.total_weight / lane_sum(squares)
 
-    cdef void resample(self, int shadows) noexcept nogil:
-        """Systematic resampling, with so many rows of shadows. The moments are those from before it."""
-        cdef int count = self.blocks * LANES, parent = 0, child, row, b, i
-        cdef int* parents = &self.shop.parents[0]
-        cdef float* copy = &self.shop.row[0]
-        cdef double stride = self.total_weight / count, mark = stride * uniform(&self.random)
-        cdef double reached = self.block.weight[0]
-        self.sum_up()
-        for child in range(count):
-            while reached < mark and parent < count - 1:
+    cdef void resample(self, ParticleSet source) noexcept nogil:
+        """Systematic resampling from `source`, which may be this set."""
+        cdef int parent = 0, child, row, b, i
+        cdef int* parents = &self.scratch.parents[0]
+        cdef float* copy = &self.scratch.row[0]
+        cdef double stride = source.total_weight / self.count, mark = stride * uniform(&self.random)
+        cdef double reached = source.block.weight[0]
+        for child in range(self.count):
+            while reached < mark and parent < source.count - 1:
                 parent += 1
-                reached += self.block[parent // LANES].weight[parent % LANES]
+                reached += source.block[parent // LANES].weight[parent % LANES]
             parents[child] = parent
             mark += stride
-        for row in range(FIXED_ROWS + shadows):
-            for b in range(self.blocks):
-                memcpy(copy + b * LANES, <float*>(self.block + b) + row * LANES, LANES * sizeof(float))
+        for row in range(STATE_ROWS):
+            for b in range(source.blocks):
+                memcpy(copy + b * LANES, <float*>(source.block + b) + row * LANES, LANES * sizeof(float))
             for b in range(self.blocks):
                 for i in range(LANES):
                     (<float*>(self.block + b))[row * LANES + i] = copy[parents[b * LANES + i]]
         for b in range(self.blocks):
             for i in range(LANES):
                 self.block[b].log_weight[i], self.block[b].weight[i] = 0, 1
-        self.total_weight = count
+        self.total_weight = self.count
 
     cdef void separate(self, double widest, double step_m) noexcept nogil:
         """Moves copies apart, keeping the mean and covariance (Liu and West's kernel).
@@ -112,14 +119,14 @@ cdef class Swarm:
         cdef float first[4][LANES]
         cdef float second[4][4][LANES]
         cdef float offsets[4][LANES]
-        cdef float paces[LANES]
+        cdef float others[3][LANES]
         cdef const float* values
         cdef float centre
         cdef Block* p
         cdef int b, i, j, k
         memset(first, 0, sizeof(first))
         memset(second, 0, sizeof(second))
-        memset(paces, 0, sizeof(paces))
+        memset(others, 0, sizeof(others))
         for b in range(self.blocks):
             p = self.block + b
             for j in range(4):
@@ -127,7 +134,9 @@ cdef class Swarm:
                 for i in range(LANES):
                     first[j][i] += p.weight[i] * values[i]
             for i in range(LANES):
-                paces[i] += p.weight[i] * p.pace[i] * p.pace[i]
+                others[0][i] += p.weight[i] * p.pace[i] * p.pace[i]
+                others[1][i] += p.weight[i] * p.power[i]
+                others[2][i] += p.weight[i] * p.exponent[i]
         for j in range(4):
             self.mean[j] = lane_sum(first[j]) / self.total_weight
         for b in range(self.blocks):
@@ -143,4 +152,23 @@ cdef class Swarm:
             for k in range(j + 1):
                 self.spread[j][k] = self.spread[k][j] = lane_sum(second[j][k]) / self.total_weight
             self.spread[j][j] = self.spread[j][j] * (1 + 1e-5) + 1e-9  # definite in spite of rounding
-        self.pace2 = lane_sum(paces) / self.total_weight
+        self.pace2 = lane_sum(others[0]) / self.total_weight
+        self.power, self.exponent = lane_sum(others[1]) / self.total_weight, lane_sum(others[2]) / self.total_weight
+
+    cdef void approach_median(self, double* place, double softness2) noexcept nogil:
+        """A step of Weiszfeld's, towards the place whose mean distance from the particles is least."""
+        cdef float sums[3][LANES]
+        cdef float x = place[0], y = place[1], soft2 = softness2, dx, dy, pull
+        cdef Block* p
+        cdef int b, i
+        memset(sums, 0, sizeof(sums))
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                dx, dy = p.x[i] - x, p.y[i] - y
+                pull = p.weight[i] / sqrtf(dx * dx + dy * dy + soft2)
+                sums[0][i] += pull * dx
+                sums[1][i] += pull * dy
+                sums[2][i] += pull
+        for i in range(2):
+            place[i] += lane_sum(sums[i]) / lane_sum(sums[2])

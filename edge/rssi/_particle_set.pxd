@@ -1,10 +1,8 @@
 from libc.stdint cimport uint64_t
 
-from noctule.edge.rssi._site cimport SEATS, Field
-
 cdef enum:
     LANES = 64  # particles in a block
-    FIXED_ROWS = 10  # of a block, before its shadows
+    STATE_ROWS = 10  # of a block: those that a copy inherits
     NORMALS = 1 << 15
     DENSITY_STEPS = 1024
 
@@ -20,35 +18,33 @@ cdef struct Block:
     float power_variance[LANES]
     float covariance[LANES]
     float exponent_variance[LANES]
-    float shadow[SEATS][LANES]  # in dB, for each anchor of the audience
     float log_weight[LANES]  # to base 2
     float weight[LANES]
+    int cell[LANES]  # of the site's grid
 
 
-cdef class Workshop:
-    cdef Field field
-    cdef int blocks
+cdef class Scratch:
     cdef float[::1] normals, log_density, row
     cdef int[::1] parents
     cdef float reach
     cdef uint64_t seed
 
 
-cdef class Swarm:
-    cdef Workshop shop
-    cdef object storage
+cdef class ParticleSet:
+    cdef Scratch scratch
     cdef Block* block
-    cdef int blocks
+    cdef int blocks, count
     cdef uint64_t random
     cdef double total_weight
     cdef double mean[4]  # as of the last `sum_up`
     cdef double spread[4][4]
-    cdef double pace2
+    cdef double pace2, power, exponent
 
     cdef double normalise(self) noexcept nogil
-    cdef void resample(self, int shadows) noexcept nogil
+    cdef void resample(self, ParticleSet source) noexcept nogil
     cdef void separate(self, double widest, double step_m) noexcept nogil
     cdef void sum_up(self) noexcept nogil
+    cdef void approach_median(self, double* place, double softness2) noexcept nogil
 
 
 cdef inline double uniform(uint64_t* state) noexcept nogil:
@@ -60,9 +56,9 @@ cdef inline double uniform(uint64_t* state) noexcept nogil:
     return ((z ^ (z >> 31)) >> 11) / 9007199254740992.0
 
 
-cdef inline const float* normals(Swarm swarm) noexcept nogil:
+cdef inline const float* normals(ParticleSet particles) noexcept nogil:
     """A block's worth of normal numbers: a random stretch of a long table costs far less than drawing them."""
-    return &swarm.shop.normals[<int>(uniform(&swarm.random) * <double>NORMALS)]
+    return &particles.scratch.normals[<int>(uniform(&particles.random) * <double>NORMALS)]
 
 
 cdef inline double lane_sum(const float* lanes) noexcept nogil:
