@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from support.radar_scenes import by_source
 from support.track_scores import firmware_agreement
 
 from benchmarks import tracking_peer as peer
@@ -16,6 +17,7 @@ from noctule.firmware_bridge.settings import SensorSettings
 SEEDS, SECONDS = range(100, 110), 40
 TIMED_FRAMES = 200
 TARGET_RATIO = 0.7
+TARGET_ERRORS = 0.09
 # Folder, files, frames a second
 CAPTURES = {
     "People tracking, files 113 to 118": ("iwr6843-people-tracking", "pHistBytes_11?.bin", 1 / 0.055),
@@ -73,6 +75,33 @@ def speed():
         yield name, f"{points:.0f}", *map(duration, times_s), met
 
 
+def people():
+    rows = []
+    for source, scenes in by_source(RECORDINGS).items():
+        scores, unjudged = ([scene.score(reject_ghosts=rejects) for scene in scenes] for rejects in (True, False))
+        frames = [score.frames for score in scores]
+        missed, false, errors, without = (
+            np.average([getattr(score, f"{name}_per_frame") for score in each], weights=frames)
+            for name, each in (
+                ("missed", scores),
+                ("false", scores),
+                *(("missed_plus_false", e) for e in (scores, unjudged)),
+            )
+        )
+        false_tracks = 60 * sum(score.false_tracks for score in scores) / sum(score.seconds for score in scores)
+        ids = [score.ids_per_target for score in scores if score.targets_tracked]
+        rows.append([missed, false, errors, without])
+        yield [
+            source,
+            *(f"{each:.3f}" for each in rows[-1]),
+            f"{false_tracks:.1f}",
+            f"{np.mean(ids):.1f}" if ids else "",
+        ]
+    means = np.mean(rows, axis=0)
+    yield ["**Mean**", *(f"**{each:.3f}**" for each in means), "", ""]
+    yield ["Target", "", "", judged(TARGET_ERRORS, means[2] <= TARGET_ERRORS), "", "", ""]
+
+
 def agreement():
     for name, (folder, pattern, rate_hz) in CAPTURES.items():
         paths = sorted((RECORDINGS / "radar" / folder).glob(pattern))
@@ -84,7 +113,26 @@ def agreement():
 
 def report():
     header = ["Scene", "Cutoff, m", "GOSPA, m", "Ratio", "Target", "Error, m", "Missed", "False", "Id changes"]
+    real = [
+        "Source",
+        "Missed",
+        "False",
+        "Both",
+        "Both, without the classifier",
+        "False tracks a minute",
+        "Ids a person",
+    ]
     return f"""# Multi-target tracking
+
+## Real people
+
+`Tracker()` with default settings and no profile, on 69 minutes of public recordings from TI radars and one imaging
+radar. Missed and false are tracks a frame; a match is one to one, within 1 m, after the first second. The truth comes
+from floor marks or a camera in two sources, and is model-labelled from the points in the others. The two moving
+sources hold no target. The classifier's weights come from simulation and from the radhar recordings. All sources were
+looked at while the simulator and the tracker's constants were chosen, so expect more errors elsewhere.
+
+{table(real, people())}
 
 ## Simulated scenes
 
@@ -93,9 +141,10 @@ each, with seeds that neither tracker was tuned on. The peer is Stone Soup's glo
 clustered points. It gets the same poses, clusters by Doppler as well as position, may drop still points, and has its
 ten settings tuned on one other run of each scene, by `python -m benchmarks.tracking_peer`.
 
-Cells are Stone Soup / Noctule. GOSPA (p = 2, alpha = 2) is the mean over frames in the level plane; a hidden target
-stays in the truth. Error is the RMS of matched tracks, missed and false are counts a frame, and id changes are a
-run's. Both trackers suffer alike from the turns that walkers take while hidden, and from the drift of the drone's pose.
+Cells are Stone Soup / Noctule. GOSPA (p = 2, alpha = 2) is the mean over frames in the horizontal plane; a hidden
+target stays in the truth. Error is the RMS of matched tracks, missed and false are counts a frame, and id changes
+are a run's. Both trackers suffer alike from the turns that walkers take while hidden, and from the drift of the
+drone's pose.
 
 {table(header, accuracy())}
 
@@ -105,12 +154,12 @@ CPU time a frame from Python. The front page has [Stone Soup's](README.md#speed-
 
 {table(["Scene", "Points", "`update`", "`step`", "Target"], speed())}
 
-## Real recordings
+## Against TI's firmware
 
 Default settings, no profile, and the points alone, against the tracks of TI's firmware, after the first 20 frames.
 A match is one to one, within 0.5 m in x and y. The firmware's track-frames count if they have ten points or more.
 The firmware is a reference and not the truth: it ignores what lies outside its boundary box, and reports ghosts too.
-These recordings were looked at during development. Target for the first row: 95% under one id.
+These recordings were looked at during development.
 
 {table(["Recording", "Frames", "Firmware's matched", "Ours matched", "Our ids on its main track"], agreement())}
 """

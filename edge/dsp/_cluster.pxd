@@ -1,4 +1,4 @@
-cdef struct Site:
+cdef struct ClusterPoint:
     double x, y, z
     double doppler  # NaN links with any
     double reach_m  # two sites link within the shorter of their reaches
@@ -6,4 +6,4 @@ cdef struct Site:
     int label
 
 
-cdef int label_sites(Site* sites, int count, double doppler_reach_mps) noexcept nogil
+cdef int label_clusters(ClusterPoint* sites, int count, double doppler_reach_mps) noexcept nogil

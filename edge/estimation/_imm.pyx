@@ -9,7 +9,7 @@ from noctule.edge.estimation._measurement cimport MAX_VALUES, expand
 cdef double MIN_PROBABILITY = 1e-12  # keeps the mixing weights defined
 
 
-cdef int make_bank(Bank* bank, models, int axes, double dwell_s) except -1:
+cdef int make_model_set(ModelSet* bank, models, int axes, double dwell_s) except -1:
     if not 0 < len(models) <= MAX_MODELS:
         raise ValueError(f"expected 1 to {MAX_MODELS} models")
     bank.count, bank.axes, bank.dwell_s = len(models), axes, dwell_s
@@ -18,17 +18,18 @@ cdef int make_bank(Bank* bank, models, int axes, double dwell_s) except -1:
     return 0
 
 
-cdef void start(const Bank* bank, Mixture* mixture, const Estimate* motion, double noise_scale) noexcept nogil:
+cdef void start(const ModelSet* bank, Mixture* mixture, const Estimate* motion, double noise_scale) noexcept nogil:
     cdef int j
     for j in range(bank.count):
         mixture.probabilities[j] = 1.0 / bank.count
         _motion.extend(&bank.models[j], motion, noise_scale, &mixture.estimates[j])
 
 
-cdef void predict(const Bank* bank, Mixture* mixture, double dt, double noise_scale, Step* record) noexcept nogil:
+cdef void predict(const ModelSet* bank, Mixture* mixture, double dt, double noise_scale,
+                  SmootherStep* record) noexcept nogil:
     """Mixes the models and moves each. `record` may be NULL."""
-    cdef Step unrecorded
-    cdef Step* step = record if record != NULL else &unrecorded
+    cdef SmootherStep unrecorded
+    cdef SmootherStep* step = record if record != NULL else &unrecorded
     cdef int j
     if bank.count == 1 and record == NULL:
         _motion.advance(bank.models, mixture.estimates, dt, noise_scale, step.F[0])
@@ -43,7 +44,7 @@ cdef void predict(const Bank* bank, Mixture* mixture, double dt, double noise_sc
             _copy(bank.models[j].size, &mixture.estimates[j], &record.after[j])
 
 
-cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measurement) noexcept nogil:
+cdef Fit update(const ModelSet* bank, Mixture* mixture, const Measurement* measurement) noexcept nogil:
     """Updates each model and its probability. Returns the fit of the likeliest."""
     cdef double scores[MAX_MODELS]
     cdef double total = 0
@@ -63,7 +64,7 @@ cdef Fit update(const Bank* bank, Mixture* mixture, const Measurement* measureme
     return best
 
 
-cdef void inflate(const Bank* bank, Mixture* mixture, double factor, Step* record) noexcept nogil:
+cdef void inflate(const ModelSet* bank, Mixture* mixture, double factor, SmootherStep* record) noexcept nogil:
     """With the `record` of the prediction just made, the smoother treats the growth as process noise."""
     cdef int j
     for j in range(bank.count):
@@ -72,7 +73,7 @@ cdef void inflate(const Bank* bank, Mixture* mixture, double factor, Step* recor
             _copy(bank.models[j].size, &mixture.estimates[j], &record.after[j])
 
 
-cdef double velocity_density(const Bank* bank, const Mixture* mixture) noexcept nogil:
+cdef double velocity_density(const ModelSet* bank, const Mixture* mixture) noexcept nogil:
     """The mean over the models."""
     cdef double density = 0
     cdef int j
@@ -81,12 +82,12 @@ cdef double velocity_density(const Bank* bank, const Mixture* mixture) noexcept 
     return density
 
 
-cdef void combine(const Bank* bank, const Mixture* mixture, Estimate* motion) noexcept nogil:
+cdef void combine(const ModelSet* bank, const Mixture* mixture, Estimate* motion) noexcept nogil:
     """The mean and covariance of position and velocity over all models."""
     _mix(bank, mixture.estimates, mixture.probabilities, 0, 2 * bank.axes, motion)
 
 
-cdef void smooth(const Bank* bank, Mixture* mixture, const Step* step) noexcept nogil:
+cdef void smooth(const ModelSet* bank, Mixture* mixture, const SmootherStep* step) noexcept nogil:
     """Takes a mixture back across one prediction: a Rauch-Tung-Striebel step for each model, then mixing in reverse."""
     cdef Estimate earlier[MAX_MODELS]
     cdef double later[MAX_MODELS]
@@ -103,7 +104,7 @@ cdef void smooth(const Bank* bank, Mixture* mixture, const Step* step) noexcept 
         _mix(bank, earlier, weights, i, bank.models[i].size, &mixture.estimates[i])
 
 
-cdef inline void _switch(const Bank* bank, double* probabilities, double dt,
+cdef inline void _switch(const ModelSet* bank, double* probabilities, double dt,
                          double origins[MAX_MODELS][MAX_MODELS]) noexcept nogil:
     """A Markov chain in continuous time, so that the frame rate does not change how often models switch."""
     cdef int i, j, count = bank.count
@@ -125,7 +126,7 @@ cdef inline double _normalise(int count, double* weights) noexcept nogil:
     return total
 
 
-cdef void _mix(const Bank* bank, const Estimate* estimates, const double* weights, int target, int n,
+cdef void _mix(const ModelSet* bank, const Estimate* estimates, const double* weights, int target, int n,
                Estimate* mixed) noexcept nogil:
     """The moments of a weighted mixture, in the first n entries of the target model's state.
 

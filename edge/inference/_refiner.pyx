@@ -3,22 +3,17 @@
 import numpy as np
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport isfinite, sqrt
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
+from noctule.edge.inference._guard cimport Guard
 from noctule.edge.inference._window cimport (
     FEATURES, MAX_LENGTH, MIN_LENGTH, Frame, Sample, Scale, Vector, describe, frame_of, read_scale, to_world,
 )
 
-cdef double RANGE_MARGIN = 0.1  # a feature may pass its training range by this share of the range, plus this much
-cdef double VERDICT_MEMORY = 0.995  # for each comparison with the filter: about the last 200 count
-cdef double PROOF_SIGMAS = 1.0  # the model takes over this many standard errors ahead, and yields once behind
-cdef double FAMILIARITY_MEMORY = 0.9  # for each window
-cdef double MOSTLY = 0.5
 
-
-cdef struct Track:
+cdef struct TrackWindow:
     int64_t id
     int count
     bint proposed  # whether the model gave `proposal` for the newest sample
@@ -35,38 +30,33 @@ cdef inline double miss2(Vector start, const Sample* before, const Sample* now) 
 
 
 cdef class Windows:
-    cdef Track* tracks  # the first `live` follow the rows of the latest table
+    cdef TrackWindow* tracks  # the first `live` follow the rows of the latest table
     cdef Sample* store
     cdef int length, capacity, live, pending
     cdef Scale scale
     cdef bint has_spread
     cdef float[:, :, ::1] features, corrections
     cdef float[:, ::1] spreads
-    cdef double[::1] low, high
     cdef int[::1] rows  # the table's row for each row of the model
-    cdef double lead, lead_variance, unfamiliar_share
-    cdef bint behind
-    cdef readonly int64_t refined, unfamiliar, outdone
+    cdef readonly Guard guard
 
     def __cinit__(self, model, properties):
         self.features, self.corrections = model.inputs["window"], model.outputs["correction"]
         self.capacity, self.length = self.features.shape[0], min(self.features.shape[1], MAX_LENGTH + 1)
         self.has_spread = "spread" in model.outputs
         self.spreads = model.outputs["spread"] if self.has_spread else np.zeros((self.capacity, 2), np.float32)
-        low, high = (bound.astype(float) for bound in model.input_range("window"))
+        self.guard = Guard(*model.input_range("window"), trusted=False)
         if (
             not MIN_LENGTH <= self.length <= MAX_LENGTH
-            or not self.features.shape[2] == len(low) == len(high) == FEATURES
+            or not self.features.shape[2] == self.guard.features == FEATURES
             or np.shape(self.corrections) != (self.capacity, self.length, 2)
             or np.shape(self.spreads) != (self.capacity, 2)
         ):
             raise ValueError(f"it must take {MIN_LENGTH} to {MAX_LENGTH} measurements, and correct each")
-        margin = RANGE_MARGIN * (1 + high - low)
-        self.low, self.high, self.scale = low - margin, high + margin, read_scale(properties)
-        self.lead_variance, self.behind = 1, True  # as after one whole vote, so that a few small ones prove nothing
+        self.scale = read_scale(properties)
         self.rows = np.zeros(self.capacity, np.intc)
         # Twice the capacity, so that a table of new tracks fits beside those about to be forgotten.
-        self.tracks = <Track*> PyMem_Calloc(2 * self.capacity, sizeof(Track))
+        self.tracks = <TrackWindow*> PyMem_Calloc(2 * self.capacity, sizeof(TrackWindow))
         self.store = <Sample*> PyMem_Calloc(2 * self.capacity * self.length, sizeof(Sample))
         if not self.tracks or not self.store:
             raise MemoryError
@@ -76,10 +66,6 @@ cdef class Windows:
     def __dealloc__(self):
         PyMem_Free(self.tracks)
         PyMem_Free(self.store)
-
-    @property
-    def yielded(self):
-        return (self.behind and self.outdone > 0) or self.unfamiliar_share > MOSTLY
 
     def gather(self, double t, table, const double[:] sensor_m):
         cdef const int64_t[:] ids = table.ids
@@ -127,7 +113,7 @@ cdef class Windows:
             self.live = slot + 1
         self.tracks[row], self.tracks[slot] = self.tracks[slot], self.tracks[row]
 
-    cdef bint append(self, Track* track, const Sample* sample) noexcept nogil:
+    cdef bint append(self, TrackWindow* track, const Sample* sample) noexcept nogil:
         """Whether the sample is a new measurement that leaves the window full."""
         if not isfinite(sample.t + sample.measured.x + sample.measured.y):
             return False
@@ -144,49 +130,34 @@ cdef class Windows:
         return track.count == self.length
 
     cdef void compare(self, Vector proposal, const Sample* before, const Sample* now) noexcept nogil:
-        """Judges both estimates by the next measurement, whose noise neither has seen. Each vote is within ±1."""
-        cdef double theirs = miss2(before.filtered, before, now), ours = miss2(proposal, before, now)
-        cdef double vote = (theirs - ours) / (theirs + ours)
-        if isfinite(vote):
-            self.lead = VERDICT_MEMORY * self.lead + vote
-            self.lead_variance = VERDICT_MEMORY * VERDICT_MEMORY * self.lead_variance + vote * vote
-            self.behind = self.lead < (PROOF_SIGMAS * sqrt(self.lead_variance) if self.behind else 0)
+        """Judges both estimates by the next measurement, whose noise neither has seen."""
+        self.guard.compare(miss2(proposal, before, now), miss2(before.filtered, before, now))
 
-    cdef bint feed(self, const Track* track) noexcept nogil:
+    cdef bint feed(self, const TrackWindow* track) noexcept nogil:
         """Describes a window in the model's next row, and says whether training saw its like."""
         cdef float* features = &self.features[self.pending, 0, 0]
-        cdef bint familiar = True
-        cdef int step, column
         describe(track.samples, self.length, &self.scale, features)
-        for step in range(self.length):
-            for column in range(FEATURES):
-                familiar &= self.low[column] <= features[step * FEATURES + column] <= self.high[column]
-        self.unfamiliar += not familiar
-        self.unfamiliar_share += (1 - FAMILIARITY_MEMORY) * ((not familiar) - self.unfamiliar_share)
-        return familiar
+        return self.guard.rows_in_range(features, self.length) or self.guard.accept(False)
 
-    cdef void correct(self, int index, Track* track, double* state, double* covariance) noexcept nogil:
+    cdef void correct(self, int index, TrackWindow* track, double* state, double* covariance) noexcept nogil:
         cdef int last = self.length - 1
         cdef const Sample* newest = &track.samples[last]
         cdef Frame frame = frame_of(newest, &self.scale)
         cdef Vector shift = to_world(&frame, Vector(self.corrections[index, last, 0], self.corrections[index, last, 1]))
         cdef Vector spread = Vector(self.spreads[index, 0], self.spreads[index, 1])
         if not isfinite(shift.x + shift.y + spread.x + spread.y):
-            self.unfamiliar += 1
-            self.unfamiliar_share += (1 - FAMILIARITY_MEMORY) * (1 - self.unfamiliar_share)
+            self.guard.accept(False)
             return
         track.proposal, track.proposed = Vector(newest.measured.x + shift.x, newest.measured.y + shift.y), True
-        if self.behind:
-            self.outdone += 1
+        if not self.guard.accept(True):
             return
-        self.refined += 1
         state[0], state[1] = track.proposal.x, track.proposal.y
         if spread.x > 0 and spread.y > 0:
             set_spread(covariance, to_world(&frame, Vector(spread.x, 0)), to_world(&frame, Vector(0, spread.y)))
 
 
 cdef void set_spread(double* covariance, Vector along, Vector across) noexcept nogil:
-    """Replaces the level position's part of a 6 x 6 covariance. Its old ties to the rest no longer hold."""
+    """Replaces the horizontal position's part of a 6 x 6 covariance. Its old ties to the rest no longer hold."""
     cdef int axis, other
     for axis in range(2):
         for other in range(2, 6):

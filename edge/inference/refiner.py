@@ -1,4 +1,4 @@
-"""The learned stage after a radar's tracker: a filter model corrects each track's level position."""
+"""The learned stage after a radar's tracker: a filter model corrects each track's horizontal position."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +17,7 @@ class RefinerHealth:
 
     runtime: str | None = None  # None while the stage is off
     refined: int = 0
-    unfamiliar: int = 0  # left to the filter, being unlike the training data
+    unfamiliar: int = 0  # left to the filter, being out of distribution
     outdone: int = 0  # left to the filter, whose recent errors were smaller
 
 
@@ -59,13 +59,12 @@ class Refiner:
 
     @property
     def yielded(self) -> bool:
-        """Whether the stage is on, but the filter now has the last word."""
-        return self.enabled and self._windows.yielded
+        """Whether the stage is on, but fell back to the filter for its latest window."""
+        return self.enabled and self._windows.guard.health.fallback is not None
 
     @property
     def health(self) -> RefinerHealth:
         if not self.enabled:
             return RefinerHealth()
-        return RefinerHealth(
-            self._model.runtime, self._windows.refined, self._windows.unfamiliar, self._windows.outdone
-        )
+        counts = self._windows.guard.health
+        return RefinerHealth(self._model.runtime, counts.used, counts.out_of_distribution, counts.less_accurate)

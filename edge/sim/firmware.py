@@ -42,7 +42,7 @@ class Firmware:
     def detect(self, mean_counts: Floats, share: Floats) -> NDArray[np.int64]:
         """How many points a body gives in each frame. `share` of its echo returns by the way in question."""
         if self.one_point_each:
-            return (self._random.random(len(share)) < 2 * share - 0.5) * np.sign(mean_counts).astype(np.int64)
+            return ((self._random.random(len(share)) < 2 * share - 0.5) & (mean_counts > 0)).astype(np.int64)
         return self._random.poisson(mean_counts * share)
 
     def measure(self, echoes: Floats) -> Floats:

@@ -117,7 +117,7 @@ class _Scene:
 
     def _passers_by(self) -> list[Floats]:
         """One after another, either way along one lane."""
-        random, routes, start_s = self.random, [], 0.0
+        random, routes, start_s = self.random, list[Floats](), 0.0
         pace_mps = random.uniform(0.8, 1.8) if self.indoors or random.random() < 0.3 else random.uniform(2, 9)
         middle, angle = self._place() * random.uniform(0.4, 1), random.normal(0, 0.6)
         half = np.array([math.cos(angle), math.sin(angle)]) * self.radar.reach_m * random.uniform(0.3, 1)
@@ -155,7 +155,7 @@ class _Scene:
         if not self.carried:
             places = [self._place() for _ in range(random.integers(5 if self.indoors else 2))]
             ways += [multipath.off_object(np.append(place, random.uniform(-1, 1))) for place in places]
-        paths = [multipath.double_bounce]
+        paths: list[multipath.Path] = [multipath.double_bounce]
         for way in ways:
             paths += [way, multipath.one_way(multipath.direct, way), multipath.one_way(way, multipath.direct)]
         if random.random() < 0.1:

@@ -1,8 +1,8 @@
-from noctule.edge.dsp._cluster cimport Site
+from noctule.edge.dsp._cluster cimport ClusterPoint
 from noctule.edge.estimation._assignment cimport CostMatrix
 from noctule.edge.tracking._group cimport Group
-from noctule.edge.tracking._track_list cimport MAX_TARGETS, TrackList
 from noctule.edge.tracking._sensor cimport MAX_POINTS, Sensor
+from noctule.edge.tracking._track_list cimport MAX_TARGETS, TrackList
 
 
 cdef struct Gate:
@@ -19,7 +19,7 @@ cdef struct Association:
     int cluster_count
     CostMatrix matrix
     Gate gates[MAX_TARGETS]
-    Site sites[MAX_POINTS]
+    ClusterPoint sites[MAX_POINTS]
     int site_count
 
 

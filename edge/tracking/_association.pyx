@@ -7,7 +7,7 @@ tracks by global nearest neighbour, or initiate tentative ones.
 
 from libc.math cimport M_PI, fabs, isnan, sqrt
 
-from noctule.edge.dsp._cluster cimport label_sites
+from noctule.edge.dsp._cluster cimport label_clusters
 from noctule.edge.estimation cimport _assignment
 from noctule.edge.tracking cimport _target
 from noctule.edge.tracking._group cimport add_point, close_group, open_group
@@ -117,19 +117,19 @@ cdef inline void _share_point(const Gate* gates, int gate_count, TrackList* trac
 
 
 cdef void _cluster_rest(Association* association, const Sensor* sensor) noexcept nogil:
-    cdef Site* sites = association.sites
+    cdef ClusterPoint* sites = association.sites
     cdef const Point* point
     cdef double velocity[3]
     cdef int i, axis, count = 0, opened = 0
     for i in range(sensor.count):
         point = &sensor.points[i]
         if point.owner < 0 and not _is_scenery(point):
-            sites[count] = Site(point.position[0], point.position[1], point.position[2], point.doppler,
+            sites[count] = ClusterPoint(point.position[0], point.position[1], point.position[2], point.doppler,
                                 _reach_m(point), i, count)
             count += 1
     association.cluster_count = count
     if not sensor.gives_echoes:
-        association.cluster_count = label_sites(sites, count, max(DOPPLER_REACH_MPS, leak_span_mps(sensor)))
+        association.cluster_count = label_clusters(sites, count, max(DOPPLER_REACH_MPS, leak_span_mps(sensor)))
     for i in range(count):
         point = &sensor.points[sites[i].index]
         if sites[i].label == opened:  # labels first appear in rising order

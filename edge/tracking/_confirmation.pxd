@@ -1,5 +1,5 @@
-from noctule.edge.tracking._track_list cimport TrackList
 from noctule.edge.tracking._sensor cimport Sensor
+from noctule.edge.tracking._track_list cimport TrackList
 
 
 cdef void confirm(TrackList* tracks, Sensor* sensor) noexcept nogil

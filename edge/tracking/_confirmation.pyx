@@ -6,14 +6,15 @@ A tentative track that continues a lost track takes over its id.
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from noctule.edge.estimation._space cimport add_block, subtract
 from noctule.edge.estimation cimport _ekf, _imm
+from noctule.edge.estimation._space cimport add_block, subtract
 from noctule.edge.tracking cimport _existence, _sensor, _target
 from noctule.edge.tracking._evidence cimport inherit
-from noctule.edge.tracking._track_list cimport MAX_TARGETS, MAX_TRACKS, append, remove
 from noctule.edge.tracking._target cimport Target
+from noctule.edge.tracking._track_list cimport MAX_TARGETS, MAX_TRACKS, append, remove
 
-cdef double CONFIRMING_LOG_ODDS = 1.5, RETURNING_LOG_ODDS = 0.5
+cdef double CONFIRMING_LOG_ODDS = 2, RETURNING_LOG_ODDS = 0.5
+cdef double LASTING_S = 0.7, LASTING_SHARE = 0.95  # of the frames; ghosts come and go
 cdef double OVERLAP_S = 0.15  # a lost track may have had points for so long after its successor began
 cdef double RETURN_DISTANCE2 = 14, RETURN_VELOCITY_DISTANCE2 = 6
 cdef double RETURN_SHARE = 0.4  # of a lost track's points
@@ -58,7 +59,7 @@ cdef void split_pairs(TrackList* tracks) noexcept nogil:
                 other.id, other.serial, other.born_s = 0, tracks.last_serial, tracks.t
                 _target.take_side(track, 1)
                 _target.take_side(other, -1)
-                _imm.start(&tracks.track_bank, &track.mixture, &track.motion, track.shape.kind.noise_scale)
+                _imm.start(&tracks.track_models, &track.mixture, &track.motion, track.shape.kind.noise_scale)
                 _promote(tracks, other, _find_lost(tracks, other))
             return  # indices may have moved; another pair can wait a frame
 
@@ -74,7 +75,7 @@ cdef void _promote(TrackList* tracks, Target* tentative, int lost) noexcept nogi
         tentative.entered = True
         inherit(&tentative.evidence, &tracks.targets[lost].evidence)
         remove(tracks, lost)
-    _imm.start(&tracks.track_bank, &tentative.mixture, &tentative.motion, tentative.shape.kind.noise_scale)
+    _imm.start(&tracks.track_models, &tentative.mixture, &tentative.motion, tentative.shape.kind.noise_scale)
 
 
 cdef inline int _count_tracks(const TrackList* tracks) noexcept nogil:
@@ -85,10 +86,12 @@ cdef inline int _count_tracks(const TrackList* tracks) noexcept nogil:
 
 
 cdef inline bint _is_proven(const TrackList* tracks, const Target* tentative, int lost) noexcept nogil:
-    """A target that comes out of cover as strong as it went in needs less proof."""
+    """A target that comes out of cover as strong as it went in needs less proof, as does one seen without a break."""
     if lost >= 0 and tentative.shape.count > RETURN_SHARE * tracks.targets[lost].shape.count:
         return tentative.log_odds > RETURNING_LOG_ODDS
-    return tentative.log_odds > CONFIRMING_LOG_ODDS and tentative.score >= tracks.confirm_score
+    cdef bint lasting = tracks.t - tentative.born_s > LASTING_S and tentative.evidence.slow_detection > LASTING_SHARE
+    return (tentative.log_odds > (RETURNING_LOG_ODDS if lasting else CONFIRMING_LOG_ODDS)
+            and tentative.score >= tracks.confirm_score)
 
 
 cdef int _find_lost(const TrackList* tracks, const Target* tentative) noexcept nogil:

@@ -12,13 +12,13 @@ from noctule.edge.tracking._evidence cimport FEATURE_COUNT, drift_m, inherit
 
 cdef double MAX_LOG_ODDS = 7
 cdef double RISING_S = 0.15, FALLING_S = 1  # how closely it follows the verdicts
-cdef double DUPLICATE_LOG_ODDS = -3, DUPLICATE_DISTANCE2 = 1.5, FRAGMENT_DISTANCE2 = 5
+cdef double DUPLICATE_LOG_ODDS = -3, DUPLICATE_DISTANCE2 = 1.5, FRAGMENT_DISTANCE2 = 5, RANK_LOG_ODDS = 1
 cdef double ARRIVED_M = 1  # a target that has come so far is no fixed thing, even if it then stirs like one
 cdef double UNEXPLAINED_SHARE = 0.003  # nor is it a ghost, unless something stronger lies before it
 cdef double HIDDEN_LOG_ODDS = 11  # lost over `coast_s`, or over MIN_COAST_FRAMES
 cdef double MIN_COAST_FRAMES = 6
 cdef double LEAVING_S = 0.5, LEAVING_PER_M = 20
-cdef double STILL_LOG_ODDS = 3  # against a target falling silent because it is still
+cdef double STILL_LOG_ODDS = 2.5  # against a target falling silent because it is still
 cdef double STILL_SLACK_MPS = 0.2, STILL_MPS = 0.35, STILL_DRIFT_M = 0.22, STILL_AGE_S = 1.5
 cdef double DWELL_S = 3  # by a way out, only who lingers so long may have stayed
 cdef double LISTED_POINTS = 1.05, LISTED_SHARE = 0.9
@@ -69,13 +69,19 @@ cdef inline Target* _original(const TrackList* tracks, const Target* target) noe
         other = tracks.targets[i]
         if not other.reported or tracks.t - other.seen_s > FADED_S or other.shape.vehicle < target.shape.vehicle:
             continue
-        if target.reported and other.shape.vehicle == target.shape.vehicle and other.id >= target.id:
+        if target.reported and other.shape.vehicle == target.shape.vehicle and not _outranks(other, target):
             continue
         reach2 = FRAGMENT_DISTANCE2 if other.shape.vehicle or not target.reported else DUPLICATE_DISTANCE2
         if _target.distance2(other, target.motion.x) < reach2:
             if not target.reported or _target.moves_with(other, target):
                 return other
     return NULL
+
+
+cdef inline bint _outranks(const Target* first, const Target* second) noexcept nogil:
+    """The older of two, unless it is clearly the less likely; then both would end."""
+    cdef double lead = first.log_odds - second.log_odds
+    return lead > -RANK_LOG_ODDS if first.id < second.id else lead > RANK_LOG_ODDS
 
 
 cdef inline bint _is_listed(const Target* target) noexcept nogil:
@@ -107,7 +113,7 @@ cdef void weigh_silence(const TrackList* tracks, const Sensor* sensor, Target* t
     if not (target.held or sensor.gives_echoes) and tracks.t - target.seen_s > FADED_S:
         if target.seen_s - target.travelled_s > DWELL_S or not (by_a_door or _sensor.is_at_edge(sensor, x)):
             if target.log_odds + target.still_log_likelihood > 0:
-                _target.hold(target, &tracks.track_bank)
+                _target.hold(target, &tracks.track_models)
     if target.held and sensor.keeps_scenery:
         target.empty_s = 0 if _has_still_echo(sensor, x) else target.empty_s + dt
     for i in range(tracks.count):

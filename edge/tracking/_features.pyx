@@ -10,7 +10,9 @@ from libc.string cimport memcpy, memset
 from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.tracking cimport _evidence as e
 from noctule.edge.tracking cimport _room
-from noctule.edge.tracking._evidence cimport FEATURE_COUNT, INSTANT_COUNT, MEAN_COUNT, Evidence, Neighbour, Usual, drift_m
+from noctule.edge.tracking._evidence cimport (
+    FEATURE_COUNT, INSTANT_COUNT, MEAN_COUNT, Evidence, Neighbour, Usual, drift_m,
+)
 from noctule.edge.tracking._sensor cimport unwrap
 
 cdef double SHORT_S = 0.4, MEDIUM_S = 1, LONG_S = 3  # memories
@@ -22,11 +24,11 @@ cdef double RANGE_M = 0.3, WEAKER = 0.7, RATE_FLOOR = 0.2
 cdef double DOPPLER_MPS = 0.25, VELOCITY_MPS = 0.5, BEARING_RAD = 0.15  # how closely a ghost copies its source
 
 FEATURES = (
-    "count", "moving_share", "mapped_share", "stirring_share", "likelihood_ratio", "doppler_size", "doppler_spread", "doppler_jump",
-    "jitter", "elevation", "range_change", "doppler_integral", "range_slip", "dominance",
-    "snr_deficit", "range_ratio", "height_gap", "mirror_doppler", "mirror_velocity", "same_bearing", "same_range",
-    "same_place", "stronger_tracks", "rate", "slow_rate", "peak_rate", "usual_rate", "detection", "slow_detection",
-    "hits", "clear_time", "travel", "pace", "speed", "range", "off_axis", "last_dominance", "interval", "doppler_bin",
+    "count", "moving_share", "mapped_share", "stirring_share", "likelihood_ratio", "doppler_size", "doppler_spread",
+    "doppler_jump", "jitter", "elevation", "range_change", "doppler_integral", "range_slip", "dominance", "snr_deficit",
+    "range_ratio", "height_gap", "mirror_doppler", "mirror_velocity", "same_bearing", "same_range", "same_place",
+    "stronger_tracks", "rate", "slow_rate", "peak_rate", "usual_rate", "detection", "slow_detection", "hits",
+    "clear_time", "travel", "pace", "speed", "range", "off_axis", "last_dominance", "interval", "doppler_bin",
     "own_speed", "has_doppler", "awaited", "targets_here", "ghosts_here", "unusual_snr",
 )
 

@@ -8,15 +8,15 @@ from libc.math cimport INFINITY, NAN, cos, fabs, isfinite, isnan, sin, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.estimation cimport _ekf, _imm, _table
-from noctule.edge.tracking._adaptation cimport NoiseEstimates, adapt, guess_noise
-from noctule.edge.estimation._imm cimport Bank, Mixture, Step
+from noctule.edge.estimation._imm cimport ModelSet, Mixture, SmootherStep
 from noctule.edge.estimation._measurement cimport MAX_VALUES, Measurement, backdate, expand
 from noctule.edge.estimation._motion cimport Estimate
-from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
 from noctule.edge.estimation._soundness cimport is_covariance
+from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.estimation._timeline cimport RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
+from noctule.edge.tracking._adaptation cimport NoiseEstimates, adapt, guess_noise
+from noctule.edge.tracking._sample cimport Sample, SetNoise, has_unknown_noise, measure, position_noise
 
 cdef double MAX_VALUE = 1e12
 cdef double FIRST_NOISE_M = 1, FIRST_SPEED_MPS = 10  # stand in until a second sample shows the scale
@@ -33,12 +33,12 @@ cdef struct Scan:
     double measured[3]
     int axes
     Estimate motion  # as filtered
-    Step step
+    SmootherStep step
 
 
 cdef class FilterKernel:
-    cdef Bank banks[2]  # for two and for three axes
-    cdef Bank* bank
+    cdef ModelSet banks[2]  # for two and for three axes
+    cdef ModelSet* bank
     cdef Mixture mixture
     cdef Estimate motion
     cdef NoiseEstimates learned
@@ -54,8 +54,8 @@ cdef class FilterKernel:
     cdef long long scan_count, outliers, restarts
 
     def __init__(self, settings):
-        _imm.make_bank(&self.banks[0], settings.models, 2, settings.dwell_s)
-        _imm.make_bank(&self.banks[1], settings.models, 3, settings.dwell_s)
+        _imm.make_model_set(&self.banks[0], settings.models, 2, settings.dwell_s)
+        _imm.make_model_set(&self.banks[1], settings.models, 3, settings.dwell_s)
         self.noise = SetNoise((settings.noise_m or NAN) ** 2, (settings.range_noise_m or NAN) ** 2,
                               (settings.azimuth_noise_rad or NAN) ** 2, settings.doppler_noise_mps**2)
         self.speed_mps, self.coast_s, self.adapts = settings.speed_mps or NAN, settings.coast_s, settings.adapt
@@ -236,7 +236,7 @@ cdef class FilterKernel:
         self.samples += 1
         self.t = sample.t
         self.interval_s += (INTERVAL_GAIN if self.interval_s else 1) * (dt - self.interval_s)
-        cdef Step* record = &self._scan(0).step if self.lag else NULL
+        cdef SmootherStep* record = &self._scan(0).step if self.lag else NULL
         _imm.predict(self.bank, &self.mixture, dt, self.learned.noise_scale, record)
         _imm.combine(self.bank, &self.mixture, &self.motion)
         measure(sample, &self.noise, &self.learned, self.bank.axes, self.motion.x, &measurement)

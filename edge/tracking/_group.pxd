@@ -65,7 +65,8 @@ cdef inline void add_point(Group* group, const Sensor* sensor, const Point* poin
 
 cdef inline bint is_moving(const Group* group) noexcept nogil:
     """For a closed group. A strong still echo leaks into the Doppler bins on both sides, so the mean counts too."""
-    return 2 * group.moving_count >= group.count and (group.stirring_count > 0 or not fabs(group.doppler) < group.still_mps)
+    return (2 * group.moving_count >= group.count
+            and (group.stirring_count > 0 or not fabs(group.doppler) < group.still_mps))
 
 
 cdef inline void close_group(Group* group) noexcept nogil:

@@ -6,12 +6,12 @@ from noctule.edge.tracking.settings import ModelSettings
 from libc.math cimport INFINITY, exp, sqrt
 from libc.string cimport memcpy
 
-from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.estimation cimport _imm
+from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.tracking cimport _classes, _existence, _features, _room, _target
 from noctule.edge.tracking._group cimport is_moving
 from noctule.edge.tracking._initiation cimport has_predecessor
-from noctule.edge.tracking._track_list cimport MAX_TARGETS, append, bank_of, remove
+from noctule.edge.tracking._track_list cimport MAX_TARGETS, append, models_of, remove
 
 TENTATIVE_MODEL = ModelSettings(velocity_walk_mps=1.2, vertical_ratio=0.5)
 
@@ -32,8 +32,8 @@ cdef double PASSAGE_TRAVEL_M = 1.5  # a track that covers less tells nothing of 
 
 
 cdef int configure(TrackList* tracks, settings) except -1:
-    _imm.make_bank(&tracks.track_bank, settings.models, 3, settings.dwell_s)
-    _imm.make_bank(&tracks.tentative_bank, [TENTATIVE_MODEL], 3, settings.dwell_s)
+    _imm.make_model_set(&tracks.track_models, settings.models, 3, settings.dwell_s)
+    _imm.make_model_set(&tracks.tentative_models, [TENTATIVE_MODEL], 3, settings.dwell_s)
     _classes.configure(&tracks.classes, settings.classes)
     tracks.confirm_score, tracks.rejects_ghosts = settings.confirm_score, settings.reject_ghosts
     tracks.coast_s, tracks.hold_s, tracks.still_s = settings.coast_s, settings.hold_s, settings.still_s
@@ -62,15 +62,15 @@ cdef void advance(TrackList* tracks, double t) noexcept nogil:
         if dt > 0 and not target.held:
             if t - target.seen_s > FADED_S + tracks.interval_s and not target.shape.vehicle:
                 _slow_down(tracks, target, dt)
-            _imm.predict(bank_of(tracks, target), &target.mixture, dt, target.shape.kind.noise_scale, NULL)
-            _imm.combine(bank_of(tracks, target), &target.mixture, &target.motion)
+            _imm.predict(models_of(tracks, target), &target.mixture, dt, target.shape.kind.noise_scale, NULL)
+            _imm.combine(models_of(tracks, target), &target.mixture, &target.motion)
 
 
 cdef inline void _slow_down(const TrackList* tracks, Target* target, double dt) noexcept nogil:
     """The longer a person is hidden, the less their old heading says about where they are."""
     cdef double kept = exp(-dt / HEADING_MEMORY_S)
     cdef int model, axis
-    for model in range(bank_of(tracks, target).count):
+    for model in range(models_of(tracks, target).count):
         for axis in range(3):
             target.mixture.estimates[model].x[3 + axis] *= kept
 
@@ -98,7 +98,7 @@ cdef void initiate(TrackList* tracks, const Sensor* sensor, const Group* group) 
         tracks.refused_tracks += 1
         return
     cdef Target* target = append(tracks)
-    _target.start(target, &tracks.tentative_bank, &tracks.classes, sensor, group)
+    _target.start(target, &tracks.tentative_models, &tracks.classes, sensor, group)
     target.id = target.hits = target.reported = target.judged = target.moved = target.entered = 0
     target.score = target.log_odds = target.evidence.awaited = 0
     target.born_s = target.seen_s = target.moved_s = target.travelled_s = tracks.t
@@ -108,7 +108,7 @@ cdef void initiate(TrackList* tracks, const Sensor* sensor, const Group* group) 
 
 cdef void hit(TrackList* tracks, const Sensor* sensor, Target* target, const Group* group,
               double likelihood_ratio) noexcept nogil:
-    _target.update(target, bank_of(tracks, target), sensor, group, 0)
+    _target.update(target, models_of(tracks, target), sensor, group, 0)
     _target.learn(target, &tracks.classes, sensor, group, tracks.t - target.seen_s)
     _note_sighting(tracks, sensor, target, group, likelihood_ratio)
     if target.reported and not target.entered and target.evidence.travel_m > PASSAGE_TRAVEL_M:
@@ -160,5 +160,5 @@ cdef inline bint _keeps_tentative(const TrackList* tracks, Target* target) noexc
     if not (target.seen or target.held):
         target.score += MISS_EVIDENCE * min(tracks.interval_s / MISS_S, 1.0)
         if tracks.t - target.seen_s > FADED_S and target.evidence.travel_m < TRAVEL_M:
-            _target.hold(target, &tracks.tentative_bank)
+            _target.hold(target, &tracks.tentative_models)
     return target.score > DROP_SCORE and tracks.t - target.moved_s < UNMOVED_S + MIN_KEPT_FRAMES * tracks.interval_s

@@ -3,9 +3,9 @@
 from libc.math cimport cos, isnan, sin, sqrt
 from libc.string cimport memcpy, memset
 
+from noctule.edge.estimation._measurement cimport Measurement, of_plot, of_position
 from noctule.edge.estimation._space cimport add_outer
 from noctule.edge.tracking._adaptation cimport NoiseEstimates
-from noctule.edge.estimation._measurement cimport Measurement, of_plot, of_position
 
 
 cdef struct Sample:

@@ -6,9 +6,9 @@ from noctule.firmware_bridge.errors import NoctuleError
 from libc.math cimport INFINITY, NAN, atan2, cos, isnan, sin, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
-from noctule.edge.estimation._space cimport add_outer, dot, subtract, variance_along
 from noctule.edge.estimation cimport _ekf
 from noctule.edge.estimation._soundness cimport is_covariance
+from noctule.edge.estimation._space cimport add_outer, dot, subtract, variance_along
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles
 
 cdef int YAW = 5 * 9 + 5, VELOCITY = 6 * 9 + 6  # places in a pose's covariance

@@ -1,7 +1,7 @@
 """Motion that is too slow for a coarse Doppler bin. A fixed thing repeats its range and strength; a body does not."""
 
 from libc.math cimport isnan
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport uint32_t
 
 from noctule.edge.tracking._grid cimport cell_key
 from noctule.edge.tracking._sensor cimport Point, Sensor
@@ -22,7 +22,7 @@ cdef inline void find_stirring(Steadiness* memory, Sensor* sensor) noexcept nogi
     cdef uint32_t slot
     cdef bint steady
     cdef int i, corner
-    if sensor.flying or (0 < sensor.doppler_bin_mps < coarse_mps) or (sensor.gives_doppler and not sensor.doppler_bin_mps):
+    if sensor.flying or (sensor.gives_doppler and sensor.doppler_bin_mps < coarse_mps):
         return
     memory.frame += 1
     cdef uint32_t* now = memory.last_frames[memory.frame & 1]

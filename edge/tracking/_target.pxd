@@ -1,13 +1,13 @@
 from libc.math cimport exp, isnan
 from libc.stdint cimport int64_t
 
-from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.estimation cimport _ekf
+from noctule.edge.estimation._imm cimport ModelSet, Mixture
+from noctule.edge.estimation._motion cimport Estimate
+from noctule.edge.estimation._space cimport dot, subtract
 from noctule.edge.tracking._classes cimport Classes, TargetClass
 from noctule.edge.tracking._evidence cimport Evidence
 from noctule.edge.tracking._group cimport Group
-from noctule.edge.estimation._imm cimport Bank, Mixture
-from noctule.edge.estimation._motion cimport Estimate
 from noctule.edge.tracking._sensor cimport Noise, Point, Sensor, unwrap
 
 cdef enum:
@@ -109,8 +109,8 @@ cdef inline double velocity_distance2(const Target* target, double east_mps, dou
 
 
 cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil
-cdef void hold(Target* target, const Bank* bank) noexcept nogil
-cdef void start(Target* target, const Bank* bank, const Classes* classes, const Sensor* sensor,
+cdef void hold(Target* target, const ModelSet* bank) noexcept nogil
+cdef void start(Target* target, const ModelSet* bank, const Classes* classes, const Sensor* sensor,
                 const Group* group) noexcept nogil
 cdef void expect(Target* target, const Sensor* sensor, double age_s) noexcept nogil
 cdef bint moves_with(const Target* whole, const Target* part) noexcept nogil
@@ -118,7 +118,7 @@ cdef bint is_pair(const Target* target) noexcept nogil
 cdef void take_side(Target* target, int side) noexcept nogil
 cdef double cohesion(const Target* target, const Group* group) noexcept nogil
 cdef double evidence(const Target* target, const Sensor* sensor, const Group* group) noexcept nogil
-cdef void update(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
+cdef void update(Target* target, const ModelSet* bank, const Sensor* sensor, const Group* group,
                  double age_s) noexcept nogil
 cdef void learn(Target* target, const Classes* classes, const Sensor* sensor, const Group* group,
                 double gap_s) noexcept nogil

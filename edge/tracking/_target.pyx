@@ -7,11 +7,11 @@ its class, seen through the sensor's noise.
 from libc.math cimport INFINITY, M_PI, copysign, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from noctule.edge.estimation._space cimport add_block, add_outer, variance_along
 from noctule.edge.estimation cimport _imm
+from noctule.edge.estimation._measurement cimport Measurement, backdate, of_position
+from noctule.edge.estimation._space cimport add_block, add_outer, variance_along
 from noctule.edge.tracking cimport _sensor
 from noctule.edge.tracking._classes cimport by_speed, suits
-from noctule.edge.estimation._measurement cimport Measurement, backdate, of_position
 
 cdef double ECHO_M = 0.1, LIMBS_MPS = 0.3  # standard deviations about a target's centre and its velocity
 cdef double RIGID_MPS = 0.2  # limbs spread Doppler more, so people side by side are no vehicle
@@ -35,14 +35,14 @@ cdef double unknown_speed_mps(double range_m, double doppler) noexcept nogil:
     return min(CROSSING_MPS + CROSSING_PER_S * range_m, MAX_CROSSING_MPS) + fabs(doppler)
 
 
-cdef void hold(Target* target, const Bank* bank) noexcept nogil:
+cdef void hold(Target* target, const ModelSet* bank) noexcept nogil:
     """Stops it where it is, until it is seen again."""
     memset(&target.motion.x[3], 0, 3 * sizeof(double))
     _imm.start(bank, &target.mixture, &target.motion, target.shape.kind.noise_scale)
     target.held = True
 
 
-cdef void start(Target* target, const Bank* bank, const Classes* classes, const Sensor* sensor,
+cdef void start(Target* target, const ModelSet* bank, const Classes* classes, const Sensor* sensor,
                 const Group* group) noexcept nogil:
     """Starts the filter and the shape from a first group."""
     cdef double ray[3]
@@ -199,7 +199,7 @@ cdef inline double _doppler_residual(const Target* target, const Sensor* sensor,
     return unwrap(sensor, group.doppler - dot(group.direction, &target.motion.x[3]))
 
 
-cdef void update(Target* target, const Bank* bank, const Sensor* sensor, const Group* group,
+cdef void update(Target* target, const ModelSet* bank, const Sensor* sensor, const Group* group,
                  double age_s) noexcept nogil:
     """Updates the filter with the group's mean position and Doppler."""
     cdef double covariance[9]

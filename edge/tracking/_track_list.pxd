@@ -4,10 +4,10 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from noctule.edge.estimation._assignment cimport MAX_ROWS
+from noctule.edge.estimation._imm cimport ModelSet
 from noctule.edge.tracking._classes cimport Classes
 from noctule.edge.tracking._classifier cimport Classifier
 from noctule.edge.tracking._evidence cimport Neighbour, Usual
-from noctule.edge.estimation._imm cimport Bank
 from noctule.edge.tracking._initiation cimport Seeds
 from noctule.edge.tracking._room cimport Room
 from noctule.edge.tracking._target cimport Target
@@ -19,7 +19,7 @@ cdef enum:
 
 cdef struct TrackList:
     # Settings
-    Bank tentative_bank, track_bank
+    ModelSet tentative_models, track_models
     double confirm_score, coast_s, hold_s, still_s
     Classes classes
     bint rejects_ghosts
@@ -38,8 +38,8 @@ cdef struct TrackList:
     Target storage[MAX_TARGETS]
 
 
-cdef inline const Bank* bank_of(const TrackList* tracks, const Target* target) noexcept nogil:
-    return &tracks.track_bank if target.id else &tracks.tentative_bank
+cdef inline const ModelSet* models_of(const TrackList* tracks, const Target* target) noexcept nogil:
+    return &tracks.track_models if target.id else &tracks.tentative_models
 
 
 cdef inline Target* append(TrackList* tracks) noexcept nogil:

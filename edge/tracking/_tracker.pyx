@@ -6,18 +6,18 @@ from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdlib cimport calloc, free
 
 from noctule.edge.estimation cimport _imm, _table
+from noctule.edge.estimation._imm cimport Mixture
+from noctule.edge.estimation._motion cimport Estimate
+from noctule.edge.estimation._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
 from noctule.edge.tracking cimport _clutter, _existence, _features, _management, _room, _sensor, _target
 from noctule.edge.tracking._association cimport Association, associate
 from noctule.edge.tracking._clutter cimport Clutter
 from noctule.edge.tracking._confirmation cimport confirm, split_pairs
-from noctule.edge.estimation._imm cimport Mixture
-from noctule.edge.estimation._motion cimport Estimate
-from noctule.edge.tracking._track_list cimport MAX_TRACKS, TrackList, bank_of
+from noctule.edge.tracking._evidence cimport FEATURE_COUNT
 from noctule.edge.tracking._sensor cimport Sensor
 from noctule.edge.tracking._steadiness cimport Steadiness, find_stirring
 from noctule.edge.tracking._target cimport Target
-from noctule.edge.estimation._timeline cimport LATE, RESTARTED, TOO_LATE, Arrival, Timeline, arrive, seconds
-from noctule.edge.tracking._evidence cimport FEATURE_COUNT
+from noctule.edge.tracking._track_list cimport MAX_TRACKS, TrackList, models_of
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length, new_doubles
 
 
@@ -216,7 +216,8 @@ cdef void _step(State* state, double t, Arrival arrival) noexcept nogil:
     confirm(tracks, sensor)
     split_pairs(tracks)
     _clutter.learn(&state.clutter, sensor, dt)
-    sensor.fills_view, sensor.keeps_scenery = _clutter.fills_view(&state.clutter), _clutter.keeps_scenery(&state.clutter)
+    sensor.fills_view = _clutter.fills_view(&state.clutter)
+    sensor.keeps_scenery = _clutter.keeps_scenery(&state.clutter)
 
 
 cdef void _step_back(State* state, double age_s) noexcept nogil:
@@ -229,7 +230,7 @@ cdef void _step_back(State* state, double age_s) noexcept nogil:
     for i in range(tracks.count):
         target = tracks.targets[i]
         if state.association.matches[i] != NULL:
-            _target.update(target, bank_of(tracks, target), &state.sensor, state.association.matches[i], age_s)
+            _target.update(target, models_of(tracks, target), &state.sensor, state.association.matches[i], age_s)
             target.seen_s = max(target.seen_s, tracks.t - age_s)
 
 
@@ -255,5 +256,5 @@ cdef void _motion_at(const TrackList* tracks, const Target* target, double t, Es
         motion[0] = target.motion
     else:
         ahead = target.mixture
-        _imm.predict(&tracks.track_bank, &ahead, t - tracks.t, target.shape.kind.noise_scale, NULL)
-        _imm.combine(&tracks.track_bank, &ahead, motion)
+        _imm.predict(&tracks.track_models, &ahead, t - tracks.t, target.shape.kind.noise_scale, NULL)
+        _imm.combine(&tracks.track_models, &ahead, motion)

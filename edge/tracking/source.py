@@ -8,12 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from noctule.edge.config import Settings
+from noctule.edge.core.memory import Arrays
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.dsp.correction import correct_points
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.inference.refiner import Refiner
 from noctule.edge.pose.placement import Placement
-from noctule.edge.stages import Arrays, Source
+from noctule.edge.stages import Source
 from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.tracker import Tracker
 from noctule.firmware_bridge.frames import BeatFrame, PointFrame

@@ -11,7 +11,7 @@ from noctule.edge.tracking.settings import TrackerSettings
 from noctule.export.track_classifier import samples, training
 from noctule.firmware_bridge.errors import NoctuleError
 
-SCENES, FINE_TUNING_SCENES = 2000, 200
+SCENES, FINE_TUNING_SCENES = 1200, 400
 STEPS_PER_SCENE = 8
 HELD_OUT_SHARE, MIN_SAMPLES = 0.25, 40
 
@@ -19,9 +19,9 @@ HELD_OUT_SHARE, MIN_SAMPLES = 0.25, 40
 def train(out: Path, scenes: int) -> Weights:
     """Some features depend on earlier verdicts, so a first network runs while the samples of the second are made."""
     found = samples.simulated(range(max(scenes // 10, 1)), TrackerSettings(reject_ghosts=False))
-    out.write_bytes(msgspec.json.encode(training.fit(training.untrained(found), [found], 2 * scenes)))
+    out.write_bytes(msgspec.json.encode(training.fit(training.untrained(found), found, 2 * scenes)))
     found = samples.simulated(range(scenes), TrackerSettings(classifier=out))
-    weights = training.fit(training.untrained(found), [found], STEPS_PER_SCENE * scenes)
+    weights = training.fit(training.untrained(found), found, STEPS_PER_SCENE * scenes)
     return msgspec.structs.replace(weights, trained_on=f"{scenes} simulated scenes")
 
 
@@ -35,8 +35,8 @@ def fine_tune(recordings: list[list[Path]], scenes: int) -> Weights:
         cut = round((1 - HELD_OUT_SHARE) * len(found.is_target))
         learned.append(samples.Samples(found.features[:cut], found.is_target[:cut]))
         held_out.append(samples.Samples(found.features[cut:], found.is_target[cut:]))
-    parts = [samples.simulated(range(scenes), TrackerSettings()), samples.join(learned)]
-    weights = training.fit(shipped, parts, STEPS_PER_SCENE * scenes)
+    simulated = samples.simulated(range(scenes), TrackerSettings())
+    weights = training.fit(shipped, simulated, STEPS_PER_SCENE * scenes, samples.join(learned))
     before, after = (training.error_rate(each, samples.join(held_out)) for each in (shipped, weights))
     print(f"wrong verdicts in the last quarter of the recordings: {before:.1%} as shipped, {after:.1%} fine-tuned")
     names = ", ".join(capture.name for capture, _ in recordings)

@@ -77,7 +77,7 @@ def recorded(capture: Path, truth: Path, settings: TrackerSettings) -> Samples:
             known.append(len(moments[-1].truth) == places.covers(places.spanning(t), t).sum())
     found = evidence(moments, PERSON_GATE_M, settings)
     kept = np.array(known, bool)[found.frames]
-    return thinned(Evidence(*(column[kept] for column in found)), 0)
+    return Samples(found.rows[kept, FIRST_FEATURE:].astype(np.float32), found.is_target[kept].astype(np.float32))
 
 
 def evidence(moments: Iterable[points.Moment], gate_m: float, settings: TrackerSettings) -> Evidence:

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from support.radar_scenes import Scene
 from support.scores import CHI_SQUARED_95
 from support.track_scores import firmware_agreement
 
 from noctule.edge.scoring import score_positions
+from noctule.edge.sim import rooms
 from noctule.edge.sim.points import cars, walkers
 from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.settings import TrackerSettings
@@ -50,6 +52,41 @@ def test_the_truth_lies_within_the_stated_uncertainty(scene):
 def test_clutter_alone_gives_no_track(scene):
     tracker = Tracker()
     assert not any(tracker.step(t, frame.points, pose) for t, frame, _, pose in scene(60, seed=52, count=0))
+
+
+def test_a_crowd_of_fifty_is_tracked():
+    tracker, moments = Tracker(), list(walkers(5, seed=53, count=50, points_each=16, false_alarms=60, furniture=25))
+    tracks = [positions(tracker.step(t, frame.points)) for t, frame, *_ in moments]
+    score = score_positions([moment.truth for moment in moments[40:]], tracks[40:], 1)
+    assert score.missed_per_frame < 18  # the hall is 28 m deep, where the angular noise merges neighbours
+    assert score.false_per_frame < 1
+
+
+@pytest.mark.parametrize("scene", [rooms.room, rooms.yard, rooms.carried])
+def test_hard_scenes_repeat_and_have_finite_places(scene):
+    for seed in range(3):
+        first, again = (np.vstack([moment.frame.points for moment in scene(5, seed)]) for _ in range(2))
+        np.testing.assert_array_equal(first, again)
+        assert np.isfinite(first[:, :3]).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "limit"),
+    [
+        ("millieye", "three-walkers", 0.1),
+        ("moving-rig", "demo", 0.08),
+        ("moving-kart", "straight-3targets", 0.05),
+        ("roadside", "scooter-dense", 0.05),
+        ("still-marks", "sit-fine-motion", 0.1),
+        ("radhar", "boxing-0", 0.05),
+        ("mmgait-77", "room2-fixed-042", 0.05),
+        ("two-walkers", "b3", 0.05),
+        ("enter-leave", "s3", 0.15),
+        ("enter-leave", "s5", 0.05),
+    ],
+)
+def test_missed_and_false_tracks_on_real_people(recordings, source, name, limit):
+    assert Scene(recordings / "radar-scenes" / source, name).score().missed_plus_false_per_frame < limit
 
 
 def test_a_scene_depends_on_its_seed_alone():

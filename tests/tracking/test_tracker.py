@@ -130,7 +130,7 @@ def test_a_target_keeps_its_id_behind_cover(cloud, after):
     assert [(track.id, track.coasting_s) for track in tracks] == [(1, 0)]
 
 
-@pytest.mark.parametrize(("echoes_while_still", "pause_s"), [(True, 60), (False, 8)])
+@pytest.mark.parametrize(("echoes_while_still", "pause_s"), [(True, 60), (False, 300)])
 def test_a_person_who_stops_keeps_their_track(cloud, echoes_while_still, pause_s):
     tracker, y = Tracker(), 2.0
     for t in times(0, 8 + pause_s):
@@ -140,6 +140,59 @@ def test_a_person_who_stops_keeps_their_track(cloud, echoes_while_still, pause_s
         if t > 1:
             assert [track.id for track in tracks] == [1]
             assert tracks[0].position[1] == pytest.approx(y, abs=0.4)
+
+
+def test_a_walker_is_reported_within_a_second_and_gone_at_once_beyond_the_view(cloud):
+    tracker = Tracker()  # whose view ends at 59 degrees
+    reported_s = [t for t in times(0, 9) if tracker.step(t, cloud((t - 2, 3), (1, 0)) if t < 7 else NOTHING)]
+    assert reported_s[0] < 0.5
+    assert 6.9 < reported_s[-1] < 7.6
+
+
+def test_a_sensor_that_lists_targets_means_absence_by_silence(cloud):
+    tracker, y = Tracker(), 2.0
+    for t in times(0, 15, 10):
+        speed = np.interp(t, [3, 4], [1, 0])
+        y += speed / 10
+        if t < 7:  # and then the last point is left in its slot
+            points = cloud((1, y), (0, speed), 1, 0.02) * [1, 1, 1, speed > 0, 1]
+        tracks = tracker.step(t, points)
+        if 1 < t < 7 or t > 12.5:
+            assert len(tracks) == (t < 7)
+
+
+def test_a_fan_is_no_target():
+    tracker, random = Tracker(), np.random.default_rng(0)
+    blades_m = random.normal([0.5, 3, 0], 0.06, (6, 3))
+    for t in times(0, 20):
+        doppler = np.round(random.normal(0, 0.5, 6) / 0.07) * 0.07
+        tracks = tracker.step(t, np.column_stack([random.normal(blades_m, 0.02), doppler, random.normal(12, 1, 6)]))
+        assert t < 3 or not tracks
+
+
+def test_a_door_is_learned_and_remembered(cloud):
+    def seconds_reported_after_leaving(tracker, start_s):
+        tracks = [tracker.step(start_s + t, cloud((1, 2 + t), (0, 1)) if t < 4 else NOTHING) for t in times(0, 9)]
+        return sum(map(bool, tracks[80:])) / 20
+
+    tracker, later = Tracker(), Tracker()
+    lingering_s = [seconds_reported_after_leaving(tracker, 10 * visit) for visit in range(5)]
+    later.recall(tracker.remember())
+    assert lingering_s[0] > 1.5
+    assert max(lingering_s[-1], seconds_reported_after_leaving(later, 0)) < 0.5
+    with pytest.raises(ValueError, match="places"):
+        later.recall({"places": np.full((1, 4), np.nan)})
+
+
+def test_a_class_of_ones_own_makes_a_lorry_one_track(cloud):
+    tracker, random = (
+        Tracker(classes=[{"name": "lorry", "length_m": 14, "width_m": 2.5, "height_m": 3}]),
+        np.random.default_rng(0),
+    )
+    for t in times(0, 5, 10):
+        spots = np.array([10, 30 + 3 * t]) + random.uniform(-0.5, 0.5, (40, 2)) * [2.5, 14]
+        tracks = tracker.step(t, np.vstack([cloud(spot, (0, 3), 1) for spot in spots]))
+    assert len(tracks) == 1
 
 
 @pytest.mark.parametrize("still_targets", [False, True])
