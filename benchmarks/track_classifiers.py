@@ -18,7 +18,7 @@ from noctule.edge.tracking.settings import TrackerSettings
 from noctule.export.track_classifier import samples, training
 from noctule.export.track_filter.networks import NetworkOptions, TcnResGru
 
-SCENES, STEPS, BATCH = 200, 1500, 128
+SCENES, STEPS, BATCH = 160, 1500, 128
 LAGS = np.arange(7)[::-1] * 2  # in sightings
 
 

@@ -38,6 +38,8 @@ def run(moments, method):
 
 
 def figures(moments, tracks, cutoff_m):
+    ids = {}  # Stone Soup's are text
+    tracks = [{ids.setdefault(key, len(ids) + 1): place for key, place in each.items()} for each in tracks]
     score = score_positions([moment.truth for moment in moments], tracks, cutoff_m)
     return score.gospa_m, score.position.rms_m, score.missed_per_frame, score.false_per_frame, score.id_changes
 
@@ -139,7 +141,8 @@ looked at while the simulator and the tracker's constants were chosen, so expect
 `Tracker()` with default settings, on the scenes of `noctule.edge.sim.points`: {len(SEEDS)} runs of {SECONDS} s
 each, with seeds that neither tracker was tuned on. The peer is Stone Soup's global nearest-neighbour tracker on
 clustered points. It gets the same poses, clusters by Doppler as well as position, may drop still points, and has its
-ten settings tuned on one other run of each scene, by `python -m benchmarks.tracking_peer`.
+ten settings tuned on one other run of each scene, by `python -m benchmarks.tracking_peer`. Noctule's classifier was
+trained on other runs of these scenes, among others.
 
 Cells are Stone Soup / Noctule. GOSPA (p = 2, alpha = 2) is the mean over frames in the horizontal plane; a hidden
 target stays in the truth. Error is the RMS of matched tracks, missed and false are counts a frame, and id changes
