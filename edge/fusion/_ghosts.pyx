@@ -31,7 +31,8 @@ cdef class Witnesses:
     cdef void judge(self, list reports, list tracks_by_report, double elapsed_s):
         """Sets `hidden` on every radar's tracks."""
         cdef LocalTrack track, other
-        cdef bint alone, suspect
+        cdef bint alone
+        cdef double evidence
         cdef list views = [
             (report.source, _View(report.coverage, self._reach_m(report, tracks)), tracks)
             for report, tracks in zip(reports, tracks_by_report) if report.coverage is not None
@@ -47,10 +48,11 @@ cdef class Witnesses:
                     (<_View> other_view).sees(track, others) for other_source, other_view, others in views
                     if other_source != source and (source, other_source) in self.shared_rooms
                 ] if alone and (<_View> view).has_parent(track, tracks) else []
-                suspect = any(witnesses)
+                # Where no witness can tell, only its own radar's belief speaks for it.
+                evidence = 1 if any(witnesses) else 1 - 2 * track.existence if witnesses else -1
                 if witnesses and not track.system_id and not track.hidden:  # each radar of a room adds its own ghosts
                     track.ghost_s = PATIENCE_S
-                track.ghost_s = max(-PATIENCE_S, min(track.ghost_s + (elapsed_s if suspect else -elapsed_s), PATIENCE_S))
+                track.ghost_s = max(-PATIENCE_S, min(track.ghost_s + evidence * elapsed_s, PATIENCE_S))
                 track.hidden = track.ghost_s > 0 and len(track.group) == 1
 
 

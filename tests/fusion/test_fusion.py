@@ -160,6 +160,6 @@ def test_three_tags_name_their_walkers_among_five():
 def test_two_real_radars_do_no_worse_than_the_better_and_are_placed_from_the_walk(recordings, name):
     pair = RealPair(recordings, name)
     cost, doubled = pair.fused(1)
-    assert cost <= pair.alone(1) + 0.002  # the better radar errs in only two frames of 2,400
+    assert cost <= pair.alone(1)
     assert doubled < 0.03
     assert np.less(pair.mount_errors(), (0.2, 2)).all()
