@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 MAX_FRAME_ROWS = 50_000
 MAX_SNR_DB = 150.0
+MAX_DAMAGED_SHARE = 0.1  # of the first rows; with more impossible SNRs, it is the unit that is wrong
 SCATTERED_SHARE = 0.25  # of the times, in a table of points that has only x and y to show it
 
 
@@ -67,6 +68,8 @@ def _grouped(table: Table, clock: str) -> Iterator[tuple[float, PointFrame]]:
     # TI's own converter, known by this column, writes tenths of a decibel.
     snr_steps_per_db = 10 if "detobj" in map(squeezed, table.header) else 1
     numbered = table.has("frame") and bool(table.sampled(table.columns["frame"]))
+    snrs_db = np.ravel(table.sampled_rows("snr_db") if table.has("snr_db") else []) / snr_steps_per_db
+    wrong_unit, warned = np.sum(snrs_db > MAX_SNR_DB) > MAX_DAMAGED_SHARE * len(snrs_db), False
     blocks = read_blocks(table, clock, ("frame", "x", "y", "z", "doppler", "snr_db"))
     for rows in _runs(table, blocks, key=1 if numbered else 0):
         t, number, *_, line = rows[0].tolist()
@@ -74,8 +77,13 @@ def _grouped(table: Table, clock: str) -> Iterator[tuple[float, PointFrame]]:
         points = rows[~np.isnan(rows[:, 2] + rows[:, 3]), 2:-1]
         points[np.isnan(points[:, 2]), 2] = 0.0
         points[:, 4] /= snr_steps_per_db
-        if (points[:, 4] > MAX_SNR_DB).any():
-            raise table.error(f"an SNR of {np.nanmax(points[:, 4]):g} is not in dB; convert the column, or drop it")
+        if (impossible := points[:, 4] > MAX_SNR_DB).any():
+            cause = f"an SNR of {np.nanmax(points[:, 4]):g} is not in dB"
+            if wrong_unit:
+                raise table.error(f"{cause}; convert the column, or drop it")
+            if not warned:
+                log.warning("%s", table.error(f"{cause}; as few are, they are taken for damage, and as unknown"))
+            points[impossible, 4], warned = math.nan, True
         yield t, PointFrame(None if math.isnan(number) else int(number), points)
 
 

@@ -261,3 +261,11 @@ def test_a_real_scene_reads_as_numpy_reads_it(recordings):
     rows, frames = np.genfromtxt(path, delimiter=",", skip_header=1), list(read_inputs(path, load_settings()))
     assert [t for t, frame in frames if isinstance(frame, PointFrame)] == np.unique(rows[:, 0]).tolist()
     np.testing.assert_array_equal(np.vstack([frame.points for _, frame in frames]), rows[~np.isnan(rows[:, 1]), 1:])
+
+
+def test_a_few_damaged_snrs_in_a_real_table_are_unknown(recordings, caplog):
+    frames = read_inputs(recordings / "radar-scenes/moving-kart/straight-3targets.points.csv.gz", load_settings())
+    snrs_db = np.concatenate([frame.points[:, 4] for _, frame in frames])
+    assert len(snrs_db) > 2500
+    assert np.isnan(snrs_db).sum() == 37
+    assert "line 286: an SNR of 2717.6 is not in dB; as few are" in caplog.text
