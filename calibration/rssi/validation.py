@@ -25,8 +25,9 @@ CELL_SHARE = 0.5  # of the site's own number of cells
 EPISODE_SCANS, STANDING_SCANS = 60, 10  # the most that one tag plays of a walk, and at a point
 LEAST_EPISODES, FOLD_EPISODES = 8, 80  # fewer show nothing; a fold with fewer than the latter is played again
 FOLD_PACKETS = 8000  # until it has so many
-# A survey is made on one day with one radio held one way. Each episode's levels are shifted, anchor by anchor.
-OTHER_DAY = 0.5  # of the shadows' deviation
+# A survey is made on one day with one radio held one way. Each episode's levels are shifted, anchor by anchor,
+# by this share of the shadows' deviation. A walk has seen more ways of holding it than a survey that stood still.
+WALKED_SHIFT, STOOD_SHIFT = 0.5, 0.85
 COVERAGE = 0.95
 WIDEST_SCALE = 6.0
 
@@ -84,6 +85,7 @@ def validate(
     scans, rng = find_scans(survey), np.random.default_rng(0)
     count = len(scans.t)
     parts = np.arange(count) * STRETCHES // count if scans.walked else rng.permutation(scans.spot.max() + 1)[scans.spot]
+    shift_db = whole.settings.shadow_db * (WALKED_SHIFT if scans.walked else STOOD_SHIFT)
     places_m: list[Floats] = []
     found, trial, packets = [Errors(np.empty(0, np.intp), np.empty(0), np.empty(0))], None, 0
     for fold in range(FOLDS):
@@ -96,7 +98,7 @@ def validate(
         except TooFewPlacesError:
             continue
         episodes = _episodes(scans, parts, held_out, rng)
-        shifts_db = rng.normal(0, OTHER_DAY * whole.settings.shadow_db, (len(episodes), len(scans.names)))
+        shifts_db = rng.normal(0, shift_db, (len(episodes), len(scans.names)))
         found.append(_play(RssiTracker(fit.settings, radio_map=fit.map), scans, episodes, shifts_db, len(places_m)))
         if trainer and trial is None:
             settings = replace(fit.settings, method="conv-bilstm")

@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 cdef enum:
     LANES = 64  # particles in a block
     STATE_ROWS = 10  # of a block: those that a copy inherits
+    EXPONENT_ROWS = 3  # the last of those, which stay 0 where the exponents are known
     NORMALS = 1 << 15
     DENSITY_STEPS = 1024
 
@@ -14,8 +15,8 @@ cdef struct Block:
     float vy[LANES]
     float pace[LANES]
     float power[LANES]  # in dB above the anchors' laws
-    float exponent[LANES]  # likewise
     float power_variance[LANES]
+    float exponent[LANES]  # above that of their laws
     float covariance[LANES]
     float exponent_variance[LANES]
     float log_weight[LANES]  # to base 2
@@ -41,7 +42,7 @@ cdef class ParticleSet:
     cdef double pace2, power, exponent
 
     cdef double normalise(self) noexcept nogil
-    cdef void resample(self, ParticleSet source) noexcept nogil
+    cdef void resample(self, ParticleSet source, int rows) noexcept nogil
     cdef void separate(self, double widest, double step_m) noexcept nogil
     cdef void sum_up(self) noexcept nogil
     cdef void approach_median(self, double* place, double softness2) noexcept nogil

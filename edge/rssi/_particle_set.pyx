@@ -18,8 +18,8 @@ cdef class Scratch:
         self.reach = residuals[len(residuals) - 1]
         steps = np.linspace(-self.reach, self.reach, DENSITY_STEPS + 1)
         self.log_density = (np.interp(steps, residuals, log_density - log_density.max()) / M_LN2).astype(np.float32)
-        self.row = np.empty(most_particles + LANES, np.float32)
-        self.parents = np.empty(most_particles + LANES, np.intc)
+        self.row = np.empty(most_particles + 2 * LANES, np.float32)
+        self.parents = np.empty(most_particles + 2 * LANES, np.intc)
         self.normals = np.empty(NORMALS + LANES, np.float32)
         cdef int i
         for i in range(NORMALS + LANES):  # Box and Muller's
@@ -31,7 +31,7 @@ cdef class ParticleSet:
         self.scratch, self.random = scratch, scratch.seed + 1
         self.blocks = (particles + LANES - 1) // LANES
         self.count = self.blocks * LANES
-        if not 0 < self.count <= scratch.row.shape[0]:
+        if not 0 < self.count < scratch.row.shape[0]:
             raise ValueError("the particles do not fit the scratch space")
         self.block = <Block*>calloc(self.blocks, sizeof(Block))
         if not self.block:
@@ -65,20 +65,22 @@ cdef class ParticleSet:
         self.total_weight = lane_sum(total)
         return self.total_weight * self.total_weight / lane_sum(squares)
 
-    cdef void resample(self, ParticleSet source) noexcept nogil:
-        """Systematic resampling from `source`, which may be this set."""
+    cdef void resample(self, ParticleSet source, int rows) noexcept nogil:
+        """Systematic resampling of so many rows from `source`, which may be this set."""
         cdef int parent = 0, child, row, b, i
         cdef int* parents = &self.scratch.parents[0]
         cdef float* copy = &self.scratch.row[0]
-        cdef double stride = source.total_weight / self.count, mark = stride * uniform(&self.random)
-        cdef double reached = source.block.weight[0]
+        cdef double per_weight = self.count / source.total_weight, reached = uniform(&self.random)
+        # Each parent marks its first child's place. That takes no branch, which a processor could not predict here.
+        memset(parents, 0, (self.count + 1) * sizeof(int))
+        for b in range(source.blocks):
+            for i in range(LANES):
+                parents[min(max(<int>reached, 0), self.count)] = b * LANES + i
+                reached += per_weight * source.block[b].weight[i]
         for child in range(self.count):
-            while reached < mark and parent < source.count - 1:
-                parent += 1
-                reached += source.block[parent // LANES].weight[parent % LANES]
+            parent = max(parent, parents[child])
             parents[child] = parent
-            mark += stride
-        for row in range(STATE_ROWS):
+        for row in range(rows):
             for b in range(source.blocks):
                 memcpy(copy + b * LANES, <float*>(source.block + b) + row * LANES, LANES * sizeof(float))
             for b in range(self.blocks):

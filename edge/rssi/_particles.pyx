@@ -10,7 +10,9 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
 from noctule.edge.estimation._fast cimport clip, exp2_fast, log2_fast, sqrtf
-from noctule.edge.rssi._particle_set cimport DENSITY_STEPS, LANES, Block, ParticleSet, lane_sum, normals, uniform
+from noctule.edge.rssi._particle_set cimport (
+    DENSITY_STEPS, EXPONENT_ROWS, LANES, STATE_ROWS, Block, ParticleSet, lane_sum, normals, uniform,
+)
 from noctule.edge.rssi._recent cimport Centroid, add_steady_error, misfit_since, weighted_centroid
 from noctule.edge.rssi._site cimport (
     MOST_RECENT, Anchor, Field, Grid, Heard, RecentAnchors, cell_at, from_half, local_variance, note,
@@ -34,10 +36,10 @@ cdef double GROUND_RATE = 2  # how often the ground's prior counts, while a typi
 cdef double CAUTION = 3  # tempers a packet in proportion to the shadow's share of its error, which others repeat
 cdef double SILENCE_WEIGHT = 0.7  # of which anchor heard a packet, against its level
 cdef double REPEATED_SILENCE = 0.3  # the share of that which is left for a tag that has not moved
-cdef double CENTROID_WEIGHT = 1  # for each move, at a site without laws
+cdef double CENTROID_WEIGHT = 2  # for each move, at a site without laws
 # The centroid's share of the reported position there. Where few anchors hear a tag, which ones do says most.
-cdef double CENTROID_SHARE_FEW = 0.95, CENTROID_SHARE_ALL = 0.5
-cdef double CENTROID_DOUBT = 0.4  # of the centroid's squared spread, added to the variance of that along each axis
+cdef double CENTROID_SHARE_FEW = 0.92, CENTROID_SHARE_ALL = 0.5
+cdef double CENTROID_DOUBT = 0.9  # of the centroid's squared spread, added to the variance of that along each axis
 cdef int ODD_EVERY = 8  # one particle in so many takes the tag for another make
 cdef double ODD_VARIANCE = 25  # which multiplies the variance of its power, up to ODD_LIMIT_DB
 cdef double ODD_LIMIT_DB = 20
@@ -72,6 +74,7 @@ cdef class ParticleFilter(ParticleSet):
     cdef RecentAnchors recent
     cdef int unweighed  # packets since the weights were renewed
     cdef double t, settled_s, misfit, resolution_m
+    cdef double scattered[4]  # the area as it was at the last `scatter`
     cdef double settled_at[3]  # x, y and the tag's power
     cdef double place[2]  # these two are the summary, beside the set's moments
     cdef double lasting[3]  # xx, xy and yy of the error that the particles do not show
@@ -90,7 +93,7 @@ cdef class ParticleFilter(ParticleSet):
         """Starts from a known course at (x, y), and keeps to its model of motion."""
         cdef int b, i
         cdef double sigma_m = course.position_sigma_m
-        self.scatter()
+        self.forget_packets()
         self.on_course, self.turn, self.density = True, course.turn_rad_per_s, course.acceleration_density
         self.ax, self.ay = course.acceleration_mps2
         self.start_vx, self.start_vy = course.velocity_mps
@@ -137,9 +140,10 @@ cdef class ParticleFilter(ParticleSet):
 
     def settle(self):
         """Brings the estimate up to date with the packets, and lets their anchors learn from it."""
-        self.renew()
+        self.renew(True)
         if not self.settled:
-            self.summarise()
+            if not self.summarised:
+                self.summarise()
             self.teach_anchors()
             self.settled, self.settled_s = True, self.t
             self.settled_at = [self.place[0], self.place[1], self.power]
@@ -194,26 +198,39 @@ cdef class ParticleFilter(ParticleSet):
         if not (field.calibrated or self.on_course):
             self.draw_towards(weighted_centroid(&self.recent, field, t), CENTROID_WEIGHT)
 
-    cdef void renew(self) noexcept:
-        """Renews the weights, and the particles if need be."""
+    cdef void renew(self, bint summary=False) noexcept:
+        """Renews the weights, and the particles if need be. A summary is best made before they are resampled."""
         if self.starting or self.misfit > LOST_MISFIT:
             self.start()
-            self.starting, self.summarised = False, False
-        elif self.unweighed and self.normalise() < LEAST_EFFECTIVE * self.count:
-            self.sum_up()
-            self.resample(self)
-            self.separate(COURSE_BANDWIDTH if self.on_course else BANDWIDTH, RESOLUTION * self.resolution_m)
-            self.locate()
-        if self.unweighed:
-            self.unweighed, self.summarised = 0, False
+            self.starting = self.summarised = False
+        elif self.unweighed:
+            self.summarised = False
+            if self.normalise() < LEAST_EFFECTIVE * self.count:
+                if summary:
+                    self.summarise()
+                else:
+                    self.sum_up()
+                self.regenerate()
+        self.unweighed = 0
+
+    cdef void regenerate(self) noexcept:
+        self.resample(self, STATE_ROWS - EXPONENT_ROWS * (self.field.exponent_variance == 0))
+        self.separate(COURSE_BANDWIDTH if self.on_course else BANDWIDTH, RESOLUTION * self.resolution_m)
+        self.locate()
 
     cdef void start(self) noexcept:
         """Draws the particles from the whole area, by the latest packets alone."""
-        cdef ParticleFilter candidates = self if self.candidates is None else self.candidates
+        if self.candidates is None:
+            return
+        cdef ParticleFilter candidates = self.candidates
+        cdef Field field = self.field
+        cdef const double* area = candidates.scattered
         cdef const Heard* heard
         cdef int row
         self.random = candidates.random = self.scratch.seed + 1
-        candidates.scatter()
+        if (area[0], area[1], area[2], area[3]) != (field.west, field.south, field.east, field.north):
+            candidates.scatter()
+        candidates.forget_packets()
         for row in range(self.recent.count):
             heard = &self.recent.heard[row]
             if heard.t >= self.t - START_S:
@@ -221,7 +238,7 @@ cdef class ParticleFilter(ParticleSet):
         if not self.field.calibrated:
             candidates.draw_towards(weighted_centroid(&self.recent, self.field, self.t), 1)
         candidates.normalise()
-        self.resample(candidates)
+        self.resample(candidates, STATE_ROWS)
         self.on_course, self.unmoved, self.misfit, self.resolution_m = False, True, 0, candidates.resolution_m
         self.draw_velocities()
         self.locate()
@@ -277,28 +294,36 @@ cdef class ParticleFilter(ParticleSet):
     cdef void scatter(self) noexcept:
         """Spreads the particles evenly over the area, as thickly as its ground is likely."""
         cdef Field field = self.field
-        cdef double usual = field.power_variance, odd = max(usual, min(ODD_VARIANCE * usual, ODD_LIMIT_DB ** 2))
         cdef double east = uniform(&self.random), north = uniform(&self.random), owed = 0
-        cdef float x = 0, y = 0, octaves = 0
-        cdef Block* p
+        cdef float x = 0, y = 0
         cdef int b, i
-        memset(self.block, 0, self.blocks * sizeof(Block))
-        self.unmoved, self.total_weight = True, self.count
         for b in range(self.blocks):
-            p = self.block + b
             for i in range(LANES):
                 while owed < 0.5:
                     east, north = east + SEQUENCE_STEPS[0], north + SEQUENCE_STEPS[1]
                     east, north = east - <int>east, north - <int>north
                     x = field.west + (field.east - field.west) * east
                     y = field.south + (field.north - field.south) * north
-                    octaves = field.ground[cell_at(field.grid, x, y)]
-                    owed += exp2_fast(max(octaves, -RAREST_OCTAVES))
-                owed -= 1
-                p.x[i], p.y[i], p.log_weight[i], p.weight[i] = x, y, min(octaves + RAREST_OCTAVES, 0), 1
-                p.power_variance[i] = usual if i % ODD_EVERY else odd
-                p.exponent_variance[i] = field.exponent_variance
+                    owed += exp2_fast(max(field.ground[cell_at(field.grid, x, y)], -RAREST_OCTAVES))
+                self.block[b].x[i], self.block[b].y[i], owed = x, y, owed - 1
+        self.scattered = [field.west, field.south, field.east, field.north]
         self.locate()
+
+    cdef void forget_packets(self) noexcept:
+        """Gives scattered particles their prior weights and linear estimates."""
+        cdef Field field = self.field
+        cdef double usual = field.power_variance, odd = max(usual, min(ODD_VARIANCE * usual, ODD_LIMIT_DB ** 2))
+        cdef Block* p
+        cdef int b, i
+        self.unmoved, self.total_weight = True, self.count
+        for b in range(self.blocks):
+            p = self.block + b
+            for i in range(LANES):
+                p.log_weight[i], p.weight[i] = min(field.ground[p.cell[i]] + RAREST_OCTAVES, 0), 1
+                p.power[i] = p.exponent[i] = p.covariance[i] = 0
+                p.power_variance[i], p.exponent_variance[i] = usual, field.exponent_variance
+            for i in range(LANES // ODD_EVERY):
+                p.power_variance[i * ODD_EVERY] = odd
 
     cdef void locate(self) noexcept:
         """Finds each particle's cell."""

@@ -39,7 +39,7 @@ class RssiSettings(Section, frozen=True):
     speed_mps: Annotated[float, Meta(ge=0.001, le=1000)] | None = None  # a typical tag's; from the area if unset
     method: Method = "particles"
     model: Path | None = None  # the Conv-BiLSTM that was trained for the site
-    particles: Annotated[int, Meta(ge=64, le=1 << 20)] = 1024  # for each tag
+    particles: Annotated[int, Meta(ge=64, le=1 << 20)] = 768  # for each tag
     interval_s: Annotated[float, Meta(ge=0, le=60)] = 0.25  # the least time between reports
     expire_s: Annotated[float, Meta(gt=0, le=1e9)] = 30.0  # of silence; longer for a tag that is heard rarely
     tags: tuple[str, ...] = ()  # the only ones to track; all if empty

@@ -207,7 +207,7 @@ class RssiTracker:
         count = len(tags)
         states, covariances = np.zeros((count, 6)), np.zeros((count, 6, 6))
         covariances[:, 2, 2], covariances[:, 5, 5] = HEIGHT_SIGMA_M**2, CLIMB_SIGMA_MPS**2
-        origin_m = (*self.site.centre_m, self.site.height_m)
+        origin_m = (*self.site.centre_m.tolist(), self.site.height_m)
         for row, tag in enumerate(tags):
             if isinstance(tag.estimator, Search):
                 tag.estimator.report(states, covariances, row)

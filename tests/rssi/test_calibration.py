@@ -254,7 +254,7 @@ def test_real_sites_with_the_filter_alone(recordings, tmp_path, name, limit_m):
     assert rssi_sites.misses(folder, Settings(rssi=replace(site.settings, map=path)))[:, 0].mean() < limit_m
 
 
-@pytest.mark.parametrize(("name", "share"), [("ble-flat", 0.9), ("wifi-flat", 1.03), ("uhf-campus-nov", 0.95)])
+@pytest.mark.parametrize(("name", "share"), [("ble-flat", 0.9), ("wifi-flat", 1.02), ("uhf-campus-nov", 0.95)])
 def test_real_sites_without_a_survey_against_a_weighted_centroid(recordings, name, share):
     folder = recordings / "rssi-sites" / name
     error_m, covered = rssi_sites.misses(folder, Settings(rssi=RssiSettings(anchors_file=folder / "anchors.csv"))).mean(
