@@ -15,9 +15,10 @@ from noctule.firmware_bridge.frames import Floats
 FITTED_ANCHORS = 12  # enough to learn the kernel that all share
 STEPS = (2.0, 2.0, 1.4, 1.2)  # the factors tried on each parameter, sweep by sweep
 FITTED_SPOTS = 200  # of each, around one of them
-# Of the shadows' deviation, added to the multipath. Neighbouring spots were surveyed in one pass, so they share errors
-# that belong to the hour and to how the tag was held. The likeliest kernel would draw those into the map.
-PASSING_SHARE = 0.4
+# Neighbouring spots were surveyed in one pass, so they share errors of the hour and of how the tag was held.
+# The likeliest kernel would draw those into the map. So this share of the shadows' variance is added to the multipath,
+# for each spot along a shadow's length, up to a limit.
+PASSING_SHARE, MOST_PASSING = 0.04, 0.5
 JITTER_DB2 = 0.01
 FINEST_SPACINGS = 4.0  # of the survey's spots
 FIRST_BEARING_RAD = 0.35
@@ -90,7 +91,8 @@ def fit_kernel(anchors: list[Residuals], diagonal_m: float) -> Kernel:
 
     part_db = math.sqrt(np.mean(np.concatenate([spots.db for spots in chosen]) ** 2) / 3 + JITTER_DB2)
     # What is finer than the survey cannot be told from multipath, and must not be drawn into the map.
-    finest_m = FINEST_SPACINGS * float(np.median(np.sort(separations[0][0], axis=1)[:, :2].max(axis=1)))
+    spacing_m = float(np.median(np.sort(separations[0][0], axis=1)[:, :2].max(axis=1)))
+    finest_m = FINEST_SPACINGS * spacing_m
     best = Kernel(part_db, max(diagonal_m / 8, finest_m), part_db, FIRST_BEARING_RAD, part_db)
     least = cost(best)
     for step in STEPS:
@@ -100,9 +102,8 @@ def fit_kernel(anchors: list[Residuals], diagonal_m: float) -> Kernel:
                 if trial.nearby_m >= finest_m and (found := cost(trial)) < least:
                     best, least = trial, found
                     break
-    return best._replace(
-        local_db=math.hypot(best.local_db, PASSING_SHARE * math.hypot(best.nearby_db, best.bearing_db))
-    )
+    passing = min(PASSING_SHARE * best.nearby_m / max(spacing_m, 1e-6), MOST_PASSING)
+    return best._replace(local_db=math.sqrt(best.local_db**2 + passing * (best.nearby_db**2 + best.bearing_db**2)))
 
 
 def _gram(kernel: Kernel, spots: Residuals, separations: tuple[Floats, Floats]) -> Floats:

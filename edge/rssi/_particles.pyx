@@ -34,6 +34,7 @@ cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that ra
 cdef double GROUND_RATE = 2  # how often the ground's prior counts, while a typical tag goes the field's `fresh_m`
 # Packets
 cdef double CAUTION = 3  # tempers a packet in proportion to the shadow's share of its error, which others repeat
+cdef double SHADOW_REPEATS = 20  # packets that one shadow spoils alike
 cdef double SILENCE_WEIGHT = 0.7  # of which anchor heard a packet, against its level
 cdef double REPEATED_SILENCE = 0.3  # the share of that which is left for a tag that has not moved
 cdef double CENTROID_WEIGHT = 2  # for each move, at a site without laws
@@ -438,6 +439,8 @@ cdef class ParticleFilter(ParticleSet):
         """Weighs each particle by the packet's level, and corrects its linear estimates. Variances end in 2."""
         cdef float usual2 = anchor.scatter2 + anchor.shadow2, drift2 = anchor.drift2 if anchor.shadow2 else 0
         cdef float temper = 1 / (1 + CAUTION * anchor.shadow2 / usual2)
+        # A shadow lasts, so the linear estimates must not take each packet for a new sample.
+        cdef float repeats = SHADOW_REPEATS * anchor.shadow2 / usual2
         cdef float x = anchor.x, y = anchor.y, rise2 = anchor.rise2, reference_db = self.field.reference_db
         cdef float excess = dbm - anchor.power_dbm - anchor.drift_db, exponent = anchor.exponent
         cdef float steps_per_sigma = <float>DENSITY_STEPS / (2 * self.scratch.reach)
@@ -446,7 +449,7 @@ cdef class ParticleFilter(ParticleSet):
         cdef uint32_t cells[LANES]
         cdef float misfit[LANES]
         cdef int step[LANES]
-        cdef float dx, dy, loss_db, lever, power_gain, exponent_gain, total2, precision, z, pull
+        cdef float dx, dy, loss_db, lever, power_gain, exponent_gain, noise2, total2, precision, z, pull
         cdef int b, i
         cdef Block* p
         memset(misfit, 0, sizeof(misfit))
@@ -462,14 +465,17 @@ cdef class ParticleFilter(ParticleSet):
                 lever = reference_db - loss_db
                 power_gain = p.power_variance[i] + lever * p.covariance[i]
                 exponent_gain = p.covariance[i] + lever * p.exponent_variance[i]
-                total2 = local_variance(usual2, cells[i]) + drift2 + clip(power_gain + lever * exponent_gain, 0, 1e9)
+                noise2 = local_variance(usual2, cells[i]) + drift2
+                total2 = noise2 + clip(power_gain + lever * exponent_gain, 0, 1e9)
                 precision = <float>1 / sqrtf(total2)
                 z = precision * (excess + exponent * loss_db - from_half(cells[i]) - p.power[i] - lever * p.exponent[i])
                 step[i] = <int>clip(z * steps_per_sigma + <float>(DENSITY_STEPS / 2 + 0.5), 0, DENSITY_STEPS)
                 p.log_weight[i] -= <float>0.5 * temper * log2_fast(total2)
                 z = clip(z, -MAX_PULL, MAX_PULL)
                 misfit[i] += p.weight[i] * z * z
-                pull, precision = z * precision, precision * precision
+                pull = z * precision * total2  # the residual, within its limit
+                precision = <float>1 / (total2 + repeats * noise2)
+                pull *= precision
                 p.power[i] += power_gain * pull
                 p.exponent[i] += exponent_gain * pull
                 p.power_variance[i] -= power_gain * power_gain * precision

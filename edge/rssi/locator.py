@@ -27,10 +27,10 @@ log = logging.getLogger(__name__)
 
 SCANS = 8  # in a window
 BATCH = 32
-WEIGHT = 0.15  # of one run's evidence: windows overlap, and the filter has seen their packets too
+WEIGHT = 0.2  # of one run's evidence: windows overlap, and the filter has seen their packets too
 STRAY_CHANCE = 1e-3  # spread over all nodes, so that the network alone rules no place out
 # The filter's place is fitted to the map, so it explains the levels better even where the network's is nearer.
-MISFIT_ALLOWANCE = 1.5
+MISFIT_ALLOWANCE = 2.0
 GUARD_MEMORY = 1000
 RETRAIN = "`noctule calibrate rssi` trains one"
 
