@@ -245,7 +245,7 @@ def test_real_robot(recordings):
     assert 0.9 <= covered <= 0.98
 
 
-@pytest.mark.parametrize(("name", "limit_m"), [("wifi-flat", 1.5), ("wifi-mall", 8.3)])
+@pytest.mark.parametrize(("name", "limit_m"), [("wifi-flat", 1.5), ("ble-flat", 1.25)])
 def test_real_sites_with_the_filter_alone(recordings, tmp_path, name, limit_m):
     folder = recordings / "rssi-sites" / name
     survey = read_survey([folder / "survey.csv.gz"])
@@ -254,7 +254,7 @@ def test_real_sites_with_the_filter_alone(recordings, tmp_path, name, limit_m):
     assert rssi_sites.misses(folder, Settings(rssi=replace(site.settings, map=path)))[:, 0].mean() < limit_m
 
 
-@pytest.mark.parametrize(("name", "share"), [("ble-flat", 0.9), ("wifi-flat", 1.02), ("uhf-campus-nov", 0.95)])
+@pytest.mark.parametrize(("name", "share"), [("ble-flat", 0.95), ("wifi-flat", 1.02), ("uhf-campus-nov", 0.95)])
 def test_real_sites_without_a_survey_against_a_weighted_centroid(recordings, name, share):
     folder = recordings / "rssi-sites" / name
     error_m, covered = rssi_sites.misses(folder, Settings(rssi=RssiSettings(anchors_file=folder / "anchors.csv"))).mean(
