@@ -1,37 +1,34 @@
-"""Forecast error and coverage beside tuned Kalman filters, what each stage adds, and the time a frame takes."""
+"""Forecast error and coverage beside tuned Kalman filters, what the site memory adds, and the time a frame takes."""
 
 import itertools
-import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import torch
 from support.forecasts import WARM_UP, geometric_mean, real_trajectories, run, score, tuned_kalman_error
-from support.scores import is_inside
+from support.sites import SITES, RealSite, radar_errors_m
 
-from benchmarks import plots
 from benchmarks.harness import RECORDINGS, duration, judged, race, table
 from benchmarks.pages import on_front, verdict
-from noctule.edge.config import Settings
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.forecasting.forecaster import Forecaster, TrackForecaster
 from noctule.edge.forecasting.settings import ForecastSettings
-from noctule.edge.inference.bundle import open_bundle
-from noctule.edge.pipeline import Pipeline
 from noctule.edge.sim.motion import KINDS, random_motion
-from noctule.edge.sim.points import walkers
-from noctule.export.exporting import export_bundle
-from noctule.export.models import make_recipe
-from noctule.export.recipe import Job
 
 SEED = 2027
 NOISES_M = (0.0, 0.02, 0.1)
 TARGET_RATIO, TARGET_COVERAGE = 0.85, (0.92, 0.98)
-HORIZONS = (1, 2, 3, 5, 10, 20)  # in steps of 0.1 s
-SAME_TARGET_M = 0.5
-STUDY_TRACKS = 1000  # simulated, for each ELM of the ISVMD study
+TARGET_ALONE, TARGET_LEARNING, WORST_ALONE, WORST_LEARNING = 0.98, 0.78, 1.05, 0.95
+RADAR_SOURCES = (
+    "millieye",
+    "dense-outdoor",
+    "roadside",
+    "two-walkers",
+    "mmgait-77",
+    "mmgait-pairs",
+    "still-marks",
+    "radhar",
+)
 # Rate in Hz, steps, noise in metres.
 CONDITIONS = (
     *((10, 5, noise_m) for noise_m in (0.001, 0.05, 0.5, 3)),
@@ -71,68 +68,59 @@ def simulated(rate_hz, steps, noise_m, count):
     return [Trial(path, rng.normal(path, noise_m), rate_hz, steps) for path in paths]
 
 
-def trained(folder, isvmd):
-    torch.manual_seed(0)
-    recipe = make_recipe(Job(model="elm", options={"tracks": STUDY_TRACKS, "isvmd": isvmd}))
-    network = recipe.network()
-    recipe.fit(network, None)
-    export_bundle(recipe, network, folder, ["onnx"])
-    return folder
+def pair(values, form=".2f"):
+    return " / ".join(format(value, form) for value in values)
 
 
-def plot(trials):
-    sets = [[replace(trial, steps=steps) for trial in trials] for steps in HORIZONS]
-    baseline_m = np.array([geometric_mean([trial.baseline_m for trial in each]) for each in sets])
-    curves = (
-        ("Tuned Kalman filter", np.ones(len(sets)), plots.CLASSICAL),
-        ("Noctule's filters alone", [overall(each, elm=False)[0] for each in sets], plots.RAW | {"zorder": 4}),
-        ("Noctule, with the ELM", [overall(each)[0] for each in sets], plots.NOCTULE),
+def front(trials):
+    sites = {name: RealSite(RECORDINGS, name) for name in SITES}
+    found = np.array([(*site.alone(), *site.on_node()) for site in sites.values()])  # site, figure, lead
+    means, forms = np.exp(np.log(found).mean(0)), (".2f", ".0%") * 2
+    rows = [
+        (name, pair(site.kalman_m), *map(pair, figures, forms))
+        for (name, site), figures in zip(sites.items(), found, strict=True)
+    ]
+    rows.append(("**Geometric mean**", "", *map(pair, means, (".3f", ".0%") * 2)))
+    (low, high), (ratio, coverage) = TARGET_COVERAGE, overall(trials)
+    covers = [judged(f"{low:.0%} to {high:.0%}", low <= min(each) and max(each) <= high) for each in means[1::2]]
+    alone = judged(
+        f"{TARGET_ALONE}, none above {WORST_ALONE}", max(means[0]) <= TARGET_ALONE and found[:, 0].max() <= WORST_ALONE
     )
-    (metres, shares), ahead_s = plots.panels(2), np.divide(HORIZONS, 10)
-    for label, ratios, style in curves:
-        metres.plot(ahead_s, baseline_m * ratios, label=label, marker=".", **style)
-        shares.plot(ahead_s, ratios, marker=".", **style)
-    metres.set(xlabel="Seconds ahead", ylabel="Mean error, m", xlim=0, ylim=0)
-    shares.set(xlabel="Seconds ahead", ylabel="Share of the tuned filter's", xlim=0)
-    return plots.image(metres, "forecasting", "Forecast error against the horizon, on the real paths")
-
-
-def front(recorded):
-    made_up = [trial for noise_m in (0.001, 0.02, 0.1) for trial in simulated(10, 5, noise_m, 60)]
-    with tempfile.TemporaryDirectory() as folder:
-        stages = {
-            "Noctule's bank of filters alone": {"elm": False},
-            "With the ELM": {"learn": False},
-            "**With the ELM learning online, the default**": {},
-            f"An ELM from {STUDY_TRACKS:,} tracks, without ISVMD": {"model": trained(Path(folder, "a"), None)},
-            "The same with ISVMD, as in the paper": {"model": trained(Path(folder, "b"), {"max_modes": 3})},
-        }
-        found = {name: (*overall(recorded, **each), overall(made_up, **each)[0]) for name, each in stages.items()}
-    rows = [(name, f"{real:.3f}", f"{inside:.1%}", f"{made:.3f}") for name, (real, inside, made) in found.items()]
-    (bank, *_), _, (default, coverage, _), (without_isvmd, *_), (with_isvmd, *_) = found.values()
-    low, high = TARGET_COVERAGE
-    met = judged(TARGET_RATIO, default <= TARGET_RATIO), judged(f"{low:.0%} to {high:.0%}", low <= coverage <= high)
-    rows = [("Tuned Kalman filter", 1, "", 1), *rows, ("Target for the default", *met, "")]
+    learning = judged(
+        f"{TARGET_LEARNING} at 3.2 s, none above {WORST_LEARNING}",
+        means[2, 1] <= TARGET_LEARNING and found[:, 2, 1].max() <= WORST_LEARNING,
+    )
+    rows.append(("Target", "", alone, covers[0], learning, covers[1]))
+    heads = [
+        "0.8 / 3.2 s ahead",
+        "Kalman, m",
+        "Each track alone",
+        "In the 95% region",
+        "Learning the site",
+        "In the 95% region",
+    ]
     section = f"""
 ### Forecasts
 
+**Real people at fixed sites:** a crossing (VRU Trajectory Dataset, TH Aschaffenburg), a university's entrance
+(Pellegrini et al.), a forum (Majecka), a station (Yi, Li and Wang) and a square (Lerner et al.). The later half of each
+site's tracks is scored against its own later positions. A figure is the mean error as a share of a constant-velocity
+Kalman filter's, whose noise is chosen with hindsight for each site and lead. Alone, each track gets a new `Forecaster`.
+Learning, the node sees the whole table once, in the order of time.
+
+{table(heads, rows)}
+
+All weights come from simulation or from the run itself. The sites were in view while the ELM's features and default
+scales were chosen, and while the simulation of people was revised twice, so expect a little less elsewhere.
+
 **Real paths with simulated noise** of {", ".join(f"{100 * each:g}" for each in NOISES_M)} cm, at 10 Hz: drones, a
 carried rig and a car, from ETH Zurich's drone tracking data (Albl et al.), EuRoC (Burri et al.), TUM VI (Schubert et
-al.), UZH-FPV (Delmerico et al.) and KITTI (Geiger et al.). They are held out from fitting, but were scored eight times
-while the method was chosen. The paper's track is not published, and real motion has no known bound.
-
-The figure is the mean error 0.5 s ahead, after the first {WARM_UP} samples, as a share of the baseline's (a geometric
-mean over tracks). The baseline is the best constant-velocity or constant-acceleration Kalman filter, chosen with
-hindsight for each track, noise and horizon. Noctule has one setting for all.
-
-{table(["", "Real paths", "In the 95% region", f"{len(made_up)} simulated paths"], rows)}
-
-{plot(recorded)}"""
-    return (
-        on_front("forecasting", section)
-        + verdict("elm", default, bank, ForecastSettings().elm)
-        + verdict("isvmd", with_isvmd, without_isvmd, open_bundle("elm").manifest.properties["isvmd"])
-    )
+al.), UZH-FPV (Delmerico et al.) and KITTI (Geiger et al.). They too were in view while the filters were chosen. After
+the first {WARM_UP} samples, the mean error 0.5 s ahead is **{ratio:.3f}** of the baseline's (target
+{judged(TARGET_RATIO, ratio <= TARGET_RATIO)}), and the 95% region holds {coverage:.1%}. That is a geometric mean over
+tracks. The baseline is the best constant-velocity or constant-acceleration Kalman filter, chosen with hindsight for
+each track and noise."""
+    return on_front("forecasting", section) + verdict("elm", means[2, 1], means[0, 1], ForecastSettings().elm)
 
 
 def recorded_rows(trials):
@@ -147,31 +135,15 @@ def recorded_rows(trials):
 
 def condition_rows():
     for condition in CONDITIONS:
-        ratio, coverage = overall(simulated(*condition, 24))
+        ratio, coverage = overall(simulated(*condition, len(KINDS)))
         yield *condition, f"{ratio:.3f}", f"{coverage:.1%}"
 
 
-def node_row(name, moments, settings):
-    """Each track's last step, and the tracker's own straight line, against the nearest true target."""
-    pipeline, errors, inside = Pipeline(settings), [], []
-    for moment, later in zip(moments, moments[settings.forecast.steps :], strict=False):
-        (prediction,) = pipeline.step(moment.t, moment.frame)
-        states, forecasts = prediction.tracks.states, prediction.forecasts
-        for state, path, regions in zip(states, forecasts.positions, forecasts.covariances, strict=True):
-            gap_m, target = min((np.linalg.norm((place - state[:3])[:2]), key) for key, place in moment.truth.items())
-            if gap_m < SAME_TARGET_M and target in later.truth:
-                line = state[:3] + (later.t - moment.t) * state[3:]
-                miss, line_miss = (np.array([path[-1], line]) - later.truth[target])[:, :2]
-                errors.append(np.linalg.norm([miss, line_miss], axis=1))
-                inside.append(is_inside(miss, regions[-1, :2, :2]))
-    return name, *(f"{error_m:.3f}" for error_m in np.mean(errors, axis=0)), f"{np.mean(inside):.1%}"
-
-
-def node_rows():
-    moments = list(walkers(60, SEED))
-    return [
-        node_row(f"{steps / 20:g} s", moments, Settings(forecast=ForecastSettings(steps=steps))) for steps in (5, 20)
-    ]
+def radar_rows():
+    for source in RADAR_SOURCES:
+        paths = sorted((RECORDINGS / "radar-scenes" / source).glob("*.points.csv.gz"))
+        errors_m = np.concatenate([radar_errors_m(path) for path in paths])
+        yield source, len(errors_m), *(f"{error_m:.3f}" for error_m in errors_m.mean(0))
 
 
 def speed_rows():
@@ -199,9 +171,9 @@ def speed_rows():
 
     contenders = {
         "`Forecaster.step`": player(Forecaster(), paths[:, 0]),
-        "`TrackForecaster.step`, 5 tracks": player(TrackForecaster(), tables(5)),
-        "The same with `elm = false`": player(TrackForecaster(ForecastSettings(elm=False)), tables(5)),
-        "`TrackForecaster.step`, 50 tracks": player(TrackForecaster(), tables(50)),
+        "`TrackForecaster.step`, 5 tracks": player(TrackForecaster(on_node=True), tables(5)),
+        "The same with `elm = false`": player(TrackForecaster(ForecastSettings(elm=False), on_node=True), tables(5)),
+        "`TrackForecaster.step`, 50 tracks": player(TrackForecaster(on_node=True), tables(50)),
     }
     return [(name, duration(seconds / frames)) for name, seconds in race(contenders).items()]
 
@@ -227,19 +199,19 @@ Noctule's error over the tuned Kalman filter's, in metres, for each level of sim
 
 ## Other rates, horizons and noise
 
-Simulated: 24 paths a row, of all kinds. A ratio over 1 means that the tuned filter wins.
+Simulated: a path of each of {len(KINDS)} kinds in a row. A ratio over 1 means that the tuned filter wins.
 
 {table(["Rate, Hz", "Steps", "Noise, m", "Ratio", "Coverage"], condition_rows())}
 
-## On the node
+## People tracked by radar, 1 s ahead
 
-Simulated walkers, seen as radar points at 20 Hz and tracked by the pipeline. Level errors in metres.
+Real point clouds through the default node. Mean horizontal errors in metres, against the track's own later position.
 
-{table(["Ahead", "Forecast", "The tracker's straight line", "Coverage"], node_rows())}
+{table(["Recordings", "Forecasts", "Noctule", "Holding still", "Straight line"], radar_rows())}
 
 ## Time for one frame
 
-CPU time from Python, for simulated walkers at 20 Hz. The times have 2 ms of jitter, which is the slower case.
+CPU time from Python, for simulated walkers at 20 Hz. Learning is included, at the node's horizon of 3 s.
 
 {table(["Call", "Time"], speed_rows())}
 """

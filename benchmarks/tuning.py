@@ -1,26 +1,26 @@
 """The RBMO-ISVMD-ELM paper's comparison of optimisers, and what `noctule tune` gains."""
 
-from dataclasses import replace
-
 import numpy as np
 from support.forecasts import geometric_mean, run
+from support.sites import SITES
 
-from benchmarks.harness import table
+from benchmarks.harness import RECORDINGS, table
 from benchmarks.pages import on_front, verdict
-from noctule.edge.forecasting.settings import ForecastSettings
-from noctule.export.tuning import lessons
+from noctule.export.models import make_recipe
+from noctule.export.recipe import Job
+from noctule.export.tuning.design import Design, held_out_error_m
+from noctule.export.tuning.samples import join
 from noctule.export.tuning.search import Search, tune
-from noctule.export.tuning.series import simulate
 from noctule.export.tuning.swarms import METHODS, minimise
 
-SEEDS = range(100, 120)
+SEEDS = range(100, 110)
 POINTS, WINDOW, HIDDEN, STEPS = 500, 10, 20, 5
 TEST_POINTS, VALIDATION_POINTS = 25, 75
 BIRDS, ITERATIONS = 30, 200
 RIDGE = 1e-4
 PAPER_RMSE_M = {"elm": 5.32, "pso": 1.17, "ssa": 1.20, "rbmo": 1.05}
 NAMES = {"elm": "ELM", "pso": "PSO-ELM", "ssa": "SSA-ELM", "rbmo": "RBMO-ELM", "random": "Random search"}
-GAIN_TRACKS, GAIN_ITERATIONS, LONG_POINTS = 12, 20, 6000
+SITE_BIRDS, SITE_ITERATIONS = 6, 3
 
 
 def model_car(rng):
@@ -100,41 +100,38 @@ The tracks are not the paper's, so only the ranking compares. From the best:
 {ranking}."""
 
 
-def gains(points, searches):
-    """By points and search: the final cost, and each track's test ratio."""
-    taught = [lessons.gather(simulate(index, SEEDS[0], points), ForecastSettings()) for index in range(GAIN_TRACKS)]
-    found = {}
-    for search in searches:
-        results = [tune(each, search) for each in taught]
-        ratios = [each.test_errors_m["tuned ELM"] / each.test_errors_m["shipped ELM"] for each in results]
-        found[points, search] = geometric_mean([each.costs[-1] for each in results]), ratios
-    return found
+def site_ratios(name, searches):
+    """The error on a site's last fifth as a share of the gate's: of the default design, then of each search's."""
+    training, validation, test = make_recipe(Job("elm", recordings=(RECORDINGS / f"paths/{name}.csv.gz",))).parts
+    seen = join([training, validation])
 
+    def ratio(design):
+        hidden = tuple(design.activations(design.draw(0), each.inputs(design.isvmd)) for each in (seen, test))
+        return held_out_error_m(hidden, seen, test, design.ridge) / test.mean_error_m()
 
-def spread(ratios):
-    return f"{geometric_mean(ratios):.3f}", f"{min(ratios):.2f} to {max(ratios):.2f}"
+    return [ratio(design) for design in (Design(), *(tune(training, validation, each).design for each in searches))]
 
 
 def report():
-    usual = {method: Search(method, BIRDS, GAIN_ITERATIONS) for method in METHODS}
-    rbmo, plain = (replace(usual["rbmo"], isvmd=isvmd) for isvmd in (True, False))
-    found = gains(POINTS, dict.fromkeys([*usual.values(), rbmo, plain])) | gains(LONG_POINTS, [rbmo, plain])
-    rows = [
-        (search.method, "yes" if search.isvmd else "no", points, f"{cost:.3f}", *spread(ratios))
-        for (points, search), (cost, ratios) in found.items()
-    ]
-    tests = {key: geometric_mean(ratios) for key, (_, ratios) in found.items()}
-    best_other = min(tests[POINTS, search] for method, search in usual.items() if method != "rbmo")
-    outcome = verdict("rbmo", tests[POINTS, usual["rbmo"]], best_other, Search().method == "rbmo")
-    outcome += verdict("tuned_isvmd", tests[LONG_POINTS, rbmo], tests[LONG_POINTS, plain], Search().isvmd)
+    searches = {NAMES[method]: Search(method, SITE_BIRDS, SITE_ITERATIONS, isvmd=False) for method in METHODS}
+    searches["RBMO-ISVMD-ELM"] = Search("rbmo", SITE_BIRDS, SITE_ITERATIONS, isvmd=True)
+    columns = np.transpose([site_ratios(name, searches.values()) for name in SITES])
+    ratios = dict(zip(["Untuned default", *searches], columns, strict=True))
+    means = {name: geometric_mean(each) for name, each in ratios.items()}
+    rows = [(name, *(f"{ratio:.3f}" for ratio in (*each, means[name]))) for name, each in ratios.items()]
+    best_other = min(means[NAMES[method]] for method in METHODS if method != "rbmo")
+    outcome = verdict("rbmo", means["RBMO-ELM"], best_other, Search().method == "rbmo")
+    outcome += verdict("tuned_isvmd", means["RBMO-ISVMD-ELM"], means["RBMO-ELM"], Search().isvmd)
     return f"""{on_front("tuning", section())}{outcome}
 # What `noctule tune` gains
 
-Simulated: {GAIN_TRACKS} tracks a row, of each kind of motion, with little noise and with some. {BIRDS} birds,
-{GAIN_ITERATIONS} iterations. The cost is what the search lowers. The test ratio is the tuned ELM's error over the
-shipped one's, on the last fifth of a track, which the search never saw. Both are geometric means.
+Real people at [five sites](README.md#forecasts), 3 s ahead. Each figure is the mean error on the last fifth of a site's
+samples, which no search saw, as a share of the error without the ELM. The output weights are fitted to all that came
+before. Every search has the same first flock of {SITE_BIRDS} birds, and {SITE_ITERATIONS} iterations, which is a ninth
+of the command's default effort.
 
-{table(["Method", "ISVMD", "Points", "Final cost", "Test ratio", "Its range"], rows)}
+{table(["Design", *SITES, "Geometric mean"], rows)}
 
-See also [the paper's comparison of optimisers](README.md#optimisers), and [the command's time](jobs.md).
+Most of the gain is the memory's, which the untuned ELM has too once it has watched as long. See also
+[the paper's comparison of optimisers](README.md#optimisers), and [the command's time](jobs.md).
 """

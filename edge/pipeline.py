@@ -20,7 +20,7 @@ from noctule.edge.core.predictions import Prediction
 from noctule.edge.core.status import Fault, NodeStatus
 from noctule.edge.core.tracks import Forecasts, TrackTable, carry_forecasts
 from noctule.edge.core.utc import TimeSource, UtcClock
-from noctule.edge.forecasting.by_source import SourceForecasters
+from noctule.edge.forecasting.stage import NodeForecaster
 from noctule.edge.fusion.sources import Feed, SourceFusion, SystemTracks
 from noctule.edge.learning import Learning
 from noctule.edge.measurements import (
@@ -79,7 +79,7 @@ class Pipeline:
         }
         if forecaster is None and settings.stages.forecaster:
             forecaster = load_class(settings.stages.forecaster, ForecastStage)(settings)  # type: ignore[type-abstract]
-        self._forecaster, self._default_forecaster = forecaster, SourceForecasters(settings)
+        self._forecaster = forecaster or NodeForecaster(settings)
         self._learning = Learning(self._own_settings)
         if memory := initial_memory(settings.memory):
             self._learning.recall(memory)
@@ -205,11 +205,9 @@ class Pipeline:
         if len(feeds) > 1:
             feeds = [each for each in feeds if each.reported_s > -math.inf]
         tracks = self._fusion.step(t, feeds, feed, table)
-        if self._forecaster is None:
-            rows = [row for row, lead in enumerate(tracks.leads) if lead is feed] if len(feeds) > 1 else None
-            forecasts = self._default_forecaster.step(t, tracks.table, feed.source, rows)
-        else:
-            forecasts = self._learning.forecast(self._forecaster, t, tracks.table, self.placement.world)
+        if feed.source.dead_reckons and feed in tracks.leads and isinstance(self._forecaster, NodeForecaster):
+            self._forecaster.defer_to(tracks.table.ids[tracks.leads.index(feed)], feed.source)
+        forecasts = self._learning.forecast(self._forecaster, t, tracks.table, self.placement.world)
         self._latest = tracks.table, forecasts
         return self._predict(t, tracks, forecasts)
 

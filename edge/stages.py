@@ -34,7 +34,7 @@ class Source(Stage, ABC, Generic[FrameT]):
 
     kind = SensorKind.RADAR
     shared = False  # by all sensors of its kind, as the anchors of one site are
-    measures_positions = True  # and gives them in `measured_m`
+    dead_reckons = False  # better than the node's forecaster, which then starts from `ahead`
     measures_from_vehicle = False  # so that its tracks share the errors of the vehicle's pose
     path_tests: PathTests | None = None
 
@@ -58,9 +58,9 @@ class Source(Stage, ABC, Generic[FrameT]):
         due_s, self.due_s = self.due_s, math.inf
         return due_s, self.coast(due_s)
 
-    def ahead(self, step_s: float, steps: int) -> Floats | None:
-        """The source's own forecast of east and north, (N, steps, 2), if it knows better than a straight line."""
-        return None
+    def ahead(self, step_s: float, steps: int) -> Floats:
+        """If it `dead_reckons`: how far east and north its one track will have moved, (steps, 2)."""
+        raise NotImplementedError
 
     def smoothed(self) -> tuple[float, TrackTable] | None:
         """The tracks at an earlier time, in the light of all frames since."""

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from noctule.edge.config import BUNDLE_SETTINGS
-from noctule.edge.inference.bundle import MANIFEST, REFERENCE, Arrays, Manifest, manifest_crc32
+from noctule.edge.inference.bundle import DATA_FILES, MANIFEST, REFERENCE, Arrays, Manifest, manifest_crc32
 from noctule.firmware_bridge.errors import NoctuleError
 
 MODEL_SUFFIXES = (".onnx", ".tflite")
@@ -21,7 +21,9 @@ EXTRAS = (BUNDLE_SETTINGS, PLOT)  # they lie in a bundle's folder, and the node 
 def check_destination(folder: Path, replace: bool) -> None:
     """Only an earlier bundle may be replaced, and only on request."""
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    others = [name for name in names if name not in (MANIFEST, REFERENCE, *EXTRAS) and not _is_model_file(name)]
+    others = [
+        name for name in names if name not in (MANIFEST, REFERENCE, *DATA_FILES, *EXTRAS) and not _is_model_file(name)
+    ]
     if others or (names and MANIFEST not in names):
         raise NoctuleError(f"{folder} holds {min(others or names)}, which is no part of a bundle; name another folder")
     if names and not replace:
@@ -35,7 +37,7 @@ def write_bundle(
     reference: tuple[Arrays, Arrays],
     replace: bool = False,
 ) -> None:
-    """`models` holds each variant's file by name, and `reference` some inputs and the original's outputs."""
+    """`models` holds the variants' and other files by name, and `reference` some inputs and the original's outputs."""
     check_destination(folder, replace)
     inputs, outputs = reference
     arrays = [*(inputs[name] for name in manifest.inputs), *(outputs[name] for name in manifest.outputs)]

@@ -18,7 +18,7 @@ import msgspec
 from torch import nn
 
 from noctule.edge.config import BUNDLE_SETTINGS, write_settings
-from noctule.edge.inference.bundle import Format, Variant, deviation
+from noctule.edge.inference.bundle import MEMORY, Format, Variant, deviation
 from noctule.edge.inference.model import Model
 from noctule.edge.inference.runtimes import RUNTIMES, Graph, import_onnxruntime
 from noctule.edge.inference.settings import Precision
@@ -123,8 +123,10 @@ def export_bundle(
     }
     manifest = msgspec.structs.replace(source.manifest, variants=tuple(kept), origin=origin)
     reference = first_rows(source.inputs, REFERENCE_ROWS), first_rows(source.expected, REFERENCE_ROWS)
-    write_bundle(folder, manifest, {variant.file: content for variant, content in kept.items()}, reference, replace)
-    write_settings(folder / BUNDLE_SETTINGS, recipe.switch_on())
+    files = {variant.file: content for variant, content in kept.items()} | recipe.files(network)
+    write_bundle(folder, manifest, files, reference, replace)
+    memory = {"memory": {"initial": MEMORY}} if MEMORY in files else {}
+    write_settings(folder / BUNDLE_SETTINGS, recipe.switch_on() | memory)
     return report
 
 

@@ -119,6 +119,10 @@ class Recipe(ABC, Generic[SectionT]):
     def switch_on(self) -> dict[str, Any]:
         """The tables of a settings file that makes the node use the bundle in `THIS_FOLDER`."""
 
+    def files(self, network: Network) -> dict[str, bytes]:
+        """Further data files of the bundle, by name."""
+        return {}
+
     def properties(self) -> dict[str, Any]:
         """Scaling, and whatever else the node's stage must know."""
         return {}

@@ -67,6 +67,8 @@ def load_trained(source: str) -> Trained:
     else:
         bundle = open_bundle(folder if (folder / MANIFEST).is_file() else source)
         origin = bundle.manifest.origin
+        if bundle.manifest.role == "forecaster" and bundle.manifest.properties.get("features_version") == 1:
+            raise NoctuleError(f"{source} is an ELM of Noctule 0.1, which the node does not use; tune it again")
         exact = [each.file for each in bundle.manifest.variants if (each.format, each.precision) == ("onnx", "float32")]
         weights = read_weights(bundle.read(exact[0])) if exact else None
         # A bundle is data, so it may name a recipe of ours but never a file of code.

@@ -1,55 +1,58 @@
-from noctule.edge.forecasting._models cimport CELLS, FILTERS, ORDER, Models
+from noctule.edge.forecasting._clock cimport Clock
 
 cdef enum:
-    TRIANGLE = 10  # cells on and below the diagonal of P
-    SAMPLES_TO_START = 2  # they fix position and velocity; only later ones say anything about a filter
+    STRAIGHT = 4  # constant-velocity filters come first
+    FILTERS = 9  # then those of a coordinated turn, whose acceleration turns with the path
+    TRACKER = 9
+    MOVING = 10
+    STAY = 10
+    RETURN = 11
+    EXPERTS = 12
+    TRIALS = 6
+    RECORDS = 4  # kinds of error that are kept for each expert
+    MOTION = (RECORDS + 1) * MOVING  # where an axis's features go on, after those and the best gains
+    AXIS_FEATURES = MOTION + MOVING + (MOVING - STRAIGHT) + EXPERTS
+    SHARED_FEATURES = 2 * MOVING + 2 * (MOVING - STRAIGHT) + 8
+    FEATURES = 3 * AXIS_FEATURES + SHARED_FEATURES
 
 
-cdef struct Errors:
-    # Mean squared errors of each filter along, across and above the path.
-    double count
-    double recent[3][FILTERS]
-    double lasting[3][FILTERS]
+cdef struct Trial:  # the experts' states some steps ago, by which their longer forecasts are judged
+    double t
+    double states[MOVING][4][3]
+
+
+cdef struct Record:  # running means of one expert's errors, on one axis of the frame
+    float trial_recent, trial_lasting  # squared, with the best gain
+    float agreement, power  # of error times regressor, and of the squared regressor
 
 
 cdef struct Bank:
-    double samples
-    double unit_s
-    double regular  # units since the last missed or ill-timed sample
-    # The filter is the last index wherever it can be, so that loops over filters become vector code.
-    double x[3][ORDER][FILTERS]
-    double P[FILTERS][CELLS]  # the same for each axis
-    double triangle[TRIANGLE][FILTERS]  # of P, row by row, with twice the entries off its diagonal
-    double gain[ORDER][FILTERS]
-    double precision[FILTERS]  # of the innovation
-
+    Clock clock
+    int samples
+    bint tracked, measured  # whether the latest sample came with a tracker's state, and from a measurement
+    bint flat  # whether its height has never changed
+    bint doubted  # whether the sample before was skipped as an outlier
+    double started_s, t, unit_s
+    double origin[3]  # the latest sample
     double frame[9]  # along, across and above the path
-    double scatter[9]  # of the heading, whose flattest direction is "above"
-    double origin[3]
-    double local[3][ORDER][FILTERS]  # x in the frame, from the origin
-
-    Errors next_sample
-    Errors last_step
-    double noise[3][FILTERS]  # the measurement variance that would explain a filter's innovations
-    double weight[3][FILTERS]  # for the last step
-    double near_weight[3][FILTERS]  # for the first
-
-
-cdef struct Blend:
-    # One time ahead, in the bank's frame, from its origin.
-    double each[3][FILTERS]
-    double mean[3]
+    double states[EXPERTS][4][3]  # position, velocity, acceleration and jerk, each in the world's axes
+    double P[FILTERS][9]  # shared by the axes, in units of the measurement noise
+    double recent[3][MOVING]  # mean squared innovations on each axis of the frame
+    double lasting[3][MOVING]
+    Trial trials[TRIALS]
+    int trials_made, trials_judged
+    Record records[3][MOVING]
+    double velocity[3]  # a rough one, which points the frame
 
 
-cdef void start(Bank* bank, const Models* models, const double* position) noexcept nogil
-cdef bint is_wild(Bank* bank, const Models* models, const double* position) noexcept nogil
-cdef void advance(Bank* bank, const Models* models, const double* position, double silent_s) noexcept nogil
-cdef void judge(Bank* bank, const Blend* forecast, const double* observed) noexcept nogil
-cdef void weigh(Bank* bank, const Models* models) noexcept nogil
-cpdef double nearness(int ahead, int steps) noexcept nogil
-cdef void blend(const Bank* bank, const Models* models, int ahead, double* weights, Blend* forecast) noexcept nogil
-cdef void disagreement(const Blend* forecast, const double* weights, double* variances) noexcept nogil
-cdef void expect_errors(const Bank* bank, const Models* models, int ahead, const double* weights,
-                        double* variances) noexcept nogil
-cdef void average(const double* weights, const double* values, double* means) noexcept nogil
-cdef void shift(const Bank* bank, double span_s, double* position) noexcept nogil
+cdef struct Experts:  # in the bank's frame, from its origin, in metres and units of time
+    float offset[3][EXPERTS]
+    float velocity[3][EXPERTS]
+    float acceleration[3][EXPERTS]
+    float jerk[3][EXPERTS]
+    float scale  # the size of recent innovations
+    float speed
+
+
+cdef bint update(Bank* bank, double t, const double* position, const double* state, bint measured) noexcept nogil
+cdef void describe(const Bank* bank, Experts* experts, float* features) noexcept nogil

@@ -1,171 +1,246 @@
-"""Forecasts for all tracks in one call."""
+"""Forecasts for all tracks in one call. Each keeps its own clock, and does its work only when it has a new sample."""
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport fabs, isfinite
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
 
 from noctule.edge.core.tracks import Forecasts
 
-from noctule.edge.forecasting cimport _clock, _models, _track
-from noctule.edge.forecasting._corrector cimport Corrector
+from noctule.edge.forecasting cimport _bank, _features, _history, _track
+from noctule.edge.forecasting._gate cimport Gate, adopt
+from noctule.edge.forecasting._site cimport Site, State
 from noctule.firmware_bridge cimport _arrays
 from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles, new_doubles
 
+cdef int MOST_STEPS = 200
 cdef double FIRST_INTERVAL_S = 0.1  # until a second sample tells
-cdef double SAME_TIME_S = 1e-6
-cdef double LONGEST_INTERVAL_S = 1e6
-cdef double LONGEST_ADVANCE = 1e3  # units; no track outlasts so long a silence
-cdef double NEW_RATE = 3  # filters start afresh when their unit of time changes by this factor
-cdef double FARTHEST_M = 1e12
-cdef double ERRORS_TO_ASK = 5  # the ELM's unit is the size of the bank's errors, so some must have been seen
-cdef double UNKNOWN_HEIGHT_RATIO = 100  # of the vertical variance to the horizontal
-
-
-cdef inline bint _has_height(const double* measured, const double* covariance) noexcept:
-    """A sensor without height gives zero, or a guess that it does not trust."""
-    return measured[2] != 0 and covariance[14] < UNKNOWN_HEIGHT_RATIO * (covariance[0] + covariance[7])
+cdef double FIRST_SPEED_MPS = 10, FIRST_NOISE_M = 0.1  # the doubt after a single sample
+cdef double SAME_TIME_S = 1e-3
+cdef double FARTHEST_M = 1e11
+cdef double OVERDUE_S = 0.5, OVERDUE_INTERVALS = 2.5  # after both, a track is coasting
+cdef double LONGEST_UNIT_S = 5  # the gate knows no slower sensors, so a tracker does better for them
+cdef int SAMPLES_TO_SET_HORIZON = 4
+# Learning is the dearest step, so a track gives 8 samples a horizon when it has little company, and 4 in a crowd.
+cdef double DENSEST = 1 / 8.0, SPARSEST = 1 / 4.0, SPACING_PER_TRACK = 1 / 20.0
+cdef double SHORTEST_HORIZON_S = 3  # a shorter one gives no more samples a second
 
 
 cdef class _Slot:
     cdef int64_t id
     cdef _track.Track track
+    cdef float* hidden  # the ELM's activations for each pending forecast
+
+    def __dealloc__(self):
+        PyMem_Free(self.hidden)
 
 
 cdef class Engine:
-    cdef _models.Models models
-    cdef _clock.Clock clock
-    cdef double fixed_step_s
-    cdef double t
-    cdef bint started
+    cdef Gate gate
+    cdef Site site
+    cdef State own_state
+    cdef State* state  # the site's, if there is one
+    cdef int steps
+    cdef double step_s, least_step_s, t
     cdef list slots  # in the order of the latest rows
-    cdef Corrector corrector
+    cdef _features.Mover* movers
+    cdef Py_ssize_t capacity
+    cdef public tuple own_forecast  # a track's id and its source's `ahead`, for the next call only
 
-    def __cinit__(self, const double[:, ::1] table, int steps, double step_s, Corrector corrector=None):
-        """A `step_s` of 0 follows the input's own interval."""
-        if (table.shape[0], table.shape[1]) != (_models.FILTERS, _models.COLUMNS):
-            raise ValueError("the table of filters has the wrong shape")
-        if not (0 < steps <= _models.MAX_STEPS and 0 <= step_s <= LONGEST_INTERVAL_S):
+    def __cinit__(self, Gate gate not None, Site site, int steps, double step_s, double least_step_s):
+        """A `step_s` of 0 follows each track's own interval, from `least_step_s` up. `site` may be None."""
+        if not (0 < steps <= MOST_STEPS and step_s >= 0 and least_step_s >= 0):
             raise ValueError("the steps are out of range")
-        self.models.outlooks = <_models.Outlook*> PyMem_Malloc((steps + 1) * sizeof(_models.Outlook))
-        if self.models.outlooks == NULL:
-            raise MemoryError
-        self.models.steps, self.fixed_step_s, self.corrector, self.slots = steps, step_s, corrector, []
-        _models.define(&self.models, table)
-        _models.retime(&self.models, FIRST_INTERVAL_S, step_s or FIRST_INTERVAL_S)
+        self.gate, self.site, self.slots, self.t = gate, site, [], -INFINITY
+        self.steps, self.step_s, self.least_step_s = steps, step_s, least_step_s
+        self.state = &self.own_state if site is None else &site.state
+        if not self.state.horizon_s:
+            self.state.horizon_s = steps * (step_s or least_step_s)
 
     def __dealloc__(self):
-        PyMem_Free(self.models.outlooks)
+        PyMem_Free(self.movers)
 
-    @property
-    def step_s(self):
-        return self.models.step_s
-
-    def step(self, double t, ids, measured, int dimensions=3):
+    def step(self, double t, ids, measured):
         """Forecasts from measured positions (N, 3) alone."""
-        if not 0 < dimensions <= 3:
-            raise ValueError("the number of dimensions is out of range")
-        return self._step(t, as_ids(ids), as_doubles(measured), dimensions, NULL, NULL)
+        return self._step(t, as_ids(ids), as_doubles(measured), NULL, NULL, NULL)
 
     def follow(self, double t, table):
-        """Forecasts that continue a tracker's estimates."""
+        """Forecasts of a tracker's tracks."""
         ids, states, covariances = as_ids(table.ids), as_doubles(table.states), as_doubles(table.covariances)
-        return self._step(t, ids, as_doubles(table.measured_m), 0, doubles(states, len(ids), 6),
-                          doubles(covariances, len(ids), 6, 6))
+        coasting_s = as_doubles(table.coasting_s)
+        return self._step(t, ids, as_doubles(table.measured_m), doubles(states, len(ids), 6),
+                          doubles(covariances, len(ids), 6, 6), doubles(coasting_s, len(ids)))
 
-    cdef object _step(self, double t, ids, measured_m, int dimensions, const double* states,
-                      const double* covariances):
-        cdef Py_ssize_t count = len(ids), steps = self.models.steps, row
+    cdef object _step(self, double t, ids, measured_m, const double* states, const double* covariances,
+                      const double* coasting_s):
+        cdef Py_ssize_t count = len(ids), row
         cdef const double* measured = doubles(measured_m, count, 3)
-        cdef _track.Track* track
+        cdef const double* state = NULL
+        cdef const double* covariance = NULL
         cdef double* step_s
         cdef double* positions
-        cdef double* spreads
+        cdef double* regions
+        cdef list fresh = []
         if not isfinite(t):
             raise ValueError("the time is out of range")
-        cdef double elapsed_s = self._move_to(t)
-        self._keep(_arrays.ids(ids), count)
+        if t < self.t:
+            self.slots = []
+        self.t = t
+        self._match(_arrays.ids(ids), count)
+        for row in range(count):
+            if states != NULL:
+                state, covariance = states + 6 * row, covariances + 36 * row
+            if self._observe(self.slots[row], measured + 3 * row, state, covariance,
+                             0 if states == NULL else coasting_s[row]):
+                fresh.append(row)
+        self.own_forecast = None
+        if fresh and self.state.horizon_s:
+            self._consult_site(fresh, count)
         forecasts = Forecasts(
-            new_doubles(&step_s, count), new_doubles(&positions, count, steps, 3),
-            new_doubles(&spreads, count, steps, 3, 3),
+            new_doubles(&step_s, count), new_doubles(&positions, count, self.steps, 3),
+            new_doubles(&regions, count, self.steps, 3, 3),
         )
         for row in range(count):
             if states != NULL:
-                dimensions = 3 if _has_height(measured + 3 * row, covariances + 36 * row) else 2
-            self._observe(self._track_at(row), measured + 3 * row, dimensions)
-        if self.corrector is not None:
-            self._correct()
-        for row in range(count):
-            track, step_s[row] = self._track_at(row), self.models.step_s
-            _track.write_path(track, &self.models, positions, spreads)
-            if states != NULL:
-                _track.follow_tracker(track, &self.models, t, elapsed_s, states + 6 * row, covariances + 36 * row,
-                                      positions, spreads)
-            if track.measured_s == t:
-                _track.promise(track, &self.models, t)
-            positions, spreads = positions + 3 * steps, spreads + 9 * steps
+                state, covariance = states + 6 * row, covariances + 36 * row
+            step_s[row] = self._write(self._track_at(row), state, covariance, positions + 3 * self.steps * row,
+                                      regions + 9 * self.steps * row)
         return forecasts
 
     cdef inline _track.Track* _track_at(self, Py_ssize_t row) noexcept:
         return &(<_Slot> self.slots[row]).track
 
-    cdef double _move_to(self, double t):
-        """Times the models for a sample at `t`, and returns the time since the last."""
-        cdef double elapsed_s = t - self.t if self.started else 0
-        cdef double unit_s = self.models.unit_s
-        cdef _Slot slot
-        self.t, self.started = t, True
-        if SAME_TIME_S < elapsed_s < LONGEST_INTERVAL_S and _clock.tick(&self.clock, elapsed_s):
-            _models.retime(&self.models, self.clock.interval_s, self.fixed_step_s or self.clock.interval_s)
-            if not 1 / NEW_RATE < self.models.unit_s / unit_s < NEW_RATE:
-                for slot in self.slots:
-                    slot.track.bank.samples *= slot.track.bank.samples == 1  # one sample suits any rate
-        if 0 <= elapsed_s < LONGEST_ADVANCE * self.models.unit_s:
-            _models.elapse(&self.models, elapsed_s)
-        else:
-            self.slots = []
-        return elapsed_s
-
-    cdef _keep(self, const int64_t* ids, Py_ssize_t count):
+    cdef _match(self, const int64_t* ids, Py_ssize_t count):
         """Puts the slots in the order of these tracks, and frees all others."""
         cdef Py_ssize_t row = 0
         cdef _Slot slot
+        cdef void* movers
         while row < min(count, len(self.slots)) and (<_Slot> self.slots[row]).id == ids[row]:
             row += 1
         if row == count == len(self.slots):
             return
-        before, kept = {slot.id: slot for slot in self.slots}, {}
+        if count > self.capacity:
+            movers = PyMem_Realloc(self.movers, count * sizeof(_features.Mover))
+            if movers == NULL:
+                raise MemoryError
+            self.movers, self.capacity = <_features.Mover*> movers, count
+        before, slots = {slot.id: slot for slot in self.slots}, []
         for row in range(count):
-            slot = kept[ids[row]] = before.get(ids[row]) or _Slot.__new__(_Slot)
-            slot.id = ids[row]
-        if len(kept) != count:
-            raise ValueError("two tracks have the same id")
-        self.slots = list(kept.values())
+            slot = before.pop(ids[row], None)
+            if slot is None:
+                slot = _Slot.__new__(_Slot)
+                slot.id, slot.track.interval_s, slot.track.updated_s = ids[row], FIRST_INTERVAL_S, -INFINITY
+            slots.append(slot)
+        self.slots = slots
 
-    cdef void _observe(self, _track.Track* track, const double* position, int dimensions) noexcept nogil:
-        cdef const _track.Promise* due
-        cdef double errors[3]
-        cdef bint measured = fabs(position[0]) + fabs(position[1]) + fabs(position[2]) < FARTHEST_M
-        measured = _track.observe(track, &self.models, self.t, position if measured else NULL)
-        while measured:
-            due = _track.settle(track, &self.models, self.t, dimensions, errors)
-            if due == NULL:
-                break
-            if due.asked:
-                self.corrector.learn(due, errors)
-        _track.prepare(track, &self.models, self.t)
+    cdef bint _observe(self, _Slot slot, const double* position, const double* state, const double* covariance,
+                       double coasting_s) except -1:
+        """Whether the track has a new sample: a measured position, or for want of any, its tracker's new estimate."""
+        cdef _track.Track* track = &slot.track
+        cdef bint measured = _is_place(position), is_news = self.t - coasting_s > track.updated_s + SAME_TIME_S
+        cdef int place
+        if is_news:
+            track.updated_s = self.t - coasting_s
+        if state != NULL and not (_is_place(state) and _is_place(state + 3)):
+            track.bank.samples = 0
+            return False
+        if not measured:
+            if state == NULL or not is_news or (track.bank.measured and not self._is_overdue(track)):
+                return False
+            position = state
+        if not _bank.update(&track.bank, self.t, position, state, measured):
+            return False
+        if track.bank.samples == 1:
+            track.history.count, track.waiting, track.kept_s = 0, 0, -INFINITY
+        if track.bank.clock.count:
+            track.interval_s = track.bank.clock.interval_s
+        if not self.state.horizon_s and track.bank.samples >= SAMPLES_TO_SET_HORIZON:
+            self.state.horizon_s = self.steps * track.interval_s
+        self.gate.forecast(&track.bank, &track.path)
+        if self.own_forecast is not None and self.own_forecast[0] == slot.id and state != NULL:
+            adopt(&track.path, track.bank.origin, state, self.own_forecast[1])
+        _history.remember(&track.history, self.t, position, self.state.horizon_s)
+        while (place := _track.settle(track, self.state.horizon_s, self.state.log_scale)) >= 0:
+            if track.pending[place].outcome.sound:
+                self.site.learn(slot.hidden + place * self.site.layer.units, &track.pending[place].outcome,
+                                track.pending[place].weight)
+        _track.prepare(track, self.state.horizon_s, covariance, self.state.log_scale)
+        return track.bank.samples > 1 and track.interval_s < 1.01 * self.state.horizon_s
 
-    cdef _correct(self):
-        """Runs the ELM for the tracks that were just measured, as many at a time as it takes."""
-        cdef list ready = [], batch
-        cdef Py_ssize_t first, row
-        cdef _Slot slot
-        for slot in self.slots:
-            if slot.track.measured_s == self.t and slot.track.bank.last_step.count >= ERRORS_TO_ASK:
-                ready.append(slot)
-        for first in range(0, len(ready), self.corrector.rows):
-            batch = ready[first : first + self.corrector.rows]
-            for row, slot in enumerate(batch):
-                self.corrector.ask(row, &slot.track, &self.models, self.t)
-            self.corrector.run(len(batch))
-            for row, slot in enumerate(batch):
-                self.corrector.apply(row, &slot.track.latest, self.corrector.share())
+    cdef inline bint _is_overdue(self, const _track.Track* track) noexcept:
+        return self.t - track.bank.t > max(OVERDUE_S, OVERDUE_INTERVALS * track.interval_s)
+
+    cdef _consult_site(self, list fresh, Py_ssize_t count):
+        """Runs the ELM for the rows that have a new sample, and queues their forecasts to be judged."""
+        cdef Site site = self.site
+        cdef double horizon_s = self.state.horizon_s
+        cdef double spacing = min(max(len(fresh) * SPACING_PER_TRACK, DENSEST), SPARSEST)
+        cdef Py_ssize_t first = 0, rows, row, own
+        cdef _track.Track* track
+        if site is None:
+            for own in fresh:
+                _track.keep(self._track_at(own), 0.97 * DENSEST * horizon_s)
+            return
+        self._locate_all(count)
+        if isnan(site.state.centre[0]):
+            memcpy(site.state.centre, self._track_at(fresh[0]).bank.origin, sizeof(site.state.centre))
+        while (rows := min(len(fresh) - first, site.features.shape[0])) > 0:
+            for row in range(rows):
+                own = fresh[first + row]
+                track = self._track_at(own)
+                _features.describe(&track.bank, &track.path, &track.history, horizon_s, site.state.centre, self.movers,
+                                   count, own, track.latest.outcome.spread_m, &site.features[row, 0])
+                if site.windows is not None:
+                    _features.write_window(&track.bank, &track.history, horizon_s, &site.windows[row, 0, 0])
+            site.run(rows)
+            for row in range(rows):
+                self._take_answer(self.slots[fresh[first + row]], row, spacing)
+            first += rows
+
+    cdef void _locate_all(self, Py_ssize_t count) noexcept:
+        cdef _track.Track* track
+        cdef Py_ssize_t row, i
+        for row in range(count):
+            track = self._track_at(row)
+            if track.bank.samples < 2 or self._is_overdue(track):
+                self.movers[row].position, self.movers[row].velocity = [NAN, NAN], [0, 0]
+                continue
+            _features.locate(&track.bank, &track.path, self.state.horizon_s, self.movers + row)
+            for i in range(2):
+                self.movers[row].position[i] += (self.t - track.bank.t) * self.movers[row].velocity[i]
+
+    cdef _take_answer(self, _Slot slot, Py_ssize_t row, double spacing):
+        cdef _track.Pending* latest = &slot.track.latest
+        cdef int units = self.site.layer.units
+        if slot.hidden == NULL:
+            slot.hidden = <float*> PyMem_Malloc(_track.PENDING * units * sizeof(float))
+            if slot.hidden == NULL:
+                raise MemoryError
+        latest.outcome.used, latest.weight = self.site.answer(row, &latest.outcome), (spacing / DENSEST) ** 0.5
+        cdef int place = _track.keep(&slot.track, 0.97 * spacing * max(self.state.horizon_s, SHORTEST_HORIZON_S))
+        if place >= 0:
+            memcpy(slot.hidden + place * units, &self.site.hidden[row, 0], units * sizeof(float))
+
+    cdef double _write(self, const _track.Track* track, const double* state, const double* covariance,
+                       double* positions, double* regions) noexcept:
+        """Returns the step."""
+        cdef double step_s = self.step_s or max(track.interval_s, self.least_step_s)
+        cdef double still[6]
+        cdef double doubt[36]
+        cdef int i
+        if state != NULL and (track.bank.samples < 2 or self._is_overdue(track) or track.interval_s > LONGEST_UNIT_S):
+            _track.write_line(state, covariance, step_s, self.steps, positions, regions)
+        elif track.bank.samples < 2:
+            memset(doubt, 0, sizeof(doubt))
+            for i in range(3):
+                still[i], still[3 + i] = track.bank.origin[i], 0
+                doubt[7 * i], doubt[7 * (3 + i)] = FIRST_NOISE_M**2, FIRST_SPEED_MPS**2
+            _track.write_line(still, doubt, step_s, self.steps, positions, regions)
+        else:
+            _track.write_path(track, self.t - track.bank.t, step_s, self.steps, self.state.horizon_s or 1, covariance,
+                              positions, regions)
+        return step_s
+
+
+cdef inline bint _is_place(const double* position) noexcept:
+    return fabs(position[0]) + fabs(position[1]) + fabs(position[2]) < 2 * FARTHEST_M

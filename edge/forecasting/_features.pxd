@@ -1,19 +1,19 @@
-from noctule.edge.forecasting._bank cimport Bank, Blend
-from noctule.edge.forecasting._models cimport Models
+from noctule.edge.forecasting._bank cimport Bank
+from noctule.edge.forecasting._gate cimport Path
+from noctule.edge.forecasting._history cimport History
 
 cdef enum:
-    FEATURES = 57
-    WINDOW = 32  # units of history
-    KEPT = 48  # samples, at least three quarters of a unit apart
+    COUNT = 33
+    WINDOW = 16  # samples of each axis, for ISVMD
 
 
-cdef struct History:
-    int count
-    int newest
-    double times_s[KEPT]
-    double positions[KEPT][3]
+cdef struct Mover:  # a track as its neighbours see it, in the horizontal plane
+    double position[2]
+    double velocity[2]
 
 
-cdef bint remember(History* history, const Models* models, double t, const double* position) noexcept nogil
-cdef void describe(const Bank* bank, const History* history, const Models* models, const Blend* forecast, double t,
-                   float* features, double[WINDOW]* window, double* scales) noexcept nogil
+cdef void locate(const Bank* bank, const Path* path, double horizon_s, Mover* mover) noexcept nogil
+cdef void describe(const Bank* bank, const Path* path, const History* history, double horizon_s, const double* centre,
+                   const Mover* movers, Py_ssize_t count, Py_ssize_t own, double spread_m,
+                   float* features) noexcept nogil
+cdef void write_window(const Bank* bank, const History* history, double horizon_s, double* window) noexcept nogil

@@ -1,2 +1,2 @@
-COUNT: int
-WINDOW_LENGTH: int
+GROUPS: dict[str, int]
+WINDOW_SAMPLES: int

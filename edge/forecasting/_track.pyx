@@ -1,170 +1,158 @@
-"""One track's forecast: made from its bank, kept until it falls due, then judged."""
+"""One track's forecast: written out for any time, kept until it falls due, and then judged."""
 
-from libc.string cimport memset
+from libc.math cimport M_LOG2E, hypot
+from libc.string cimport memcpy, memset
 
-from noctule.edge.estimation._space cimport dot, into_frame, out_of_frame
-from noctule.edge.forecasting cimport _bank, _features, _region
-from noctule.edge.forecasting._fading cimport clip, fading_rate
-from noctule.edge.forecasting._learner cimport agree, best_share
-from noctule.edge.forecasting._models cimport FILTERS
+from noctule.edge.estimation._fast cimport clip, exp2_fast
+from noctule.edge.estimation._space cimport add_block, add_outer, into_frame, out_of_frame, variance_along
+from noctule.edge.forecasting._gate cimport interpolate
+from noctule.edge.forecasting._history cimport look_back
 
-cdef double LONGEST_SILENCE = 40  # units; after it the filters start afresh
-cdef double PUNCTUAL = 1.5  # intervals
-
-cdef double FLOOR_M2 = 1e-12
-cdef double TRACKER_MEMORY = 60  # forecasts
-cdef double TRACKER_TRUST = 2
-cdef double ERRORS_TO_MATURE = 10
-cdef double AGILITY_MEMORY = 30  # frames
-cdef double COASTING_LEADS = 2  # after so long without a measurement, the tracker's forecast stands alone
+cdef double NOISE_MEMORY = 50  # samples
+cdef double THINNEST = 1e-6  # of the region's variances, as a share of the largest
+cdef double LINE_PROCESS_NOISE = 0.5  # m²/s³, while a forecast is the tracker's straight line
+# Adaptive conformal inference: the region grows at each miss and shrinks at each hit, so misses are as rare as stated.
+cdef double MISS_RATE = 0.05, CHI_SQUARED_95 = 5.991
+cdef double TRACK_RATE = 0.08, SITE_RATE = 0.01
+cdef float LOG_SCALE_LIMIT = 1.5
 
 
-cdef bint observe(Track* track, const Models* models, double t, const double* position) noexcept nogil:
-    """Moves the filters on to `t`, and tells whether they used `position`, which may be NULL."""
-    cdef double silent_s = t - track.measured_s
-    if silent_s > LONGEST_SILENCE * models.unit_s:
-        track.bank.samples = 0
-    # A sample that follows a silence is always used, so a true jump is doubted only once.
-    if position != NULL and track.bank.samples and silent_s < PUNCTUAL * models.interval_s:
-        if _bank.is_wild(&track.bank, models, position):
-            position = NULL
-    if track.bank.samples:
-        _bank.advance(&track.bank, models, position, silent_s)
-    elif position != NULL:
-        _bank.start(&track.bank, models, position)
-        track.history.count = track.waiting = 0
-        memset(&track.region, 0, sizeof(track.region))
-    if position != NULL:
-        track.measured_s = t
-        if _features.remember(&track.history, models, t, position):
-            _region.measure_noise(&track.region, &track.history, track.bank.frame)
-    return position != NULL
-
-
-cdef const Promise* settle(Track* track, const Models* models, double t, int dimensions, double* errors) noexcept nogil:
-    """Judges the oldest promise that the measurement at `t` is the nearest to. `errors` are the bank's."""
-    cdef const Promise* due
-    cdef double position[3]
-    cdef double observed[3]
-    cdef double final_errors[3]
-    cdef int axis
-    while track.waiting and track.pending[track.oldest].due_s < t + models.interval_s / 2:
-        due = &track.pending[track.oldest]
-        track.oldest, track.waiting = (track.oldest + 1) % PENDING, track.waiting - 1
-        if t - due.due_s <= models.interval_s:
-            _bank.shift(&track.bank, due.due_s - t, position)
-            into_frame(due.frame, position, due.origin, observed)
-            for axis in range(3):
-                errors[axis] = observed[axis] - due.bank.mean[axis]
-                final_errors[axis] = errors[axis] - due.correction[axis]
-            _bank.judge(&track.bank, &due.bank, observed)
-            _region.calibrate(&track.region, &due.doubt, final_errors, dimensions)
-            _judge_tracker(track, due, observed)
-            return due
-    return NULL
-
-
-cdef void prepare(Track* track, const Models* models, double t) noexcept nogil:
-    """Begins `track.latest` with the bank's forecast."""
-    cdef Promise* latest = &track.latest
-    cdef double weights[3 * FILTERS]
-    _bank.weigh(&track.bank, models)
-    _bank.blend(&track.bank, models, models.steps, weights, &latest.bank)
-    latest.due_s, latest.frame, latest.origin = t + models.lead_s, track.bank.frame, track.bank.origin
-    latest.asked, latest.correction = False, [0, 0, 0]
-
-
-cdef void write_path(Track* track, const Models* models, double* positions, double* covariances) noexcept nogil:
-    """Every step's position and covariance, with the correction that `track.latest` holds."""
-    cdef Promise* latest = &track.latest
-    cdef Blend forecast
-    cdef double weights[3 * FILTERS]
-    cdef double share
-    cdef int step, axis
-    for step in range(models.steps):
-        _bank.blend(&track.bank, models, step + 1, weights, &forecast)
-        _region.expect(&track.region, &track.bank, models, step + 1, weights, &forecast, &latest.doubt)
-        share = (step + 1.0) / models.steps
+cdef void prepare(Track* track, double horizon_s, const double* covariance, const double* log_scale) noexcept nogil:
+    """Begins `track.latest` with the gate's forecast. `covariance` is the tracker's, or NULL."""
+    cdef Pending* latest = &track.latest
+    cdef Outcome* outcome = &latest.outcome
+    cdef double mean[3]
+    cdef double sigma[3]
+    cdef double known_m2[3]
+    cdef double rate = 1 / min(<double> track.bank.samples, NOISE_MEMORY)
+    cdef int check, axis, end
+    outcome.t, outcome.measured, outcome.sound, outcome.used = track.bank.t, track.bank.measured, False, False
+    memcpy(outcome.place, track.bank.origin, sizeof(outcome.place))
+    memcpy(latest.origin, track.bank.origin, sizeof(latest.origin))
+    memcpy(latest.frame, track.path.frame, sizeof(latest.frame))
+    _tracker_variances(track, covariance, known_m2)
+    for axis in range(3):  # a sample's distance from its estimate, and that estimate's own error
+        track.noise_m2[axis] += rate * (
+            track.path.mean[axis][0] ** 2 + track.path.sigma[axis][0] ** 2 / 2 - track.noise_m2[axis]
+        )
+    for check in range(CHECKS):
+        interpolate(&track.path, horizon_s * (check + 1) / CHECKS, mean, sigma)
         for axis in range(3):
-            forecast.mean[axis] += share * share * latest.correction[axis]  # as an acceleration would
-        out_of_frame(latest.frame, forecast.mean, latest.origin, positions + 3 * step)
-        _region.write(&latest.doubt, latest.frame, covariances + 9 * step)
+            latest.mean[check][axis] = mean[axis]
+        if check == 0 or check == CHECKS - 1:
+            end = check > 0
+            latest.log_scale[end] = log_scale[end] + track.log_scale[end]
+            for axis in range(2):
+                outcome.variances[end][axis] = _beyond_tracker(track, axis, sigma[axis], known_m2[axis])
+                outcome.others[end][axis] = known_m2[axis] + track.noise_m2[axis]
+    outcome.spread_m = clip(hypot(sigma[0], sigma[1]), 0.02, 50)
 
 
-cdef void follow_tracker(Track* track, const Models* models, double t, double elapsed_s, const double* state,
-                         const double* covariance, double* positions, double* covariances) noexcept nogil:
-    """Makes the path start at the tracker's position, and blends it with the tracker's own forecast."""
-    cdef Promise* latest = &track.latest
-    cdef Blend now
-    cdef double weights[3 * FILTERS]
-    cdef double start[3]
-    cdef double own[3]
-    cdef double anchored[3]
-    cdef double ignorance = _ignorance(track, models, t), ahead_s, growth
-    cdef double share = max(ignorance, clip(best_share(&track.with_tracker, TRACKER_TRUST), 0, 1))
-    cdef int step, i, j
-    own, anchored = [0, 0, 0], [0, 0, 0]
-    _note_velocity(track, state + 3, elapsed_s)
-    _bank.blend(&track.bank, models, 0, weights, &now)
-    out_of_frame(latest.frame, now.mean, latest.origin, start)
-    for step in range(models.steps):
-        ahead_s = (step + 1) * models.step_s
+cdef int keep(Track* track, double spacing_s) noexcept nogil:
+    """Queues `track.latest` if the last was long enough ago, and returns its place in the queue, or else -1."""
+    if track.waiting == PENDING or track.bank.samples < 2 or track.bank.t - track.kept_s < spacing_s:
+        return -1
+    cdef int place = (track.oldest + track.waiting) % PENDING
+    track.pending[place], track.waiting, track.kept_s = track.latest, track.waiting + 1, track.bank.t
+    return place
+
+
+cdef int settle(Track* track, double horizon_s, double* log_scale) noexcept nogil:
+    """Finds the errors of the oldest forecast if its horizon has passed, and returns its place, or else -1."""
+    cdef int place = track.oldest, check, axis, end
+    cdef Pending* due = &track.pending[place]
+    cdef Outcome* outcome = &due.outcome
+    cdef double position[3]
+    cdef double local[3]
+    cdef double distance2, error, scale, surprise
+    if not track.waiting or track.bank.t < outcome.t + 0.999 * horizon_s:
+        return -1
+    track.oldest, track.waiting = (place + 1) % PENDING, track.waiting - 1
+    for check in range(CHECKS):
+        look_back(&track.history, outcome.t + horizon_s * (check + 1) / CHECKS, position)
+        into_frame(due.frame, position, due.origin, local)
+        for axis in range(2):
+            outcome.errors_m[check][axis] = local[axis] - due.mean[check][axis]
+    for end in range(2 if outcome.measured else 0):
+        check, distance2 = end * (CHECKS - 1), 0
+        for axis in range(2):
+            error, scale = outcome.errors_m[check][axis], due.log_scale[end]
+            if outcome.used:
+                error -= outcome.outputs[2 * check + axis]
+                scale += outcome.outputs[2 * (CHECKS + end) + axis]
+            distance2 += error * error / (outcome.variances[end][axis] * _exp(2 * scale) + outcome.others[end][axis])
+        surprise = (distance2 > CHI_SQUARED_95) - MISS_RATE
+        track.log_scale[end] = clip(track.log_scale[end] + TRACK_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
+        log_scale[end] = clip(log_scale[end] + SITE_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
+    return place
+
+
+cdef void write_path(const Track* track, double ahead_s, double step_s, int steps, double horizon_s,
+                     const double* covariance, double* positions, double* covariances) noexcept nogil:
+    """The steps from `ahead_s` after the track's latest sample."""
+    cdef const Pending* latest = &track.latest
+    cdef const float* outputs = &latest.outcome.outputs[0]
+    cdef double mean[3]
+    cdef double sigma[3]
+    cdef double known_m2[3]
+    cdef double variances[3]
+    cdef double checks, lateness, scale, least
+    cdef int step, axis, check, i, j
+    _tracker_variances(track, covariance, known_m2)
+    for step in range(steps):
+        ahead_s += step_s
+        interpolate(&track.path, ahead_s, mean, sigma)
+        checks = CHECKS * ahead_s / horizon_s
+        check, lateness = <int> min(checks, CHECKS - 1.0), min(max((checks - 1) / (CHECKS - 1), 0.0), 1.0)
+        for axis in range(3):
+            scale = latest.log_scale[0] + lateness * (latest.log_scale[1] - latest.log_scale[0])
+            if latest.outcome.used and axis < 2:
+                if checks > CHECKS:
+                    mean[axis] += checks / CHECKS * outputs[2 * check + axis]
+                else:
+                    mean[axis] += (checks - check) * outputs[2 * check + axis]
+                    mean[axis] += (check + 1 - checks) * outputs[2 * check - 2 + axis] if check else 0
+                scale += (1 - lateness) * outputs[2 * CHECKS + axis] + lateness * outputs[2 * CHECKS + 2 + axis]
+            variances[axis] = _beyond_tracker(track, axis, sigma[axis], known_m2[axis]) * _exp(2 * scale)
+        out_of_frame(latest.frame, mean, latest.origin, positions + 3 * step)
+        least = THINNEST * max(variances[0], variances[1], variances[2])
+        memset(covariances, 0, 9 * sizeof(double))
+        for axis in range(3):
+            add_outer(covariances, latest.frame + 3 * axis, variances[axis] + least)
+        if covariance != NULL:  # the tracker knows of errors that no run of measurements shows, such as a bias
+            add_block(covariances, covariance, 6, 1)
         for i in range(3):
-            own[i] = state[i] + ahead_s * state[3 + i]
-            anchored[i] = state[i] + (positions[3 * step + i] - start[i])
-            positions[3 * step + i] = share * own[i] + (1 - share) * anchored[i]
+            for j in range(i):
+                covariances[3 * j + i] = covariances[3 * i + j]
+        covariances += 9
+
+
+cdef void write_line(const double* state, const double* covariance, double step_s, int steps, double* positions,
+                     double* covariances) noexcept nogil:
+    """The tracker's own forecast, for a track that is new, coasting or seldom heard."""
+    cdef double ahead_s
+    cdef int step, i, j
+    for step in range(steps):
+        ahead_s = (step + 1) * step_s
+        for i in range(3):
+            positions[3 * step + i] = state[i] + ahead_s * state[3 + i]
             for j in range(3):
-                growth = ahead_s * (
+                covariances[9 * step + 3 * i + j] = covariance[6 * i + j] + ahead_s * (
                     covariance[6 * i + 3 + j] + covariance[6 * j + 3 + i]
-                    + ahead_s * (covariance[6 * (3 + i) + 3 + j] + ahead_s / 3 * track.agility[3 * i + j])
+                    + ahead_s * (covariance[6 * (3 + i) + 3 + j] + (i == j) * ahead_s / 3 * LINE_PROCESS_NOISE)
                 )
-                # The tracker knows of errors that no run of measurements shows, such as a wide beam or a bias.
-                covariances[9 * step + 3 * i + j] = (
-                    covariance[6 * i + j] + ignorance * growth + (1 - ignorance) * covariances[9 * step + 3 * i + j]
-                )
-    into_frame(latest.frame, own, latest.origin, latest.tracker)
-    into_frame(latest.frame, anchored, latest.origin, latest.anchored)
 
 
-cdef void promise(Track* track, const Models* models, double t) noexcept nogil:
-    """Keeps `track.latest`, unless forecasts come faster than the queue could hold them."""
-    if track.bank.samples <= _bank.SAMPLES_TO_START or track.waiting == PENDING:
-        return
-    if not track.waiting or t - track.promised_s >= models.lead_s / (PENDING - 1.5):
-        track.pending[(track.oldest + track.waiting) % PENDING] = track.latest
-        track.waiting += 1
-        track.promised_s = t
+cdef inline double _exp(double value) noexcept nogil:
+    return exp2_fast(M_LOG2E * value)
 
 
-cdef void _judge_tracker(Track* track, const Promise* due, const double* observed) noexcept nogil:
-    cdef double error[3]
-    cdef double change[3]
-    cdef double size = FLOOR_M2
+cdef inline void _tracker_variances(const Track* track, const double* covariance, double* variances) noexcept nogil:
     cdef int axis
     for axis in range(3):
-        error[axis] = observed[axis] - due.anchored[axis]
-        change[axis] = due.tracker[axis] - due.anchored[axis]
-        size += error[axis] ** 2 + (error[axis] - change[axis]) ** 2  # so that no one forecast weighs much
-    agree(&track.with_tracker, dot(error, change) / size, dot(change, change) / size, TRACKER_MEMORY)
+        variances[axis] = 0 if covariance == NULL else variance_along(covariance, 6, track.path.frame + 3 * axis)
 
 
-cdef double _ignorance(const Track* track, const Models* models, double t) noexcept nogil:
-    """From 0 for a bank that has a record and fresh measurements, to 1 for a bank that has not."""
-    cdef double youth = 1 - min(track.bank.last_step.count / ERRORS_TO_MATURE, 1.0)
-    cdef double staleness = (t - track.measured_s) / (COASTING_LEADS * max(models.lead_s, models.interval_s))
-    return min(youth + staleness, 1.0) if track.bank.samples else 1
-
-
-cdef void _note_velocity(Track* track, const double* velocity, double elapsed_s) noexcept nogil:
-    """In a consistent filter at rest, the corrections to the velocity are as large as its process noise."""
-    cdef double rate = fading_rate(track.frames, AGILITY_MEMORY), density
-    cdef int i, j
-    if track.frames and elapsed_s <= 0:
-        return
-    if track.frames:
-        for i in range(3):
-            for j in range(3):
-                density = (velocity[i] - track.velocity[i]) * (velocity[j] - track.velocity[j]) / elapsed_s
-                track.agility[3 * i + j] += rate * (density - track.agility[3 * i + j])
-    track.frames += 1
-    track.velocity = [velocity[0], velocity[1], velocity[2]]
+cdef inline double _beyond_tracker(const Track* track, int axis, double sigma, double known_m2) noexcept nogil:
+    """The gate's variance, less the error of the present position where the tracker's covariance counts that."""
+    return sigma * sigma - min(<double> track.path.sigma[axis][0] ** 2, known_m2, 0.75 * sigma * sigma)

@@ -1,60 +1,128 @@
-"""Loads an ELM bundle as the forecaster's corrector."""
+"""Loads a forecaster's bundle: the gating network's weights, and the ELM that learns the site."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from noctule.edge.core.schema import convert
 from noctule.edge.dsp.settings import IsvmdSettings
-from noctule.edge.forecasting import _features
-from noctule.edge.forecasting._corrector import Corrector
-from noctule.edge.forecasting._learner import Learner
-from noctule.edge.inference.model import Model
+from noctule.edge.forecasting._elm import HiddenLayer
+from noctule.edge.forecasting._features import GROUPS, WINDOW_SAMPLES
+from noctule.edge.forecasting._gate import Gate
+from noctule.edge.forecasting._site import Site
+from noctule.edge.inference._guard import Guard
+from noctule.edge.inference.bundle import GATE, HIDDEN, REFERENCE, Bundle, open_bundle
+from noctule.edge.inference.bundle import SHIPPED as SHIPPED_FOLDERS
+from noctule.edge.inference.settings import InferenceSettings
 from noctule.firmware_bridge.errors import NoctuleError
-from noctule.firmware_bridge.settings import Section
+from noctule.firmware_bridge.settings import Positive, Section
 
-FEATURES_VERSION = 1
-MAX_HIDDEN = 256
-FAMILIAR_MARGIN = 0.5  # beyond the range of each feature in training; features are of order 1
-PRIOR_VARIANCE = 1.0  # of what online learning may add to an answer
-LEARNING_MEMORY = 5000  # lessons
+if TYPE_CHECKING:
+    from noctule.edge.inference.model import Model
+
+log = logging.getLogger(__name__)
+
+SHIPPED, ROLE = "elm", "forecaster"
+FEATURES_VERSION = 2
+FEATURE_COUNT = sum(GROUPS.values())
+FEATURES_PER_MODE = 4  # its latest value and slope, along and across the path
+ROWS_PER_RUN = 32
+# The place and the travel are in metres. Past these, a float32 phase is too coarse, or the target is none of a site.
+LIMITS = np.array([1e5] * 2 + [1e3] * 2 + [4] * (FEATURE_COUNT - 4))
+
+Singles = NDArray[np.float32]
 
 
 class ElmProperties(Section, frozen=True):
     features_version: int = FEATURES_VERSION
     isvmd: IsvmdSettings | None = None  # if set, the modes of the track's history are further features
+    cosine_units: int = 0  # they come first, and see the place
+    ridge: Positive = 1.0
+    cell_m: Positive = 4.0  # the ELM is used only in squares of this size that tracks have crossed
 
 
 def feature_count(isvmd: IsvmdSettings | None) -> int:
-    if isvmd is None:
-        return _features.COUNT
-    from noctule.edge.forecasting.modes import FEATURES_PER_MODE
-
-    return _features.COUNT + FEATURES_PER_MODE * isvmd.max_modes
+    return FEATURE_COUNT + (FEATURES_PER_MODE * isvmd.max_modes if isvmd else 0)
 
 
-def make_corrector(model: Model, learn: bool) -> Corrector:
+def open_elm(folder: Path | None) -> Bundle:
+    """The bundle in a folder, or the shipped one."""
+    bundle = open_bundle(folder or SHIPPED)
+    if bundle.manifest.role != ROLE:
+        raise NoctuleError(f"{folder} holds a {bundle.manifest.role} model, and a {ROLE} is needed here")
+    version = bundle.manifest.properties.get("features_version")
+    if version == 1:
+        log.warning("%s is of Noctule 0.1 and cannot learn a site, so the shipped ELM serves; tune it again", folder)
+        return open_bundle(SHIPPED)
+    if version != FEATURES_VERSION:
+        raise NoctuleError(f"{folder} was made for another version's features; train or tune it again")
+    return bundle
+
+
+def gate_weights(bundle: Bundle) -> Singles:
+    return _singles(bundle if GATE in bundle.manifest.crc32 else open_bundle(SHIPPED), GATE)
+
+
+def load_gate(bundle: Bundle) -> Gate:
+    try:
+        return Gate(gate_weights(bundle))
+    except ValueError as error:
+        raise NoctuleError(f"{bundle.folder / GATE}: {error}") from None
+
+
+def identity(checksums: dict[str, int]) -> NDArray[np.int64]:
+    """What a site memory must have been learnt with. It is the same for every format and precision of one network."""
+    return np.array([checksums.get(GATE, 0), checksums.get(HIDDEN, checksums.get(REFERENCE, 0))], np.int64)
+
+
+def load_site(bundle: Bundle, inference: InferenceSettings | None, learns: bool) -> Site:
+    """The shipped ELM runs in a kernel, so only a bundle that the settings name loads a runtime."""
+    if bundle.folder != SHIPPED_FOLDERS / SHIPPED:
+        from noctule.edge.inference.model import load_model
+
+        return site_on(load_model(bundle.folder, ROLE, inference, ROWS_PER_RUN), learns)
+    properties = convert(bundle.manifest.properties, ElmProperties)
+    weights = _singles(bundle, HIDDEN).reshape(FEATURE_COUNT + 1, -1)
+    features, hidden = (np.zeros((ROWS_PER_RUN, width), np.float32) for width in (FEATURE_COUNT, weights.shape[1]))
+    return make_site(
+        HiddenLayer(weights, properties.cosine_units, features, hidden), features, hidden, properties, learns
+    )
+
+
+def site_on(model: "Model", learns: bool) -> Site:
     properties = model.properties(ElmProperties)
-    if properties.features_version != FEATURES_VERSION:
-        raise NoctuleError(f"{model.manifest.name} was made for another version's features; train or tune it again")
-    model.require({"features": (feature_count(properties.isvmd),)}, {"forecast": (3,), "hidden": (None,)})
-    features, hidden = model.inputs["features"], model.outputs["hidden"]
-    units = hidden.shape[1]
-    if not 0 < units <= MAX_HIDDEN:
-        raise NoctuleError(f"{model.manifest.name} has {units} hidden units; a forecaster may have 1 to {MAX_HIDDEN}")
+    model.require({"features": (feature_count(properties.isvmd),)}, {"hidden": (None,)})
+    try:
+        return make_site(model.run, model.inputs["features"], model.outputs["hidden"], properties, learns)
+    except ValueError as error:
+        raise NoctuleError(f"{model.manifest.name} does not suit: {error}") from None
+
+
+def make_site(
+    run: Callable[[int], None], features: Singles, hidden: Singles, properties: ElmProperties, learns: bool
+) -> Site:
+    """`run(rows)` fills rows of `hidden` from those of `features`."""
+    if not (isvmd := properties.isvmd):
+        return Site(run, features, hidden, None, new_guard(), properties.ridge, properties.cell_m, learns)
+    from noctule.edge.forecasting.modes import mode_features
+
+    windows = np.zeros((len(features), 2, WINDOW_SAMPLES))
 
     def run_with_modes(rows: int) -> None:
-        from noctule.edge.forecasting.modes import mode_features
+        features[:rows, FEATURE_COUNT:] = mode_features(windows[:rows], isvmd)
+        run(rows)
 
-        assert properties.isvmd
-        features[:rows, _features.COUNT :] = mode_features(np.asarray(corrector.windows)[:rows], properties.isvmd)
-        model.run(rows)
+    return Site(run_with_modes, features, hidden, windows, new_guard(), properties.ridge, properties.cell_m, learns)
 
-    low, high = model.input_range("features")
-    corrector = Corrector(
-        run_with_modes if properties.isvmd else model.run,
-        features,
-        model.outputs["forecast"],
-        hidden,
-        low - FAMILIAR_MARGIN,
-        high + FAMILIAR_MARGIN,
-        Learner(units, PRIOR_VARIANCE / units, LEARNING_MEMORY) if learn else None,
-    )
-    return corrector
+
+def new_guard() -> Guard:
+    """A site's ELM starts with nothing, so it must earn its trust."""
+    return Guard(-LIMITS, LIMITS, trusted=False, memory=400)
+
+
+def _singles(bundle: Bundle, name: str) -> NDArray[Any]:
+    return np.frombuffer(bundle.read(name), "<f4")

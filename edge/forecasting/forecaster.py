@@ -1,6 +1,8 @@
 """Forecasts for one measured target, or for all of a tracker's."""
 
+import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
+from noctule.edge.core.memory import Arrays, memory_from
 from noctule.edge.core.schema import convert
 from noctule.edge.core.tracks import Forecasts, TrackTable
-from noctule.edge.forecasting._corrector import Corrector
+from noctule.edge.forecasting import elm
 from noctule.edge.forecasting._engine import Engine
-from noctule.edge.forecasting.bank_table import FILTERS
 from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.inference.bundle import MEMORY
+from noctule.edge.inference.guard import Fallback
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Floats
@@ -21,15 +25,21 @@ from noctule.firmware_bridge.frames import Floats
 if TYPE_CHECKING:
     from noctule.edge.forecasting.path_model import PathForecaster
 
-ROWS_PER_RUN = 64
+log = logging.getLogger(__name__)
+
 FARTHEST_M = 1e11
-MOSTLY = 0.5
+NODE_HORIZON_S = 3.0  # the least, unless the settings give a step
+HORIZON_RATIOS = (0.25, 1.5)  # a memory serves forecasts that are between these shares of its own horizon
+REASONS = {
+    Fallback.OUT_OF_DISTRIBUTION: "its input is unlike its training data: it has seen no track at this place",
+    Fallback.LESS_ACCURATE: "its recent errors are no smaller than the filters'",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class ForecastHealth:
-    elm_share: float  # how much of the ELM's correction is used, from 0 to 1
-    yielded: str | None = None  # why the filters forecast alone, although the ELM is on
+    elm_share: float  # of the forecasts so far that the ELM has corrected
+    yielded: str | None = None  # why the latest forecast fell back to the filters, although the ELM is on
 
 
 @dataclass(slots=True)
@@ -46,40 +56,56 @@ class ForecastPath:
         return self.t + self.step_s * np.arange(1, len(self.positions) + 1)
 
 
-def make_engine(settings: ForecastSettings, corrector: Corrector | None) -> Engine:
-    return Engine(np.array(FILTERS), settings.steps, settings.step_s or 0.0, corrector)
-
-
 class _Stage:
-    def __init__(self, settings: ForecastSettings, inference: InferenceSettings | None) -> None:
-        self._corrector = None
-        if settings.elm:
-            from noctule.edge.forecasting.elm import make_corrector
-            from noctule.edge.inference.model import load_model
-
-            model = load_model(settings.model or "elm", "forecaster", inference, ROWS_PER_RUN)
-            self._corrector = make_corrector(model, settings.learn)
-        self._engine = make_engine(settings, self._corrector)
-
-    @property
-    def step_s(self) -> float:
-        return self._engine.step_s
+    def __init__(self, settings: ForecastSettings, inference: InferenceSettings | None, on_node: bool = False) -> None:
+        bundle = elm.open_elm(settings.model if settings.elm else None)
+        self._site = elm.load_site(bundle, inference, settings.learn) if settings.elm else None
+        self._identity = elm.identity(bundle.manifest.crc32)
+        least_step_s = NODE_HORIZON_S / settings.steps if on_node else 0.0
+        self._engine = Engine(elm.load_gate(bundle), self._site, settings.steps, settings.step_s or 0.0, least_step_s)
+        # A node gets that memory through its settings, and only while its sensors stay where they were.
+        if self._site and not on_node and MEMORY in bundle.manifest.crc32:
+            try:
+                self.recall(memory_from(bundle.read(MEMORY)).stages["forecaster"])
+            except (ValueError, KeyError) as error:
+                log.warning("%s is not used: %s", bundle.folder / MEMORY, error)
 
     @property
     def health(self) -> ForecastHealth:
-        if self._corrector is None:
+        if self._site is None:
             return ForecastHealth(0.0)
-        if self._corrector.unfamiliar > MOSTLY:
-            return ForecastHealth(0.0, "its input is unlike its training data")
-        share = self._corrector.share()
-        return ForecastHealth(share, None if share else "its recent errors are worse than the filters'")
+        health = self._site.guard.health
+        share = health.used / max(health.used + health.out_of_distribution + health.less_accurate, 1)
+        return ForecastHealth(share, health.fallback and REASONS[health.fallback])
+
+    def remember(self) -> Arrays:
+        """What the ELM has learnt of the site. The arrays change as it goes on."""
+        return {**self._site.remember(), "model": self._identity} if self._site and self._site.samples else {}
+
+    def recall(self, arrays: Arrays) -> None:
+        """Starts from what `remember` gave. Raises `ValueError`, and stays as it was, if that does not fit."""
+        if self._site is None:
+            return
+        if not np.array_equal(arrays.get("model", ()), self._identity):
+            raise ValueError("it was learnt with another model")
+        self._site.recall(arrays, *HORIZON_RATIOS)
 
 
 class TrackForecaster(_Stage):
     """Forecasts a tracker's tracks. It keeps a track's history for as long as its id stays in the table."""
 
-    def __init__(self, settings: ForecastSettings | None = None, inference: InferenceSettings | None = None) -> None:
-        super().__init__(settings or ForecastSettings(), inference)
+    def __init__(
+        self,
+        settings: ForecastSettings | None = None,
+        inference: InferenceSettings | None = None,
+        *,
+        on_node: bool = False,
+    ) -> None:
+        super().__init__(settings or ForecastSettings(), inference, on_node)
+
+    def defer_to(self, track_id: int, ahead: Callable[[float, int], Floats]) -> None:
+        """At the next step, a source's own forecast takes the place of the gate's for this track."""
+        self._engine.own_forecast = track_id, ahead
 
     def step(self, t: float, table: TrackTable) -> Forecasts:
         return self._engine.follow(t, table)
@@ -100,8 +126,8 @@ class Forecaster(_Stage):
         t, values = self._checked(t, position)
         self._t, self._dimensions = t, (size := len(values))
         self._measured[0, :size] = values
-        found = self._engine.step(t, self._id, self._measured, size)
-        return ForecastPath(t, self._engine.step_s, found.positions[0, :, :size], found.covariances[0, :, :size, :size])
+        found = self._engine.step(t, self._id, self._measured)
+        return ForecastPath(t, found.step_s.item(), found.positions[0, :, :size], found.covariances[0, :, :size, :size])
 
     def _checked(self, t: float, position: ArrayLike) -> tuple[float, Floats]:
         try:
@@ -130,6 +156,6 @@ def make_forecaster(
             from noctule.edge.forecasting.path_model import PathForecaster
             from noctule.edge.inference.model import load_model
 
-            default = TrackForecaster(replace(settings, model=None), inference)
+            default = TrackForecaster(replace(settings, model=None), inference, on_node=True)
             return PathForecaster(load_model(settings.model, "path", inference), default, settings)
-    return TrackForecaster(settings, inference)
+    return TrackForecaster(settings, inference, on_node=True)

@@ -15,7 +15,6 @@ from noctule.firmware_bridge.frames import Floats
 DEFAULT_MODES = 3
 LONGEST_WINDOW = 4096
 SAMPLES_PER_BATCH = 1 << 18
-FEATURES_PER_MODE = 6  # its latest value and slope, on three axes
 
 
 def causal_isvmd(series: ArrayLike, window: int = 32, **settings: Any) -> Floats:
@@ -40,8 +39,8 @@ def causal_isvmd(series: ArrayLike, window: int = 32, **settings: Any) -> Floats
 
 
 def mode_features(windows: Floats, settings: IsvmdSettings) -> Floats:
-    """The ELM's extra inputs (N, FEATURES_PER_MODE * max_modes), from tracks' histories (N, 3, samples)."""
+    """The ELM's extra inputs (N, 4 * max_modes), from tracks' histories (N, 2, samples): values and slopes."""
     modes = isvmd_batch(windows.reshape(-1, windows.shape[-1]), settings=settings).modes.real
-    ends = np.concatenate((modes[..., -1], modes[..., -1] - modes[..., -2]), axis=1)
-    features: Floats = np.tanh(ends).reshape(len(windows), -1)
+    ends = np.concatenate((modes[..., -1], 4 * (modes[..., -1] - modes[..., -2])), axis=1)
+    features: Floats = np.tanh(4 * ends).reshape(len(windows), -1)
     return features

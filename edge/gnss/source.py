@@ -26,6 +26,7 @@ _NOWHERE = (math.nan, math.nan, math.nan)
 class GnssSource(Source[Fix]):
     """Spaces the fixes by the receiver's own clock, since the times at which they arrive jitter."""
 
+    dead_reckons = True
     kind = SensorKind.RECEIVER
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
@@ -69,10 +70,10 @@ class GnssSource(Source[Fix]):
         return self._projection.tracks_in_world(table)
 
     def ahead(self, step_s: float, steps: int) -> Floats:
-        """East and north (1, steps, 2) of the latest track, if it were to coast."""
-        path_m = np.full((steps, 3), self._up_m)
-        path_m[:, :2] = self._tracker.path(step_s, steps)
-        return self._projection.positions_in_world(path_m)[None, :, :2]
+        path_m, start = np.full((steps + 1, 3), self._up_m), self._tracker.horizontal_at(self._epoch_s).position
+        path_m[0, :2], path_m[1:, :2] = (start.real, start.imag), self._tracker.path(step_s, steps)
+        world_m = self._projection.positions_in_world(path_m)
+        return world_m[1:, :2] - world_m[0, :2]
 
     @property
     def _projection(self) -> Projection:

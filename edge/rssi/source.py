@@ -28,7 +28,6 @@ SILENCE_SHARE = 1 / 60  # or this share of a long silence, so that reports grow 
 class RssiSource(Source[RssiReading]):
     kind = SensorKind.TAG
     shared = True
-    measures_positions = False
 
     def __init__(self, settings: Settings, placement: Placement) -> None:
         super().__init__(settings, placement)

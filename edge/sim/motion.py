@@ -24,8 +24,11 @@ class Motion:
 
     def at(self, times_s: Floats) -> Floats:
         """Positions (len(times_s), 3). The path rests at its ends."""
-        ticks_s = TICK_S * np.arange(len(self.positions_m))
-        return np.column_stack([np.interp(times_s, ticks_s, axis) for axis in self.positions_m.T])
+        ticks = np.clip(np.asarray(times_s) / TICK_S, 0, len(self.positions_m) - 1)
+        before = np.minimum(ticks.astype(int), len(self.positions_m) - 2)
+        start_m = self.positions_m[before]
+        found: Floats = start_m + (ticks - before)[:, None] * (self.positions_m[before + 1] - start_m)
+        return found
 
 
 def random_motion(kind: str, duration_s: float, rng: np.random.Generator) -> Motion:
@@ -119,6 +122,43 @@ def _walker(dice: _Dice) -> Floats:
     return _path(level, gait * np.sin(2 * stride) + dice.between(0.005, 0.1) * dice.drift(1.5, 3))
 
 
+def _pedestrian(dice: _Dice) -> Floats:
+    """Crosses a street or a hall: keeps a pace and a goal, sidesteps others, and seldom turns or waits."""
+    pace = float(np.clip(dice.rng.normal(1.25, 0.3), 0.4, None))
+    walking = dice.holds(dice.between(6, 20)) > dice.rng.uniform(-1.5, -0.35)
+    wish = np.exp(dice.between(0.03, 0.2) * dice.drift(dice.between(0.3, 3)) + 0.1 * dice.holds(8))
+    wish *= 1 - 0.9 * dice.pulses(dice.between(1, 3), dice.between(0.02, 0.4)).clip(min=0)  # to let others pass
+    speed = pace * _lag(walking * wish, dice.between(0.2, 0.7), 2)
+    turning = dice.between(0.3, 1.2) * dice.pulses(dice.between(1, 2.5), dice.between(0.02, 0.3))
+    heading = _integral(_lag(turning, 0.3, 2) + dice.between(0.01, 0.06) * dice.drift(2.0))
+    ahead = np.exp(1j * (heading + dice.between(0.04, 0.25) * dice.drift(dice.between(0.25, 1.2))))
+    return _on_foot(dice, _integral(speed * ahead), ahead * speed / pace)
+
+
+def _pacing(dice: _Dice) -> Floats:
+    """Goes from place to place within a room, or to and fro, and lingers."""
+    pace, length_m, linger_s = dice.between(0.5, 1.4), dice.between(1.5, 9), dice.between(0.2, 12)
+    legs = int(dice.ticks * TICK_S / linger_s) + 8
+    places = length_m * (dice.rng.random(legs) + 1j * dice.between(0.1, 1) * dice.rng.random(legs))
+    if dice.rng.random() < 0.4:
+        places = 0.2 * places + length_m * (np.arange(legs) % 2)
+    walks_s = np.abs(np.diff(places, prepend=places[0])) / pace
+    times_s = np.cumsum(np.column_stack([walks_s, dice.rng.exponential(linger_s, legs)]))
+    wished = np.interp(TICK_S * np.arange(dice.ticks), times_s, places.repeat(2))
+    lag_s = dice.between(0.15, 0.5)
+    level = _lag(wished.real, lag_s, 3) + 1j * _lag(wished.imag, lag_s, 3)
+    return _on_foot(dice, level, np.gradient(level, TICK_S) / pace)
+
+
+def _on_foot(dice: _Dice, level: np.ndarray, stepping: np.ndarray) -> Floats:
+    """Adds the sway of each stride, and of standing. `stepping` is the velocity as a share of the usual pace."""
+    stride = np.pi * _integral(dice.between(1.5, 2.1) * (1 + 0.05 * dice.drift(1.0)))
+    gait_m, sway_s = dice.between(0.003, 0.04), dice.between(0.3, 2)
+    level = level + gait_m * stepping * (0.4 * np.cos(2 * stride) + 1.2j * np.sin(stride))
+    level += dice.between(0.003, 0.08) * (dice.drift(sway_s) + 1j * dice.drift(sway_s))
+    return _path(level, gait_m * np.abs(stepping) * np.sin(2 * stride))
+
+
 def _handheld(dice: _Dice) -> Floats:
     """Something that a walker carries and waves about."""
     rate, size, effort = dice.between(1.5, 6), dice.between(0.03, 0.3), dice.effort()
@@ -186,4 +226,6 @@ KINDS: dict[str, Callable[[_Dice], Floats]] = {
     "piloted drone": _piloted,
     "roaming drone": _roaming,
     "banking drone": _banking,
+    "pedestrian": _pedestrian,
+    "pacing person": _pacing,
 }

@@ -1,6 +1,6 @@
 """Tune the forecaster's ISVMD and ELM to a recording or table.
 
-Writes a bundle, and in its folder a settings file for --config and a plot of the search's convergence.
+Writes a bundle with a memory of the site, and in its folder a settings file for --config and a plot of the search.
 """
 
 import argparse
@@ -9,24 +9,27 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec.structs import replace
+
 from noctule.edge.cli.options import add_rate_flag, add_settings_flags
 from noctule.export.bundling import PLOT, check_destination
 from noctule.export.commands.options import collect_garbage_rarely, how_to_use, usable_formats, with_job_options
 from noctule.export.tuning.swarms import FEWEST_BIRDS, METHODS
 
 if TYPE_CHECKING:
-    from noctule.export.tuning.search import Tuned
+    from noctule.export.tuning.design import Design
 
 MOST_BIRDS, MOST_ITERATIONS, MOST_WORKERS = 1000, 100_000, 60
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recordings", nargs=1, type=Path, metavar="RECORDING", help="of a radar or a GPS, or a table")
+    parser.add_argument("recordings", nargs=1, type=Path, metavar="RECORDING", help="of any sensor, or a table")
     parser.add_argument("--out", type=Path, default=Path("tuned"), metavar="DIR", help="default: tuned")
     parser.add_argument("--force", action="store_true", help="replace an earlier result")
     parser.add_argument("--method", choices=METHODS, default="rbmo", help="default: rbmo")
-    parser.add_argument("--birds", type=_within(FEWEST_BIRDS, MOST_BIRDS), default=30, metavar="N", help="default: 30")
-    parser.add_argument("--iterations", type=_within(1, MOST_ITERATIONS), default=200, metavar="N", help="default: 200")
+    parser.add_argument("--birds", type=_within(FEWEST_BIRDS, MOST_BIRDS), default=12, metavar="N", help="default: 12")
+    parser.add_argument("--iterations", type=_within(1, MOST_ITERATIONS), default=15, metavar="N", help="default: 15")
     parser.add_argument("--seed", type=_within(0, 2**32), default=0, metavar="N", help="default: 0")
     parser.add_argument("--workers", type=_within(1, MOST_WORKERS), metavar="N", help="default: one for each core")
     parser.add_argument("--no-isvmd", dest="isvmd", action="store_false", help="tune an ELM that does without ISVMD")
@@ -43,22 +46,28 @@ def run(args: argparse.Namespace) -> None:
     from noctule.export.recipe import Job
     from noctule.export.tuning.search import Search, local_executor, tune, usable_cores
 
-    recipe = ElmRecipe(with_job_options(Job("elm"), args))
-    recipe.samples()  # an unusable recording is refused before any folder exists
+    recipe = ElmRecipe(with_job_options(Job("elm", seed=args.seed), args))
+    training, validation, test = recipe.parts  # an unusable recording is refused before any folder exists
     args.out.parent.mkdir(parents=True, exist_ok=True)
 
     search = Search(args.method, args.birds, args.iterations, args.seed, args.isvmd)
     workers = min(args.workers or usable_cores(), search.birds, MOST_WORKERS)
     with local_executor(workers) as executor:
-        tuned = tune(recipe.taught[0], search, executor, workers)
+        tuned = tune(training, validation, search, executor, workers)
 
-    network = recipe.adopt(tuned.candidate, tuned.output_weights)
-    figures = {**asdict(search), "cost": tuned.costs[-1], "test_errors_m": tuned.test_errors_m}
-    export_bundle(recipe, network, args.out, usable_formats(), training=figures, replace=args.force)
+    recipe.options = replace(recipe.options, **msgspec.structs.asdict(tuned.design))
+    network = recipe.network()
+    figures = {**asdict(search), "cost": tuned.costs[-1], **recipe.fit(network, None)}
+    report = export_bundle(recipe, network, args.out, usable_formats(), training=figures, replace=args.force)
     _plot(tuned.costs, search.method, args.out / PLOT)
-    print(_summary(tuned))
-    if min(tuned.test_errors_m, key=tuned.test_errors_m.__getitem__) == "tuned ELM":
-        print(how_to_use(args.out))
+    errors_m = {
+        "without the ELM": test.mean_error_m(),
+        "untuned ELM": report.default_error_m,
+        "tuned ELM": report.original_error_m,
+    }
+    print(_summary(tuned.design, errors_m))
+    if report.original_error_m < min(errors_m["without the ELM"], 1.02 * report.default_error_m):
+        print(how_to_use(args.out))  # its memory saves a node the learning, even where the design gains little
     else:
         print(f"Wrote {args.out}, but tuning did not help here: do without it, or record for longer.")
 
@@ -74,13 +83,15 @@ def _plot(costs: list[float], method: str, path: Path) -> None:
     figure.savefig(path, dpi=120)
 
 
-def _summary(tuned: "Tuned") -> str:
-    found = tuned.candidate
-    lines = [f"ELM: {len(found.biases)} more {found.activation} units, ridge {found.ridge:.3g}"]
-    if found.isvmd:
-        lines.append(f"ISVMD: alpha {found.isvmd.alpha:g}, beta {found.isvmd.beta:g}, {found.isvmd.max_modes} modes")
-    lines.append("Mean error of the last step, on the last fifth of the recording, which tuning never saw:")
-    lines += [f"  {name:<14}{error_m:.4g} m" for name, error_m in tuned.test_errors_m.items()]
+def _summary(design: "Design", errors_m: dict[str, float]) -> str:
+    lines = [
+        f"ELM: {design.cosine_units} cosine units on scales of {design.shortest_m:.2g} to {design.longest_m:.2g} m, "
+        f"{design.units - design.cosine_units} {design.activation} units, ridge {design.ridge:.3g}"
+    ]
+    if isvmd := design.isvmd:
+        lines.append(f"ISVMD: alpha {isvmd.alpha:g}, beta {isvmd.beta:g}, {isvmd.max_modes} modes")
+    lines.append("Mean error of the last step, on the last fifth of the recording, which the search never saw:")
+    lines += [f"  {name:<17}{error_m:.4g} m" for name, error_m in errors_m.items()]
     return "\n".join(lines)
 
 

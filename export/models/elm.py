@@ -1,6 +1,6 @@
-"""The extreme learning machine that corrects the forecasts of the filter bank."""
+"""The forecaster's bundle: the gating network, trained on simulation, and the ELM that learns a site."""
 
-import math
+import zlib
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,115 +10,121 @@ import numpy as np
 import torch
 from torch import nn
 
-from noctule.edge.dsp.settings import IsvmdSettings
-from noctule.edge.forecasting.elm import MAX_HIDDEN, ElmProperties, feature_count, make_corrector
-from noctule.edge.forecasting.forecaster import make_engine
-from noctule.edge.forecasting.settings import ForecastSettings
-from noctule.edge.inference.bundle import Arrays
+from noctule.edge.core.memory import SiteMemory
+from noctule.edge.forecasting import elm
+from noctule.edge.forecasting._features import GROUPS
+from noctule.edge.forecasting._site import CHECK_COUNT
+from noctule.edge.forecasting.elm import Singles
+from noctule.edge.inference.bundle import GATE, HIDDEN, MEMORY, Arrays, Tensor
 from noctule.edge.inference.model import Model
-from noctule.export.recipe import THIS_FOLDER, Recipe
+from noctule.edge.learning import FORECASTER
+from noctule.export.recipe import THIS_FOLDER, Network, Ranges, Recipe
 from noctule.export.runs import load_trained
-from noctule.export.training import VALIDATION_SHARE, Count, Samples, Schedule, simulating, train
-from noctule.export.tuning import lessons, ridge
-from noctule.export.tuning.lessons import Lessons
-from noctule.export.tuning.objective import Candidate
-from noctule.export.tuning.series import Series, read_series, simulate
+from noctule.export.training import Count, Schedule
+from noctule.export.tuning import samples
+from noctule.export.tuning.design import Design, held_out_error_m, regressors, solve
+from noctule.export.tuning.gate import Gate, train_gate
+from noctule.export.tuning.samples import Reports, Samples
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Positive
 
 ACTIVATIONS = {"sigmoid": torch.sigmoid, "tanh": torch.tanh, "relu": torch.relu}
-# Rates in Hz, and steps. Their number shares no factor with the rounds of simulated motion and noise.
-CASES = (
-    *[(10, 5)] * 6,
-    (10, 1),
-    (10, 10),
-    (10, 20),
-    (3, 5),
-    (20, 5),
-    (20, 10),
-    (50, 5),
-    (50, 25),
-    (100, 5),
-    (5, 3),
-    (30, 5),
-)
-THINNING = 3  # neighbouring forecasts say much the same
-HELD_OUT_TRACKS = 54
-EXAMPLE_ROWS = 50_000
+SPREAD_FEATURE = sum(list(GROUPS.values())[: list(GROUPS).index("spread")])
+MOST_SAMPLES = 30_000  # the latest; the node remembers about as many
+CHECKING_PATHS = 6
 
 
-class ElmOptions(Schedule, frozen=True):
-    hidden: Annotated[int, msgspec.Meta(ge=1, le=MAX_HIDDEN)] = 48
-    activation: ridge.Activation = "relu"
-    ridge: Positive = 1000.0
-    isvmd: IsvmdSettings | None = None
-    tracks: Annotated[int, msgspec.Meta(ge=5, le=20_000)] = 4000  # simulated, of 300 samples each
-    refine: bool = True  # whether the hidden weights follow the gradient first, or stay as drawn
-    extend: bool = False  # whether it adds to the shipped ELM
-    epochs: Count = 12
-    learning_rate: Positive = 0.004
-    decay_epochs: Count = 2
+class ElmOptions(Design, frozen=True):
+    tracks: Annotated[int, msgspec.Meta(ge=5, le=20_000)] = 1700  # simulated paths, each seen by eight sensors
+    epochs: Count = 6
+    batch_size: Count = 384
+    learning_rate: Positive = 0.005
+    decay: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.5  # of the learning rate, each epoch
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            decay=self.decay,
+            decay_epochs=1,
+        )
 
 
 class Elm(nn.Module):
-    """One hidden layer beside a linear path. It may add to a fixed `base`, which takes the first of its features."""
+    """The node uses `hidden`, with the output weights of its memory. It runs the gate in a kernel."""
 
-    def __init__(self, features: int, hidden: int, activation: ridge.Activation, base: nn.Module | None) -> None:
+    def __init__(self, design: Design, seed: int) -> None:
         super().__init__()
-        self.hidden = nn.Linear(features, hidden)
-        self.output = nn.Linear(hidden + features, 3, bias=False)
-        self.activation = activation
-        self.base = base.requires_grad_(False) if base else None
-        nn.init.normal_(self.hidden.weight, std=features**-0.5)
-        nn.init.normal_(self.hidden.bias, std=0.5)
+        self.gate = Gate()
+        self.waves, self.activation = design.cosine_units, design.activation
+        weights = torch.from_numpy(design.draw(seed))
+        # Phases in metres must stay exact, so they keep out of the layer that int8 rounds.
+        self.place = nn.ParameterList(row.clone() for row in weights[:4])
+        self.hidden = nn.Linear(len(weights) - 5, design.units)
+        self.hidden.load_state_dict({"weight": weights[4:-1].T, "bias": weights[-1]})
+        self.output = nn.Linear(design.units, 2 * CHECK_COUNT, bias=False)
         nn.init.zeros_(self.output.weight)
 
     def forward(self, features: torch.Tensor) -> dict[str, torch.Tensor]:
-        hidden = ACTIVATIONS[self.activation](self.hidden(features))
-        forecast = self.output(torch.cat((hidden, features), dim=1))
-        if self.base:
-            base = self.base(features[:, : feature_count(None)])
-            forecast, hidden = forecast + base["forecast"], torch.cat((base["hidden"], hidden), dim=1)
-        return {"forecast": forecast, "hidden": hidden}
+        sums = self.hidden(features[:, 4:]) + sum(features[:, i : i + 1] * row for i, row in enumerate(self.place))
+        hidden = torch.cat((sums[:, : self.waves].cos(), ACTIVATIONS[self.activation](sums[:, self.waves :])), dim=1)
+        scale = (features[:, SPREAD_FEATURE : SPREAD_FEATURE + 1] / 2).exp() * hidden.shape[1] ** -0.5
+        return {"hidden": hidden, "correction": scale * self.output(hidden)}
+
+    @torch.no_grad()
+    def hidden_weights(self) -> Singles:
+        return torch.vstack([*self.place, self.hidden.weight.T, self.hidden.bias]).numpy()
 
 
 class ElmRecipe(Recipe[ElmOptions]):
-    role = "forecaster"
+    role = elm.ROLE
     Options = ElmOptions
 
     def network(self) -> Elm:
-        base = load_trained("elm").network if self.options.extend else None
-        return Elm(feature_count(self.options.isvmd), self.options.hidden, self.options.activation, base)
+        network = Elm(self.options, self.job.seed)
+        if self.job.recordings:
+            network.gate = load_trained(elm.SHIPPED).network.get_submodule("gate")  # type: ignore[assignment]
+        return network
 
     def fit(self, network: nn.Module, checkpoint: Path | None) -> dict[str, Any]:
-        training, validation = self._training, self._validation
-        inputs, figures = training.inputs(self.options.isvmd), {}
-        if self.options.refine:
-            held_out = _samples(validation.inputs(self.options.isvmd), validation)
-            figures = train(
-                network, _loss, _samples(inputs, training), held_out, self.options, self.job.seed, checkpoint
-            )
-        # What the output weights hold already is the ridge's centre, so a short recording changes them little.
-        state = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        rows = ridge.regressors(inputs, state["hidden.weight"], state["hidden.bias"], self.options.activation)
-        missing = training.wanted - network(torch.from_numpy(inputs))["forecast"].detach().numpy()
-        state["output.weight"] += ridge.solve(rows, missing, self.options.ridge)
-        return {"forecasts": len(training), **figures}
+        """Simulation trains the gate, and recordings the ELM."""
+        assert isinstance(network, Elm)
+        if not self.job.recordings:
+            return train_gate(network.gate, self.options.tracks, self.options.schedule, self.job.seed, checkpoint)
+        seen = samples.join(self.gathered[0])[-MOST_SAMPLES:]
+        design = self.options
+        rows = regressors(design.activations(network.hidden_weights(), seen.inputs(design.isvmd)), seen)
+        network.output.load_state_dict({"weight": torch.from_numpy(solve(rows, seen, design.ridge, rounds=6).T)})
+        return {"forecasts": len(seen)}
+
+    def ranges(self) -> Ranges:
+        """The features are bounded by their making."""
+        if self.job.recordings:
+            self.examples()  # which refuses an unusable one
+        count = elm.feature_count(self.options.isvmd)
+        limits = np.pad(elm.LIMITS, (0, count - elm.FEATURE_COUNT), "edge")
+        return {"features": Tensor((count,), tuple((-limits).tolist()), tuple(limits.tolist()))}
 
     def examples(self) -> Arrays:
-        return self._features(lessons.join([self._training, self._validation]))
+        return {"features": self.parts[0][:2000].inputs(self.options.isvmd)}
 
-    def samples(self) -> Arrays:
-        return self._features(self._validation)
+    def arrays(self, part: int) -> Arrays:
+        chosen = self.parts[part]
+        return {"features": chosen.inputs(self.options.isvmd), "correction": chosen.errors_m}
 
     def score(self, model: Model) -> float:
-        errors_m = [
-            lessons.errors_m(make_engine(self.settings.forecast, make_corrector(model, learn=True)), series)[
-                series.times_s >= from_s
-            ]
-            for series, from_s in self._tests
-        ]
-        return float(np.nanmean(np.concatenate(errors_m)))
+        """With output weights that have learnt from all but the last fifth."""
+        seen, unseen = samples.join(self.parts[:2])[-MOST_SAMPLES:], self.parts[2]
+        model.require({"features": (None,)}, {"hidden": (None,)})
+        first, second = (model(features=each.inputs(self.options.isvmd))["hidden"] for each in (seen, unseen))
+        return held_out_error_m((first, second), seen, unseen, self.options.ridge)
+
+    def default_error_m(self) -> float:
+        seen, unseen, design = samples.join(self.parts[:2])[-MOST_SAMPLES:], self.parts[2], Design()
+        first, second = (design.activations(design.draw(0), each.features) for each in (seen, unseen))
+        return held_out_error_m((first, second), seen, unseen, design.ridge)
 
     def switch_on(self) -> dict[str, Any]:
         forecast = self.settings.forecast
@@ -126,74 +132,57 @@ class ElmRecipe(Recipe[ElmOptions]):
         return {"forecast": {"elm": True, "model": THIS_FOLDER, **horizon}}
 
     def properties(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(ElmProperties(isvmd=self.options.isvmd))
+        return msgspec.structs.asdict(self.options.properties())
 
-    def adopt(self, found: Candidate, output_weights: ridge.Matrix) -> Elm:
-        """The network that tuning found, whose options become this recipe's."""
-        shape = {"hidden": len(found.biases), "activation": found.activation, "isvmd": found.isvmd}
-        self.options = msgspec.structs.replace(self.options, ridge=found.ridge, extend=True, **shape)
-        network = self.network()
-        weights = {"hidden.weight": found.weights, "hidden.bias": found.biases, "output.weight": output_weights}
-        network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()}, strict=False)
-        return network
-
-    @cached_property
-    def taught(self) -> list[Lessons]:
-        """By each recording."""
-        forecast = self.settings.forecast
-        return [lessons.join([lessons.gather(series, forecast) for series in tracks]) for tracks in self._recorded]
+    def files(self, network: Network) -> dict[str, bytes]:
+        if not isinstance(network, Elm):
+            return {}
+        weights = {GATE: network.gate.packed(), HIDDEN: network.hidden_weights()}
+        files = {name: values.astype("<f4").tobytes() for name, values in weights.items()}
+        if self.job.recordings and (memory := self._recorded[1]):
+            checksums = {name: zlib.crc32(content) for name, content in files.items()}
+            memory.stages[FORECASTER] = {**self._learn(network), "model": elm.identity(checksums)}
+            files[MEMORY] = memory.to_bytes()
+        return files
 
     @cached_property
-    def _recorded(self) -> list[list[Series]]:
-        """The tracks of each recording."""
+    def gathered(self) -> tuple[list[Samples], float]:
+        """Each recording's samples, and their horizon in seconds."""
+        gate = elm.gate_weights(elm.open_elm(None))
+        return samples.gather(self._recorded[0], gate, self.settings.forecast)
+
+    @cached_property
+    def parts(self) -> list[Samples]:
+        """For training, validation and test."""
+        splits = [samples.split_in_time(each, self.gathered[1]) for each in self.gathered[0]]
+        return [samples.join(part) for part in zip(*splits, strict=True)]
+
+    @cached_property
+    def _recorded(self) -> tuple[list[Reports], SiteMemory | None]:
         if self.job.truth:
             raise NoctuleError("the ELM learns from a recording's own later positions; leave out --truth")
-        return [read_series(path, self.settings_for(path)) for path in self.job.recordings]
+        if not self.job.recordings:
+            first = self.options.tracks
+            return [samples.simulated_reports(range(first, first + CHECKING_PATHS), self.job.seed)], None
+        recordings, site = [], None
+        for path in self.job.recordings:
+            reports, site = samples.read_reports(path, self.settings_for(path), site)
+            recordings.append(reports)
+        return recordings, site
 
-    @cached_property
-    def _splits(self) -> list[tuple[Lessons, Lessons, Lessons]]:
-        return [lessons.split_in_time(each) for each in self.taught]
+    def _learn(self, network: Elm) -> dict[str, Any]:
+        """A node's memory after the recordings. Its output weights are those that `fit` refined."""
+        design, weights = self.options, network.hidden_weights()
+        features, hidden = (
+            np.zeros((elm.ROWS_PER_RUN, width), np.float32) for width in (len(weights) - 1, design.units)
+        )
 
-    @cached_property
-    def _training(self) -> Lessons:
-        simulated = range(self._validation_tracks, self.options.tracks)
-        return lessons.join([training for training, _, _ in self._splits] or self._simulated(simulated))
+        def run(rows: int) -> None:
+            hidden[:rows] = design.activations(weights, features[:rows])
 
-    @cached_property
-    def _validation(self) -> Lessons:
-        simulated = range(self._validation_tracks)
-        return lessons.join([validation for _, validation, _ in self._splits] or self._simulated(simulated))
-
-    @cached_property
-    def _tests(self) -> list[tuple[Series, float]]:
-        """Series, and the times from which training never saw them. The filters need all that comes before."""
-        if self._splits:
-            parts = zip(self._recorded, (test.times_s.min() for *_, test in self._splits), strict=True)
-            return [(series, from_s) for tracks, from_s in parts for series in tracks if series.times_s[-1] >= from_s]
-        first = self.options.tracks
-        return [(simulate(index, self.job.seed), 0) for index in range(first, first + min(HELD_OUT_TRACKS, first))]
-
-    @property
-    def _validation_tracks(self) -> int:
-        return math.ceil(VALIDATION_SHARE * self.options.tracks)
-
-    def _simulated(self, indices: range) -> list[Lessons]:
-        parts = []
-        for index in simulating(indices):
-            rate_hz, steps = CASES[index % len(CASES)]
-            gathered = lessons.gather(simulate(index, self.job.seed, rate_hz=rate_hz), ForecastSettings(steps=steps))
-            parts.append(gathered[np.arange(0, len(gathered), THINNING)])  # a copy, which lets the rest go
-        return parts
-
-    def _features(self, seen: Lessons) -> Arrays:
-        return {"features": seen[:: 1 + len(seen) // EXAMPLE_ROWS].inputs(self.options.isvmd)}
-
-
-def _samples(inputs: ridge.Matrix, taught: Lessons) -> Samples:
-    size_m = np.linalg.norm(taught.scales_m, axis=1, keepdims=True)
-    return inputs, (taught.errors_m / size_m).astype(np.float32), (taught.scales_m / size_m).astype(np.float32)
-
-
-def _loss(network: nn.Module, features: torch.Tensor, errors: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
-    distances: torch.Tensor = torch.linalg.vector_norm(errors - scales * network(features)["forecast"], dim=1)
-    return distances.mean()
+        site = elm.make_site(run, features, hidden, design.properties(), learns=True)
+        for reports in self._recorded[0]:
+            samples.replay(reports, network.gate.packed(), site, self.settings.forecast)
+        arrays = site.remember()
+        arrays["weights"][: 2 * CHECK_COUNT] = network.output.weight.detach().numpy()
+        return arrays

@@ -1,4 +1,4 @@
-"""What a bird's position means, and what it costs: ISVMD's settings and an ELM, judged together."""
+"""The search space and the objective: ISVMD's settings and an ELM's design, judged together."""
 
 import math
 import uuid
@@ -7,90 +7,90 @@ from functools import lru_cache
 from typing import get_args
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from noctule.edge.dsp.isvmd import isvmd_batch
 from noctule.edge.dsp.settings import IsvmdSettings
-from noctule.edge.forecasting.elm import feature_count
-from noctule.export.tuning import ridge
-from noctule.export.tuning.lessons import Lessons
-from noctule.export.tuning.ridge import Matrix
+from noctule.edge.forecasting._elm import MAX_UNITS
+from noctule.edge.forecasting.elm import Singles
+from noctule.export.tuning.design import Activation, Design, regressors, solve
+from noctule.export.tuning.samples import Samples
 from noctule.firmware_bridge.frames import Floats
 
 # ISVMD's settings lie on a grid, so that each decomposition is made once. The paper's α of 500 to 3000 is very narrow
 # for a window this short, hence the lower values.
-ALPHAS = (10.0, 20.0, 45.0, 100.0, 220.0, 500.0, 1200.0, 3000.0)
-BETAS = (0.1, 0.4, 0.7, 1.0)
+ALPHAS = (10.0, 45.0, 220.0, 1200.0)
+BETAS = (0.1, 1.0)
 MODE_COUNTS = (2, 3, 4)
-HIDDEN_SIZES = range(8, 49)
-RIDGE_DECADES = (2.0, 4.0)  # a weaker ridge lets the search fit the noise of a short validation
-SETTING_GENES = 6
-WIDEST_ROW = feature_count(IsvmdSettings(max_modes=max(MODE_COUNTS))) + 1  # with the bias
-DIMENSIONS = SETTING_GENES + max(HIDDEN_SIZES) * WIDEST_ROW
+# A coordinate of 0 is the default design. From there to ±1, a number grows or shrinks by its factor.
+FACTORS = {"hidden": 2, "ridge": 12, "size": 6, "span": 3, "place": 2.5, "motion": 3, "modes": 4}
+PLACE_GROUPS = ("heading", "entry", "speed")
+ADDED_GROUPS = ("age", "bend", "past")  # which the cosine units see only if their coordinate is positive
+MOTION_GROUPS = ("past", "company")
+CHOICES = 5  # the share of cosine units, the activation, and ISVMD's three
+DIMENSIONS = len(FACTORS) + len(PLACE_GROUPS + ADDED_GROUPS + MOTION_GROUPS) + CHOICES
 
-ENTROPY_WEIGHT = BALANCE_WEIGHT = 0.01  # beside the error as a share of that before tuning
+ENTROPY_WEIGHT = BALANCE_WEIGHT = 0.01  # beside the error as a share of the gate's
 JUDGED_WINDOWS = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    isvmd: IsvmdSettings | None
-    activation: ridge.Activation
-    ridge: float
-    weights: Matrix  # (hidden, features)
-    biases: Matrix
-
-    def regressors(self, inputs: Matrix) -> Matrix:
-        return ridge.regressors(inputs, self.weights, self.biases, self.activation)
-
-
-def decode(position: Matrix, with_isvmd: bool) -> Candidate:
-    shares = ((position[:SETTING_GENES] + 1) / 2).tolist()
-    alpha, beta, modes, hidden, activation = (
-        choices[min(int(share * len(choices)), len(choices) - 1)]
-        for share, choices in zip(
-            shares, (ALPHAS, BETAS, MODE_COUNTS, HIDDEN_SIZES, get_args(ridge.Activation)), strict=False
-        )
+def decode(position: Floats, with_isvmd: bool) -> Design:
+    usual, genes = Design(), iter(position.tolist())
+    factor = {name: most ** next(genes) for name, most in FACTORS.items()}
+    place = {name: usual.place_scales[name] * factor["place"] * 2 ** next(genes) for name in PLACE_GROUPS}
+    place |= {name: 0.7 * max(next(genes), 0) ** 2 for name in ADDED_GROUPS}
+    motion = {name: scale * factor["motion"] for name, scale in usual.motion_scales.items()}
+    motion |= {name: motion[name] * 3 ** next(genes) for name in MOTION_GROUPS}
+    motion["modes"] *= factor["modes"]
+    activation, alpha, beta, modes = (
+        choices[min(int((next(genes) + 1) / 2 * len(choices)), len(choices) - 1)]
+        for choices in (get_args(Activation), ALPHAS, BETAS, MODE_COUNTS)
     )
-    isvmd = IsvmdSettings(alpha=alpha, beta=beta, max_modes=int(modes)) if with_isvmd else None
-    features = feature_count(isvmd)
-    rows = position[SETTING_GENES:].reshape(-1, WIDEST_ROW)[: int(hidden)].astype(np.float32)
-    penalty = 10 ** float(np.interp(shares[5], (0, 1), RIDGE_DECADES))
-    weights = rows[:, :features] * math.sqrt(3 / features)  # each unit's input then has about unit variance
-    return Candidate(isvmd, activation, penalty, weights, rows[:, -1])
+    return Design(
+        hidden=min(round(usual.hidden * factor["hidden"]), MAX_UNITS),
+        place_share=round(usual.place_share + 0.25 * next(genes), 3),
+        activation=activation,
+        ridge=usual.ridge * factor["ridge"],
+        shortest_m=usual.shortest_m * factor["size"],
+        longest_m=usual.longest_m * factor["size"] * factor["span"],
+        place_scales=place,
+        motion_scales=motion,
+        isvmd=IsvmdSettings(alpha=alpha, beta=beta, max_modes=modes) if with_isvmd else None,
+    )
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Fits on the first `training_rows` of `lessons`, and judges on the rest. It can be sent to another process."""
+    """Fits on `training` and judges on `validation`. It can be sent to another process."""
 
-    lessons: Lessons = field(compare=False)
-    training_rows: int = field(compare=False)
+    training: Samples = field(compare=False)
+    validation: Samples = field(compare=False)
     with_isvmd: bool = field(compare=False)
+    seed: int = field(compare=False)
     identity: uuid.UUID = field(default_factory=uuid.uuid4)  # lets a worker know a copy of it again
 
-    def __call__(self, positions: Matrix) -> Floats:
-        split, judged = self.training_rows, self.lessons[self.training_rows :]
-        wanted, before_m = self.lessons.wanted[:split].astype(np.float32), judged.mean_error_m(0.0)
-        costs = np.empty(len(positions))
-        for bird, position in enumerate(positions):
-            candidate = decode(position, self.with_isvmd)
-            inputs, penalty = _decomposed(self, candidate.isvmd)
-            regressors = candidate.regressors(inputs)
-            output = ridge.solve(regressors[:split], wanted, candidate.ridge)
-            costs[bird] = judged.mean_error_m(regressors[split:] @ output.T) / before_m + penalty
-        return costs
+    def __call__(self, positions: Floats) -> Floats:
+        with threadpool_limits(1):  # sums then round alike on any worker
+            return np.array([self._cost(decode(position, self.with_isvmd)) for position in positions])
+
+    def _cost(self, design: Design) -> float:
+        seen, judged, penalty = _decomposed(self, design.isvmd)
+        weights = design.draw(self.seed)
+        output = solve(regressors(design.activations(weights, seen), self.training), self.training, design.ridge, 2)
+        corrections_m = regressors(design.activations(weights, judged), self.validation) @ output
+        return self.validation.mean_error_m(corrections_m) / self.validation.mean_error_m() + penalty
 
 
 @lru_cache(maxsize=len(ALPHAS) * len(BETAS) * len(MODE_COUNTS))
-def _decomposed(objective: Objective, isvmd: IsvmdSettings | None) -> tuple[Matrix, float]:
-    """The ELM's inputs, and the cost of the modes' disorder and imbalance."""
-    inputs = objective.lessons.inputs(isvmd)
+def _decomposed(objective: Objective, isvmd: IsvmdSettings | None) -> tuple[Singles, Singles, float]:
+    """The ELM's inputs for both parts, and the cost of the modes' disorder and imbalance."""
+    seen, judged = objective.training.inputs(isvmd), objective.validation.inputs(isvmd)
     if isvmd is None:
-        return inputs, 0.0
-    windows = objective.lessons.windows[: objective.training_rows : 1 + objective.training_rows // JUDGED_WINDOWS]
+        return seen, judged, 0.0
+    windows = objective.training.windows[:: 1 + len(seen) // JUDGED_WINDOWS]
     modes = isvmd_batch(windows.reshape(-1, windows.shape[-1]), settings=isvmd).modes.real
     found = modes[np.ptp(modes, axis=-1) > 0]
-    return inputs, ENTROPY_WEIGHT * permutation_entropy(found) + BALANCE_WEIGHT * (1 - balance(modes))
+    return seen, judged, ENTROPY_WEIGHT * permutation_entropy(found) + BALANCE_WEIGHT * (1 - balance(modes))
 
 
 def permutation_entropy(series: Floats) -> float:
@@ -105,7 +105,7 @@ def balance(modes: Floats) -> float:
     return _mean_entropy(np.square(modes).sum(axis=-1)) / math.log(modes.shape[1])
 
 
-def _mean_entropy(amounts: Matrix) -> float:
+def _mean_entropy(amounts: Floats) -> float:
     amounts = amounts[amounts.any(axis=1)]
     shares = amounts / amounts.sum(axis=1, keepdims=True)
     return float(-(shares * np.log(np.where(shares > 0, shares, 1))).sum() / max(len(shares), 1))

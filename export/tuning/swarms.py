@@ -115,12 +115,23 @@ METHODS: dict[str, Callable[[Floats, int, np.random.Generator], Flight]] = {
 
 
 def minimise(
-    costs_of: Callable[[Floats], Floats], dimensions: int, method: str, birds: int, iterations: int, seed: int
+    costs_of: Callable[[Floats], Floats],
+    dimensions: int,
+    method: str,
+    birds: int,
+    iterations: int,
+    seed: int,
+    centred: bool = False,
 ) -> Iterator[Best]:
-    """The best so far: of the first flock, then after each iteration. A seed gives all methods the same first flock."""
+    """The best so far: of the first flock, then after each iteration. A seed gives all methods the same first flock.
+
+    If `centred`, one bird starts in the middle, where the caller has put its best guess.
+    """
     rng = np.random.default_rng(seed)
     sweeps = SWEEPS_PER_ITERATION * iterations
-    flight = METHODS[method](rng.uniform(-1, 1, (birds, dimensions)), sweeps, rng)
+    start = rng.uniform(-1, 1, (birds, dimensions))
+    start[0] *= not centred
+    flight = METHODS[method](start, sweeps, rng)
     positions = next(flight)
     best = Best(positions[0], np.inf)
     for sweep in range(sweeps + 1):

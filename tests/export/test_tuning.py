@@ -1,33 +1,41 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support.forecasts import run, score
+from support.forecasts import run
+from support.sites import HORIZON, Corner, write_corner_table
 
 from noctule.edge.cli import main
 from noctule.edge.config import load_settings
-from noctule.edge.forecasting.forecaster import Forecaster
-from noctule.edge.forecasting.settings import ForecastSettings
+from noctule.edge.forecasting import _bank, elm
+from noctule.edge.forecasting._elm import HiddenLayer
+from noctule.edge.forecasting.forecaster import TrackForecaster
+from noctule.edge.inference.bundle import HIDDEN, open_bundle
 from noctule.edge.inference.model import load_model
-from noctule.export.exporting import original_model
 from noctule.export.models import make_recipe
 from noctule.export.recipe import Job
-from noctule.export.tuning import bank, lessons
-from noctule.export.tuning.objective import balance, permutation_entropy
+from noctule.export.runs import load_trained
+from noctule.export.tuning import gate
+from noctule.export.tuning.design import Design
+from noctule.export.tuning.objective import DIMENSIONS, balance, decode, permutation_entropy
 from noctule.export.tuning.search import Search, tune
-from noctule.export.tuning.series import Series, simulate
+from noctule.export.tuning.simulation import simulate
 from noctule.export.tuning.swarms import METHODS, minimise
 
-SERIES = simulate(11, 4, gaps=False)
-QUICK = Search(birds=6, iterations=3)
+QUICK = Search(birds=5, iterations=1)
 
 
-def save(path, series=SERIES, rows=None):
-    table = np.column_stack([series.times_s, series.measured_m])[:rows]
-    np.savetxt(path, table, delimiter=",", header="t,x,y,z", comments="")
-    return str(path)
+@pytest.fixture(scope="module")
+def walks(tmp_path_factory):
+    return write_corner_table(tmp_path_factory.mktemp("site") / "walks.csv", 20)
+
+
+@pytest.fixture(scope="module")
+def recipe(walks):
+    return make_recipe(Job("elm", recordings=(Path(walks),)))
 
 
 def test_every_swarm_beats_random_search_at_equal_evaluations():
@@ -56,63 +64,78 @@ def test_entropy_and_balance_have_their_known_values():
     assert (balance(np.ones((2, 3, 8))), balance(np.eye(3)[:, :, None])) == pytest.approx((1, 0))
 
 
-def test_the_split_in_time_leaves_no_overlap():
-    training, validation, test = lessons.split_in_time(lessons.gather(SERIES, ForecastSettings()))
-    assert training.due_s.max() < validation.times_s.min()
-    assert validation.due_s.max() < test.times_s.min()
+def test_the_split_in_time_leaves_no_overlap(recipe):
+    training, validation, test = recipe.parts
+    assert training.times_s.max() + 3 < validation.times_s.min()
+    assert validation.times_s.max() + 3 < test.times_s.min()
 
 
-def test_lessons_hold_the_errors_that_the_node_makes():
-    taught = lessons.gather(SERIES, ForecastSettings())
-    positions, _ = run(SERIES.times_s, SERIES.measured_m, elm=False)
-    rows = np.searchsorted(SERIES.times_s, taught.times_s[:-1])
-    expected = np.linalg.norm(positions[rows, -1] - SERIES.truth_m[rows + 5], axis=1)
-    np.testing.assert_allclose(np.linalg.norm(taught.errors_m[:-1], axis=1), expected, atol=1e-9)
+def test_the_search_starts_from_the_default_design():
+    assert decode(np.zeros(DIMENSIONS), with_isvmd=False).draw(0) == pytest.approx(Design().draw(0))
 
 
-def test_tuning_depends_on_the_seed_but_not_on_the_executor_or_the_test_part():
-    taught = lessons.gather(SERIES, ForecastSettings())
-    alone = tune(taught, QUICK)
+def test_tuning_depends_on_the_seed_but_not_on_the_executor(recipe):
+    alone = tune(*recipe.parts[:2], QUICK)
     with ThreadPoolExecutor(3) as executor:
-        shared = tune(taught, QUICK, executor, workers=3)
-    assert tune(taught, Search(birds=6, iterations=3, seed=1)).costs != alone.costs
-    taught.errors_m[-40:] += 1
-    for other in (shared, tune(taught, QUICK)):
-        assert other.costs == alone.costs
-        np.testing.assert_array_equal(other.output_weights, alone.output_weights)
+        assert tune(*recipe.parts[:2], QUICK, executor, workers=3) == alone
+    assert tune(*recipe.parts[:2], Search(birds=5, iterations=1, seed=1)).costs != alone.costs
 
 
-def test_tune_writes_what_the_node_loads(tmp_path, capsys):
-    recording, folder = save(tmp_path / "flight.csv"), tmp_path / "tuned"
-    command = ["tune", recording, "--out", str(folder), "--birds", "6", "--iterations", "2", "--workers", "2"]
-    assert main(command) == 0
-    assert "tuned ELM" in capsys.readouterr().out
+def test_a_dask_cluster_gives_the_same_result(recipe):
+    distributed = pytest.importorskip("distributed")
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **on_loopback) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert tune(*recipe.parts[:2], QUICK, client.get_executor(), workers=2) == tune(*recipe.parts[:2], QUICK)
+
+
+def test_tune_writes_a_bundle_and_a_memory_that_the_node_starts_from(walks, tmp_path, capsys):
+    folder = tmp_path / "tuned"
+    assert main(["tune", walks, "--out", str(folder), "--birds", "5", "--iterations", "1", "--workers", "1"]) == 0
+    assert "add --config" in capsys.readouterr().out
     assert (folder / "convergence.png").read_bytes().startswith(b"\x89PNG")
-
-    folder = folder.rename(tmp_path / "moved")
-    model = load_settings([folder / "settings.toml"]).forecast.model
-    assert Forecaster(model=model).health.yielded is None
-    tuned, shipped = (run(SERIES.times_s, SERIES.measured_m, model=each) for each in (model, None))
-    assert not np.array_equal(tuned[0], shipped[0])
-    assert score(*tuned, SERIES.truth_m).error_m < 1.02 * score(*shipped, SERIES.truth_m).error_m
-    assert main(["track", recording, "--config", str(folder / "settings.toml")]) == 0
-
-    assert main(["tune", recording, "--out", str(folder)]) == 1
+    assert main(["tune", walks, "--out", str(folder)]) == 1
     assert "--force" in capsys.readouterr().err
 
+    folder = folder.rename(tmp_path / "moved")
+    assert (
+        Corner(TrackForecaster(load_settings([folder], flags={"forecast": HORIZON}).forecast)).walk(1)[0]
+        < 0.3 * Corner().walk(1)[0]
+    )
+    assert main(["export", str(folder), "--format=onnx", "--precision=int8", f"--out={tmp_path / 'int8'}"]) == 0
+    later, ends_m = write_corner_table(tmp_path / "later.csv", 1, seed=1), []
+    for config in ([], ["--config", str(folder)], ["--config", str(tmp_path / "int8")]):
+        capsys.readouterr()
+        assert main(["track", later, *config]) == 0
+        tracks = [json.loads(line)["tracks"][0] for line in capsys.readouterr().out.splitlines()]
+        ends_m.append([track["forecast"][-1]["position"][1] for track in tracks if 6 < track["position"][0] < 7])
+    assert max(ends_m[0]) + 1 < min(ends_m[1])
+    np.testing.assert_allclose(ends_m[2], ends_m[1], atol=0.03)
 
-def test_the_exports_error_is_the_nodes_on_the_last_fifth(tmp_path):
-    recipe = make_recipe(Job("elm", recordings=(Path(save(tmp_path / "a.csv")),)))
-    positions, _ = run(SERIES.times_s, SERIES.measured_m)
-    errors_m = np.linalg.norm(positions[:-5, -1] - SERIES.measured_m[5:], axis=1)
-    unseen = SERIES.times_s[:-5] >= lessons.split_in_time(recipe.taught[0])[-1].times_s.min()
-    assert recipe.score(load_model("elm")) == pytest.approx(errors_m[unseen].mean(), rel=0.02)
+
+def test_the_kernel_the_graph_and_the_search_compute_one_hidden_layer(recipe):
+    features, design = recipe.parts[0].features, Design()
+    expected = load_model("elm")(features=features)["hidden"]
+    weights = np.frombuffer(open_bundle("elm").read(HIDDEN), "<f4").reshape(elm.FEATURE_COUNT + 1, -1)
+    hidden = np.empty_like(expected)
+    HiddenLayer(weights, design.cosine_units, features.copy(), hidden)(len(features))
+    np.testing.assert_allclose(hidden, expected, atol=3e-4)
+    np.testing.assert_allclose(design.activations(design.draw(0), features), expected, atol=3e-4)
 
 
-def test_an_rssi_log_is_sent_to_calibration(tmp_path, capsys):
-    (tmp_path / "log.csv").write_text("t,anchor,rssi\n0,a,-50\n1,a,-52\n")
-    assert main(["tune", str(tmp_path / "log.csv"), "--out", str(tmp_path / "out")]) == 1
-    assert "noctule calibrate rssi" in capsys.readouterr().err
+def test_the_gate_that_is_trained_agrees_with_the_kernel():
+    track = next(simulate(10, 1))
+    times_s = np.arange(len(track.times_s)) / 10
+    features, experts, frames = _bank.describe_series(times_s, track.positions_m)
+    mean, _ = load_trained("elm").network.gate(torch.from_numpy(features), torch.from_numpy(experts))
+    expected = frames[:, 1:4] + np.einsum(
+        "nij,ni->nj", frames[:, 4:].reshape(-1, 3, 3), mean[:, :, gate.LEADS.index(4)].detach()
+    )
+    np.testing.assert_allclose(
+        run(times_s, track.positions_m, steps=4, elm=False)[0][1:, -1, :2], expected[1:, :2], atol=2e-3
+    )
 
 
 def test_a_recordings_own_settings_lie_beneath_the_given_ones(tmp_path, monkeypatch):
@@ -125,44 +148,21 @@ def test_a_recordings_own_settings_lie_beneath_the_given_ones(tmp_path, monkeypa
     assert (settings.forecast.steps, settings.forecast.step_s, settings.sensor.rate_hz) == (9, 0.2, 7)
 
 
-@pytest.mark.parametrize(
-    ("series", "rows", "message"),
-    [
-        (SERIES, 30, "few hundred"),
-        (SERIES, 1, "position"),
-        (Series(SERIES.times_s, *[0 * SERIES.truth_m] * 2), None, "nothing to learn"),
-    ],
-)
-def test_an_unusable_recording_is_refused_and_nothing_is_written(tmp_path, capsys, series, rows, message):
-    assert main(["tune", save(tmp_path / "a.csv", series, rows), "--out", str(tmp_path / "out"), "--workers", "1"]) == 1
+@pytest.mark.parametrize(("rows", "speed", "message"), [(30, 1, "few hundred"), (600, 0, "nothing to learn")])
+def test_an_unusable_recording_is_refused_and_nothing_is_written(tmp_path, capsys, rows, speed, message):
+    t = np.arange(rows) / 10
+    np.savetxt(tmp_path / "a.csv", np.transpose([t, speed * t, 0 * t]), delimiter=",", header="t,x,y", comments="")
+    assert main(["tune", str(tmp_path / "a.csv"), "--out", str(tmp_path / "out"), "--workers", "1"]) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
-def test_the_ridge_solution_lowers_the_networks_own_error(tmp_path, activation):
-    options = {"activation": activation, "refine": activation == "relu", "epochs": 1, "ridge": 1.0}
-    recipe = make_recipe(Job(model="elm", options=options, recordings=(Path(save(tmp_path / "a.csv")),)))
-    torch.manual_seed(0)
-    network = recipe.network()
+def test_the_graphs_correction_is_the_ridge_solution(walks, activation):
+    recipe = make_recipe(Job("elm", {"activation": activation, "hidden": 100}, recordings=(Path(walks),)))
+    network, seen = recipe.network(), recipe.parts[0]
     recipe.fit(network, None)
-    training, *_ = lessons.split_in_time(
-        lessons.gather(Series(SERIES.times_s, *[SERIES.measured_m] * 2), ForecastSettings())
+    assert (
+        seen.mean_error_m(network(torch.from_numpy(seen.features))["correction"].detach().numpy())
+        < 0.4 * seen.mean_error_m()
     )
-    model = original_model(recipe, network)
-    assert training.mean_error_m(model(features=training.features)["forecast"]) < 0.9 * training.mean_error_m(0.0)
-    assert 0 < recipe.score(model) < 10
-
-
-@pytest.mark.parametrize("case", [bank.Case(10, 5), bank.Case(50, 10)])
-def test_the_differentiable_bank_agrees_with_the_kernel(case):
-    """The two share their table and no code: one takes matrix exponentials, the other sums series."""
-    series = simulate(8, 2, rate_hz=case.rate_hz, gaps=False)
-    measured, truth = (torch.tensor(path)[:, None] for path in (series.measured_m, series.truth_m))
-    modelled = bank.Bank()(measured, truth, case)[:, 0].detach().numpy()
-    positions, _ = run(np.arange(len(series)) / case.rate_hz, series.measured_m, steps=case.steps, elm=False)
-    rows = np.arange(1, len(series) - case.steps, bank.SCORED_EVERY)
-    errors = [
-        positions[rows, ahead - 1] - series.truth_m[rows + ahead] for ahead in (1, (case.steps + 1) // 2, case.steps)
-    ]
-    np.testing.assert_allclose(np.linalg.norm(errors, axis=2).mean(axis=1), modelled, rtol=0.03)

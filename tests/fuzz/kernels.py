@@ -16,7 +16,7 @@ from noctule.edge.dsp.isvmd import isvmd_batch
 from noctule.edge.dsp.ranging import Ranger
 from noctule.edge.dsp.settings import CubeSettings, IsvmdSettings, RangingSettings
 from noctule.edge.estimation import _assignment, _ekf
-from noctule.edge.forecasting._learner import Learner
+from noctule.edge.forecasting._elm import OutputLayer
 from noctule.edge.forecasting.settings import ForecastSettings
 from noctule.edge.inference._window import describe_windows
 from noctule.edge.inference.settings import FilterProperties
@@ -142,7 +142,7 @@ def core(rng, folder):
     for call, arrays in (
         (_ekf.predict_linear, (np.ones(n), np.eye(n), np.eye(n), np.eye(n))),
         (_ekf.update_linearised, (np.ones(n), np.eye(n), np.ones(m), np.eye(m, n), np.eye(m))),
-        (Learner(n, 1.0, 100.0).teach, (np.ones((m, n), np.float32), np.ones((m, 3)))),
+        (partial(OutputLayer(16, 3, 1).teach, memory=100), (np.ones((m, 4 * n), "f"), np.ones((n, 3), "f"))),
         (partial(describe_windows, properties=FILTER_PROPERTIES), (rng.numpy.normal(size=(2, n, 9)),)),
         (_assignment.best_columns, (rng.numpy.normal(size=(n, m)),)),
     ):

@@ -200,7 +200,7 @@ def test_braking_ends_at_rest():
     follow(times_s, np.outer(20 * times_s - times_s**2, [1, 0]), source)
     assert source.coast(20.0).states[0, 0] == pytest.approx(100, abs=3)
     coasted_m = [source.coast(times_s[-1] + dt).states[0, :2] for dt in (1, 2, 3)]
-    np.testing.assert_allclose(source.ahead(1.0, 3)[0], coasted_m, atol=1e-6)
+    np.testing.assert_allclose(source.coast(times_s[-1]).states[0, :2] + source.ahead(1.0, 3), coasted_m, atol=1e-6)
 
 
 def test_coasting_changes_no_estimate():

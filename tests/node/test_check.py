@@ -25,7 +25,7 @@ def test_shipped_recordings_give_their_results(noctule, name):
     ("settings", "message"),
     [
         ("[pose]\nposition_m = [0.5, 0, 0]", "a track has moved by 0."),
-        ("[forecast]\nsteps = 20", "a forecast has moved"),
+        ("[forecast]\nstep_s = 1", "a forecast has moved"),
         ("[tracker]\nmax_range_m = 0.5", "0 tracks, not"),
     ],
 )

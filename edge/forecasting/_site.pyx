@@ -1,0 +1,145 @@
+"""What a node learns of its site: how the gate's forecasts miss at each place, and where it has seen enough to say."""
+
+from libc.math cimport exp, floor, hypot, isfinite, sqrt
+from libc.stdint cimport int64_t, uint64_t
+
+import numpy as np
+
+from noctule.edge.estimation._fast cimport clip
+from noctule.edge.forecasting._features cimport COUNT, WINDOW
+
+cdef double MEMORY = 30000  # samples
+cdef double RECENT = 300, LASTING = 3000  # samples over which the ELM's gain is averaged
+cdef double CHANGED = 0.12  # the site has changed if the recent gain is so far below the lasting one
+cdef double ROUNDING_M = 0.02, ROUNDING_SHARE = 0.05  # errors below these count by their square
+cdef double WORST_SURPRISE = 8  # a squared error counts as at most this many expected ones
+cdef double TYPICAL_SQUARE = 0.6  # in variances; the tails are heavy, so most errors lie well inside a 95% region
+cdef double REGION_STEP = 0.25
+cdef float LOG_REGION_LIMIT = 1.5
+cdef int VISITS_TO_KNOW = 2
+
+cdef enum:
+    CELL_BITS = 16
+    CELLS = 1 << CELL_BITS  # places share them through a hash, so a site may have any size and shape
+    CELLS_FADED = 2  # for each sample
+
+OUTPUT_COUNT, CHECK_COUNT = OUTPUTS, CHECKS
+ROUNDING = ROUNDING_M, ROUNDING_SHARE
+
+
+cdef class Site:
+    def __init__(self, run, features, hidden, windows, Guard guard, double ridge, double cell_m, bint learns,
+                 list recorded=None):
+        """`run(rows)` fills rows of `hidden` from those of `features`, and of `windows` unless that is None.
+
+        `recorded` gets the time, hidden activations, spread and errors of each sample, which tuning learns from.
+        """
+        if not (features.shape[1] >= COUNT and guard.features == COUNT and 0 < len(features) == len(hidden)):
+            raise ValueError("the buffers have the wrong shape")
+        if windows is not None and windows.shape != (len(features), 2, WINDOW):
+            raise ValueError("the windows have the wrong shape")
+        self.run, self.features, self.hidden, self.windows = run, features, hidden, windows
+        self.guard, self.cell_m, self.learns, self.recorded = guard, cell_m, learns, recorded
+        self.layer = OutputLayer(hidden.shape[1], OUTPUTS, ridge)
+        self.visits = np.zeros(CELLS, np.uint8)
+        self.state.centre = [np.nan, np.nan]
+
+    @property
+    def samples(self):
+        return self.state.samples
+
+    @property
+    def horizon_s(self):
+        return self.state.horizon_s
+
+    def remember(self):
+        cdef double* state = <double*> &self.state
+        numbers = [state[i] for i in range(sizeof(State) // sizeof(double))]
+        return {**self.layer.arrays, "visits": np.asarray(self.visits), "state": np.array(numbers)}
+
+    def recall(self, arrays, double shortest, double longest):
+        """The engine's horizon may be between these shares of the memory's."""
+        own = self.remember()
+        for name, array in own.items():
+            found = arrays.get(name)
+            if found is None or (found.shape, found.dtype) != (array.shape, array.dtype):
+                raise ValueError(f"its array '{name}' is missing, or of another size")
+            if not -1e12 < found.min() <= found.max() < 1e12:
+                raise ValueError(f"its array '{name}' is out of range")
+        if not (arrays["diagonal"].min() > 0 and arrays["state"][0] >= 1e-6 and arrays["state"][3] >= 0):
+            raise ValueError("its numbers are out of range")
+        if self.state.horizon_s and not shortest <= self.state.horizon_s / arrays["state"][0] <= longest:
+            raise ValueError(f"it was learnt for forecasts of {arrays['state'][0]:g} s")
+        for name, array in own.items():
+            array[...] = arrays[name]
+        for i, number in enumerate(own["state"]):
+            (<double*> &self.state)[i] = number
+        self.guard.trusted = self.state.lasting_gain > 0
+
+    cdef bint answer(self, Py_ssize_t row, Outcome* outcome) noexcept:
+        """Fills the outputs for a row that has been run, and tells whether to use them.
+
+        The row's activations are scaled in place, so that an unsure forecast gets a larger correction than a sure one.
+        """
+        cdef float* hidden = &self.hidden[row, 0]
+        cdef float scale = sqrt(outcome.spread_m / self.layer.units), size = 0
+        cdef int i
+        if self.recorded is None:
+            for i in range(self.layer.units):
+                hidden[i] *= scale
+        self.layer.predict(hidden, outcome.outputs)
+        for i in range(OUTPUTS):
+            size += outcome.outputs[i]
+        for i in range(2 * CHECKS, OUTPUTS):
+            outcome.outputs[i] = clip(outcome.outputs[i] / sqrt(outcome.spread_m), -LOG_REGION_LIMIT, LOG_REGION_LIMIT)
+        outcome.sound = isfinite(size) and self.guard.rows_in_range(&self.features[row, 0], 1)
+        outcome.familiar = outcome.sound and self._cell(outcome.place)[0] >= VISITS_TO_KNOW
+        return self.guard.accept(outcome.familiar)
+
+    cdef learn(self, const float* hidden, const Outcome* outcome, double weight):
+        """Minimises the mean distance at the horizon, by weighing each sample with the inverse of its error."""
+        cdef float outputs[OUTPUTS]
+        cdef float errors[OUTPUTS]
+        cdef const float* last = outcome.errors_m[CHECKS - 1]
+        cdef int i, check, axis, end
+        if self.recorded is not None:
+            self.recorded.append((outcome.t, np.array(<float[: self.layer.units]> <float*> hidden), outcome.spread_m,
+                                  [outcome.errors_m[i // 2][i % 2] for i in range(2 * CHECKS)], weight))
+            return
+        cdef double gate_m = hypot(last[0], last[1]), gain
+        cdef double own_m = hypot(last[0] - outcome.outputs[2 * CHECKS - 2], last[1] - outcome.outputs[2 * CHECKS - 1])
+        if outcome.familiar:
+            # Measured against the region too, so that many tiny errors of things that stand still do not decide.
+            self.guard.compare(own_m + outcome.spread_m, gate_m + outcome.spread_m)
+        if not self.learns:
+            return
+        self.state.samples += 1
+        gain = (gate_m - own_m) / (gate_m + own_m + outcome.spread_m)
+        self.state.recent_gain += (gain - self.state.recent_gain) / min(self.state.samples, RECENT)
+        self.state.lasting_gain += (gain - self.state.lasting_gain) / min(self.state.samples, LASTING)
+
+        self.layer.predict(hidden, outputs)
+        for i in range(2 * CHECKS):
+            errors[i] = outcome.errors_m[i // 2][i % 2] - outputs[i]
+        cdef double size_m = hypot(errors[2 * CHECKS - 2], errors[2 * CHECKS - 1])
+        cdef double variance, root = sqrt(outcome.spread_m)
+        size_m += ROUNDING_M + ROUNDING_SHARE * outcome.spread_m
+        for i in range(2 * CHECKS, OUTPUTS):  # a step up the likelihood, with the sample's weight taken out
+            end, axis = (i - 2 * CHECKS) // 2, i % 2
+            variance = outcome.variances[end][axis] * exp(2 * clip(outputs[i] / root, -3, 3))
+            gain = errors[2 * (CHECKS - 1) * end + axis] ** 2 / (variance + outcome.others[end][axis])
+            gain = (min(gain, WORST_SURPRISE) - TYPICAL_SQUARE) * variance / (variance + outcome.others[end][axis])
+            errors[i] = REGION_STEP * gain * size_m / root if outcome.measured else 0
+        self.layer.learn(hidden, errors, weight / size_m, MEMORY)
+        if self.state.recent_gain < self.state.lasting_gain - CHANGED:
+            self.layer.doubt()
+            self.state.lasting_gain = self.state.recent_gain
+
+        cdef unsigned char* visits = self._cell(outcome.place)
+        visits[0] += visits[0] < 255
+        for i in range(CELLS_FADED):
+            self.visits[(<int64_t> self.state.samples * CELLS_FADED + i) % CELLS] //= 2
+
+    cdef unsigned char* _cell(self, const double* place) noexcept:
+        cdef uint64_t east = <int64_t> floor(place[0] / self.cell_m), north = <int64_t> floor(place[1] / self.cell_m)
+        return &self.visits[(east * 0x9E3779B97F4A7C15ULL + north * 0xC2B2AE3D27D4EB4FULL) >> (64 - CELL_BITS)]
