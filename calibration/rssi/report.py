@@ -86,7 +86,7 @@ class Report:
         if self.lacks_extra:
             findings.append("With Noctule's [export] extra, a network is trained too. It often lowers the error by 5%.")
         if (scale := self.validation.region_scale) > 1:
-            findings.append(f"The 95% region is widened {scale:g} times, as those parts needed.")
+            findings.append(f"The 95% region is widened {scale:g} times, to hold on those parts with a margin.")
         return [*findings, f"Method: {self.validation.best}."]
 
     def _plots(self) -> str:

@@ -30,6 +30,7 @@ FOLD_PACKETS = 8000  # until it has so many
 WALKED_SHIFT, STOOD_SHIFT = 0.5, 0.85
 COVERAGE = 0.95
 WIDEST_SCALE = 6.0
+REGION_MARGIN = 1.2  # later days bring rare, large errors that no part of a survey shows
 
 Trainer = Callable[[SiteFit, Survey], Model]
 
@@ -65,13 +66,13 @@ class Validation:
 
     @property
     def region_scale(self) -> float:
-        """The widening with which the 95% region held the truth. A survey is too small to narrow it."""
+        """The widening with which the 95% region held the truth, and a margin. A survey is too small to narrow it."""
         if len(self.places_m) < LEAST_EPISODES:
             return 1.0
         scale = _needed_scale(self.filter)
         if self.trial and self.best == "conv-bilstm":
             scale *= _needed_scale(self.trial[1]) / _needed_scale(self.trial[0])
-        return round(min(max(scale, 1.0), WIDEST_SCALE), 2)
+        return round(REGION_MARGIN * min(max(scale, 1.0), WIDEST_SCALE), 2)
 
     def apply(self, settings: RssiSettings) -> RssiSettings:
         return replace(settings, method=self.best, region_scale=self.region_scale)

@@ -163,7 +163,7 @@ class RssiTracker:
             state.estimator = ParticleFilter(
                 self._scratch, self.settings.particles, self.site.field, self._candidates, t
             )
-            state.network = self._locator and self._locator.new_state(state.estimator)
+            state.network = self._locator.new_state(state.estimator) if self._locator else None
         heard_by = self.site.anchors[anchor] if position_m is None else self.site.place(anchor, *position_m)
         state.estimator.add(t, heard_by, dbm)
         if (network := state.network) and (column := network.columns.get(anchor)) is not None:
@@ -179,7 +179,7 @@ class RssiTracker:
         if state := self._hear(tag, t):
             particles = START_CANDIDATES * self.settings.particles
             state.estimator = ParticleFilter(self._scratch, particles, self.site.field, self._candidates, t)
-            state.network = self._locator and self._locator.new_state(state.estimator)
+            state.network = self._locator.new_state(state.estimator) if self._locator else None
             state.estimator.follow(course, *(course.position_m - self.site.centre_m))
 
     def tracks(self, t: float) -> TrackTable:
