@@ -106,6 +106,6 @@ first moment. The baselines use Noctule's calibration, and are tuned for each ru
 
 {plot(site, anchors, walks[PLOTTED_WALK])}
 
-These recordings were in view too. The hall's survey stood still, so calibration promises {promised_m:.2f} m,
+These recordings were in view too. The hall's survey stood still, so calibration promises {promised_m:.1f} m,
 which is for a tag at rest; one that walks averages the shadows away.
 """

@@ -28,6 +28,7 @@ FOLD_PACKETS = 8000  # until it has so many
 # A survey is made on one day with one radio held one way. Each episode's levels are shifted, anchor by anchor,
 # by this share of the shadows' deviation. A walk has seen more ways of holding it than a survey that stood still.
 WALKED_SHIFT, STOOD_SHIFT = 0.5, 0.85
+LEAST_GAIN = 0.02  # of the network: less may be chance, and is not worth an inference runtime
 COVERAGE = 0.95
 WIDEST_SCALE = 6.0
 REGION_MARGIN = 1.2  # later days bring rare, large errors that no part of a survey shows
@@ -58,11 +59,11 @@ class Validation:
 
     @property
     def best(self) -> Method:
-        return "conv-bilstm" if self.network_ratio < 1 else "particles"
+        return "conv-bilstm" if self.network_ratio < 1 - LEAST_GAIN else "particles"
 
     @property
     def expected_error_m(self) -> float:
-        return float(self.filter.error_m.mean() * np.fmin(self.network_ratio, 1))
+        return float(self.filter.error_m.mean() * (self.network_ratio if self.best == "conv-bilstm" else 1))
 
     @property
     def region_scale(self) -> float:
