@@ -128,7 +128,7 @@ def _pedestrian(dice: _Dice) -> Floats:
     walking = dice.holds(dice.between(6, 20)) > dice.rng.uniform(-1.5, -0.35)
     wish = np.exp(dice.between(0.03, 0.2) * dice.drift(dice.between(0.3, 3)) + 0.1 * dice.holds(8))
     wish *= 1 - 0.9 * dice.pulses(dice.between(1, 3), dice.between(0.02, 0.4)).clip(min=0)  # to let others pass
-    speed = pace * _lag(walking * wish, dice.between(0.2, 0.7), 2)
+    speed = pace * _lag(wish * walking, dice.between(0.2, 0.7), 2)
     turning = dice.between(0.3, 1.2) * dice.pulses(dice.between(1, 2.5), dice.between(0.02, 0.3))
     heading = _integral(_lag(turning, 0.3, 2) + dice.between(0.01, 0.06) * dice.drift(2.0))
     ahead = np.exp(1j * (heading + dice.between(0.04, 0.25) * dice.drift(dice.between(0.25, 1.2))))

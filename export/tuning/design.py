@@ -1,7 +1,8 @@
 """An ELM's design: the few numbers from which its hidden layer is drawn, and the ridge solution on top of it."""
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -16,7 +17,11 @@ from noctule.export.tuning.samples import Samples
 from noctule.firmware_bridge.settings import NonNegative, Positive, Section
 
 Activation = Literal["sigmoid", "relu", "tanh"]
-ACTIVATIONS = {"relu": lambda x: np.maximum(x, 0), "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2), "tanh": np.tanh}
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
+    "tanh": np.tanh,
+}
 PLACE_SCALES = {"heading": 1.0, "entry": 0.4, "speed": 0.5}
 MOTION_SCALES = {"speed": 1.0, "age": 0.5, "spread": 0.7, "bend": 0.7, "past": 0.5, "company": 0.5, "modes": 0.3}
 CELL_WAVELENGTHS = 0.5  # the size of the squares in which visits are counted, in the longest length scales

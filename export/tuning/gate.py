@@ -74,15 +74,13 @@ class Gate(nn.Module):
         hidden = self.second(first.relu()).relu()
         # Rows go last, which makes the many small steps below several times quicker.
         answers = torch.addmm(self.answers.bias[:, None], self.answers.weight, hidden.transpose(0, 1).flatten(0, 1).T)
-        logits, gains, drift, spread = answers.view(ANSWERS, len(LEADS), 3, -1).split([EXPERTS, BENDING, 1, 1])
+        logits, gains, drift, spread = torch.split(answers.view(ANSWERS, len(LEADS), 3, -1), [EXPERTS, BENDING, 1, 1])
         records = own[..., : (RECORDS + 1) * MOVING].permute(2, 1, 0).reshape(RECORDS + 1, MOVING, 3, -1)
         direct = (
             (self.direct[:RECORDS].T @ records[:RECORDS].flatten(1)).view(len(LEADS), MOVING, 3, -1).transpose(0, 1)
         )
         gains = gains + self.direct[RECORDS, :, None, None] * records[RECORDS, STRAIGHT:, None]
-        offset, velocity, acceleration, jerk = (
-            experts.T[:-2].unflatten(0, (4, 1, 3, EXPERTS)).movedim(3, 1).contiguous()
-        )
+        offset, velocity, acceleration, jerk = experts.T[:-2].reshape(4, 1, 3, EXPERTS, -1).movedim(3, 1).contiguous()
         scale, speed = experts.T[-2:].contiguous()
         leads = torch.tensor(LEADS)[:, None, None]
         # A steady straight line is continued exactly: the experts that stand still lose their say on it.
@@ -116,7 +114,7 @@ def train_gate(gate: Gate, paths: int, schedule: Schedule, seed: int, checkpoint
 
 
 def _blocks(features: Tensor) -> tuple[Tensor, Tensor]:
-    return features[:, : 3 * AXIS_FEATURES].unflatten(1, (3, -1)), features[:, None, 3 * AXIS_FEATURES :]
+    return features[:, : 3 * AXIS_FEATURES].reshape(-1, 3, AXIS_FEATURES), features[:, None, 3 * AXIS_FEATURES :]
 
 
 def gather(tracks: Iterable[Observed], seed: int) -> list[NDArray[np.float32]]:
