@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from support.bundles import WEIGHTS, product_bundle, product_onnx
 from support.old_tflite import verify_on_tflite_runtime
 
 from noctule.edge.inference import runtimes
-from noctule.edge.inference.bundle import shipped_bundles
+from noctule.edge.inference.bundle import SHIPPED, shipped_bundles
 from noctule.edge.inference.model import load_model
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.firmware_bridge.errors import NoctuleError
@@ -115,7 +116,10 @@ def test_a_runtime_that_dies_on_import_is_named_with_what_to_do(noctule, tmp_pat
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{absent!r}] = None")
     (tmp_path / "walk.csv").write_text("t,x,y\n" + "".join(f"{t},{t},0\n" for t in range(50)))
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
-    assert re.search(message, noctule("track", tmp_path / "walk.csv", status=1, env=environment).stderr)
+    shutil.copytree(SHIPPED / "elm", tmp_path / "own")  # the shipped one needs no runtime
+    (tmp_path / "own.toml").write_text('forecast.model = "own"')
+    result = noctule("track", tmp_path / "walk.csv", "--config", tmp_path / "own.toml", status=1, env=environment)
+    assert re.search(message, result.stderr)
 
 
 def test_a_later_crash_is_not_blamed_on_the_runtime():
