@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 from support.flights import ground_frames, real_flight, simulated_flight, still_target_errors
-from support.scores import CHI_SQUARED_95
 
 from benchmarks import compass, following
 from benchmarks.harness import RECORDINGS, judged, table
 from noctule.calibration.mount import fit_mount
 from noctule.edge.config import Settings
+from noctule.edge.scoring import CHI_SQUARED_95
 
 SEED = 6200
 FLIGHTS = 20

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from scipy.io import loadmat
 from support.fixes import rms
-from support.scores import CHI_SQUARED_95
 
 from benchmarks import plots
 from benchmarks.harness import RECORDINGS, duration, judged, race, table
@@ -16,6 +15,7 @@ from noctule.edge.dsp.isvmd import isvmd, isvmd_batch
 from noctule.edge.dsp.ranging import Ranger, beat_ranges
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.dsp.signals import range_cell_m
+from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.edge.sim.beat import BeatRadar, Reflector
 from noctule.firmware_bridge.frames import BeatFrame, Sweep
 from noctule.firmware_bridge.radar_profile import LIGHT_MPS

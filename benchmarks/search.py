@@ -5,12 +5,12 @@ import time
 import numpy as np
 from support import rssi_recordings as real
 from support import searches
-from support.scores import CHI_SQUARED_95, is_inside
 
 from benchmarks.harness import RECORDINGS, duration, table
 from noctule.edge.rssi.search import Search
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
+from noctule.edge.scoring import CHI_SQUARED_95, is_inside
 
 SEEDS = 100
 SCORED = (1, 10, 30, 60, searches.READINGS)  # after so many readings

@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 from support.fixes import rms
-from support.scores import CHI_SQUARED_95
 
 from benchmarks.harness import RECORDINGS, duration, race, table
 from noctule.calibration.noise import fit_noise
@@ -13,6 +12,7 @@ from noctule.edge.gnss.source import GnssSource
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.placement import Placement
 from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.edge.sim.gnss import drive
 from noctule.edge.tracking.filter import TargetFilter
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 from support.fixes import rms
-from support.scores import CHI_SQUARED_95
 
 from benchmarks.harness import table
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
+from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.edge.sim.gnss import coloured_noise, track_of
 
 KINDS = ("still", "walker", "car", "piloted drone", "roaming drone", "banking drone", "legs")

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 from matplotlib.patches import Ellipse
 from support import rssi_recordings as real
-from support.scores import CHI_SQUARED_95
 
 from benchmarks import plots
 from benchmarks.harness import RECORDINGS, judged, table
@@ -14,6 +13,7 @@ from benchmarks.rssi.sites import calibrated
 from noctule.calibration.rssi.fit import bare_anchors
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
+from noctule.edge.scoring import CHI_SQUARED_95
 
 SEEDS = range(100, 104)
 TARGET_BLE_M, TARGET_COVERAGE, TARGET_ROBOT_M = 1.05, (0.9, 0.98), 0.5

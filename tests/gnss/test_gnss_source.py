@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
 from support.fixes import ORIGIN, coverage, follow, make_source, rms, to_fixes
-from support.scores import CHI_SQUARED_95
 
 from noctule.edge import load_settings
 from noctule.edge.config import Settings
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.readers.inputs import read_inputs
+from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.edge.sim.gnss import coloured_noise, drive, manoeuvring_track, track_of
 from noctule.firmware_bridge.frames import Fix
 from noctule.firmware_bridge.protocols import nmea

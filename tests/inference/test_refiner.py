@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.bundles import product_bundle
-from support.scores import CHI_SQUARED_95
 
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.inference.model import load_model
 from noctule.edge.inference.refiner import Refiner, RefinerHealth
 from noctule.edge.inference.settings import FilterProperties, RefinerSettings
+from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.edge.sim.surveillance import simulate
 from noctule.export.track_filter import scenes, windows
 from noctule.firmware_bridge.errors import NoctuleError

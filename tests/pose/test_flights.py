@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support.flights import false_tracks_over_ground, ground_frames, real_flight, simulated_flight, still_target_errors
-from support.scores import CHI_SQUARED_95
 
 from noctule.calibration.mount import fit_mount
 from noctule.edge import NoctuleError, Pipeline, load_settings
+from noctule.edge.scoring import CHI_SQUARED_95
 
 
 @pytest.mark.parametrize("log", ["dronekit-copter/flight.tlog", "arduleader-plane/test.tlog"])

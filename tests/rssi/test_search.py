@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support import rssi_recordings as real
 from support import searches
-from support.scores import is_inside
 
 from noctule.edge.rssi.search import Search
 from noctule.edge.rssi.settings import RssiSettings
 from noctule.edge.rssi.tracker import RssiTracker
+from noctule.edge.scoring import is_inside
 
 BEACON_M = (20.0, 30.0, 0.0)
 MIRRORS_M = {"three laps": (60.0, 90.0), "line": (20.0, -30.0)}

@@ -1,12 +1,12 @@
 """Drives the GNSS source with positions in metres."""
 
 import numpy as np
-from support.scores import is_inside
 
 from noctule.edge.config import load_settings
 from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.gnss.source import GnssSource
 from noctule.edge.pose.placement import Placement
+from noctule.edge.scoring import is_inside
 from noctule.firmware_bridge.frames import Fix
 
 ORIGIN = (47.0, 8.0, 400.0)

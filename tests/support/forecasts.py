@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import factorial
 
 import numpy as np
-from support.scores import is_inside
 
 from noctule.edge.forecasting.forecaster import Forecaster
+from noctule.edge.scoring import is_inside
 
 WARM_UP = 20  # samples that are not scored
 NOISE_RATIOS = 10 ** np.arange(-14, 8, 0.25)  # process over measurement noise, for a step of one sample

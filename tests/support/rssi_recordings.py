@@ -8,13 +8,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
-from support.scores import is_inside
 
 from noctule.calibration.rssi.fit import fit_site
 from noctule.calibration.rssi.survey import Survey, read_survey
 from noctule.calibration.rssi.validation import validate
 from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.rssi.anchor_table import read_anchors
+from noctule.edge.scoring import is_inside
 
 ROBOT_ANCHORS = {"1": (0, 0), "2": (0, 1.75), "3": (2.34, 1.75), "4": (2.34, 0)}
 DRONE_BEACON = (35.72806709, -78.69730398)

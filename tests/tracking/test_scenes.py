@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from support.radar_scenes import Scene
-from support.scores import CHI_SQUARED_95
 from support.track_scores import firmware_agreement
 
-from noctule.edge.scoring import score_positions
+from noctule.edge.scoring import CHI_SQUARED_95, score_positions
 from noctule.edge.sim import rooms
 from noctule.edge.sim.points import cars, walkers
 from noctule.edge.tracking.profile import settings_for_profile
