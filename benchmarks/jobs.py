@@ -67,7 +67,7 @@ def record(path, inputs):
         for t, frame in inputs:
             if isinstance(frame, PointFrame):
                 recorder.sensor_bytes(0, t, ti.encode(frame))
-                recorder.sensor_frame(t, frame, pipeline.placement.latest)
+                recorder.sensor_frame(t, frame, pipeline.extrinsics.latest)
                 for each in pipeline.step(t, frame):
                     recorder.prediction(each)
                 time.sleep(PAUSE_S)

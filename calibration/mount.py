@@ -18,7 +18,7 @@ from noctule.edge.config import Settings
 from noctule.edge.measurements import Input
 from noctule.edge.pose import rotations
 from noctule.edge.pose.autopilot import AutopilotReader
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.pose.samples import AutopilotMessage, PoseLost
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.firmware_bridge.errors import NoctuleError
@@ -117,12 +117,12 @@ def _refine(residuals: Callable[[Floats], Floats], start: Floats) -> OptimizeRes
 
 def _gather(inputs: Iterable[tuple[float, Input]], settings: Settings, max_speed_mps: float) -> _Flight:
     reader, clouds = AutopilotReader(), []
-    placement = Placement(PoseSettings(source="autopilot"), MountSettings(offset_m=settings.mount.offset_m), math.inf)
+    extrinsics = Extrinsics(PoseSettings(source="autopilot"), MountSettings(offset_m=settings.mount.offset_m), math.inf)
     for t, frame in inputs:
         if isinstance(frame, AutopilotMessage):
             for sample in reader.read(frame.message, t):
-                if placement.world or not isinstance(sample[1], PoseLost):  # every flight starts without a pose
-                    placement.add(*sample)
+                if extrinsics.world or not isinstance(sample[1], PoseLost):  # every flight starts without a pose
+                    extrinsics.add(*sample)
         elif isinstance(frame, PointFrame):
             usable = np.isfinite(frame.points[:, :4]).all(axis=1)
             usable &= np.linalg.norm(frame.points[:, :3], axis=1) > MIN_RANGE_M
@@ -133,7 +133,7 @@ def _gather(inputs: Iterable[tuple[float, Input]], settings: Settings, max_speed
     velocities_mps, points = [], []
     stride = 1 + sum(len(cloud) for _, cloud in clouds) // MAX_POINTS
     for t, cloud in clouds[::stride]:
-        poses = [pose for delay_s in delays_s if (pose := placement.pose_at(t - delay_s)) is not None]
+        poses = [pose for delay_s in delays_s if (pose := extrinsics.pose_at(t - delay_s)) is not None]
         if len(poses) == len(delays_s):
             velocities_mps.append([pose.velocity_mps @ pose.rotation for pose in poses])
             points.append(cloud)

@@ -14,7 +14,7 @@ from noctule.edge.config import Settings
 from noctule.edge.dsp.antennas import AntennaArray
 from noctule.edge.dsp.cubes import CubeProcessor
 from noctule.edge.dsp.ranging import Ranger
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.scoring import truth_table
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import BeatFrame, Floats, PointFrame
@@ -55,8 +55,8 @@ def straight_ahead(distance_m: float) -> Truth:
 
 def read_truth(path: Path, settings: Settings) -> Truth:
     """World positions, as seen from the sensor's fixed pose. Without a height, a reflector is level with the sensor."""
-    placement = Placement(settings.pose, settings.mount)
-    table, pose = truth_table.read_truth(path, placement.world), placement.latest
+    extrinsics = Extrinsics(settings.pose, settings.mount)
+    table, pose = truth_table.read_truth(path, extrinsics.world), extrinsics.latest
     return lambda t: np.nan_to_num(table(t) - pose.position_m) @ pose.rotation
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from noctule.edge.config import Settings
 from noctule.edge.measurements import Input
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.edge.tracking.source import RadarSource
 from noctule.firmware_bridge.errors import NoctuleError
@@ -80,7 +80,7 @@ def _moving_tracks(inputs: Iterable[tuple[float, Input]], settings: Settings) ->
             own = settings.of_sensor(sensor)
             mount = replace(own.mount, yaw_deg=0.0, offset_m=(0.0, 0.0, 0.0))
             sources[sensor] = RadarSource(
-                replace(own, tracker=replace(own.tracker, ignore=())), Placement(PoseSettings(), mount)
+                replace(own, tracker=replace(own.tracker, ignore=())), Extrinsics(PoseSettings(), mount)
             )
         table = sources[sensor].step(t, frame)
         moving = (table.coasting_s == 0) & (np.hypot(table.states[:, 3], table.states[:, 4]) > MIN_SPEED_MPS)

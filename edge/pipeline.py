@@ -34,7 +34,7 @@ from noctule.edge.measurements import (
     TaggedPositions,
 )
 from noctule.edge.pose.autopilot import AutopilotReader
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.pose.samples import AutopilotMessage, PoseLost
 from noctule.edge.stages import ForecastStage, Source
 from noctule.firmware_bridge.errors import NoctuleError
@@ -43,7 +43,7 @@ from noctule.firmware_bridge.plugins import load_class
 
 log = logging.getLogger(__name__)
 
-SourceFactory = Callable[[Settings, Placement], Source[Any]]
+SourceFactory = Callable[[Settings, Extrinsics], Source[Any]]
 
 LATE_FRAMES_BEFORE_RESTART = 10  # in a row; by then it is the clock that has gone back
 # By module in noctule.edge and class, so that a node loads only what its sensors need.
@@ -70,8 +70,11 @@ class Pipeline:
     ) -> None:
         settings = self.settings = settings or Settings()
         self._own_settings = [settings.of_sensor(sensor) for sensor in range(len(settings.sensors))]
-        self.placement = Placement(settings.pose, self._own_settings[0].mount)  # of the first sensor
-        self.placements = [self.placement, *(self.placement.beside(own.mount) for own in self._own_settings[1:])]
+        self.extrinsics = Extrinsics(settings.pose, self._own_settings[0].mount)  # of the first sensor
+        self.sensor_extrinsics = [
+            self.extrinsics,
+            *(self.extrinsics.beside(own.mount) for own in self._own_settings[1:]),
+        ]
         named = {sensor: entry.source for sensor, entry in enumerate(settings.sensors) if entry.source}
         self._factories: dict[int, SourceFactory] = {
             **{sensor: load_class(name, Source) for sensor, name in named.items()},  # type: ignore[type-abstract]
@@ -163,28 +166,28 @@ class Pipeline:
         for own in self._own_settings:
             named = {RssiReading: own.rssi != usual.rssi and own is self._own_settings[0], Fix: own.gnss != usual.gnss}
             for kind in (kind for kind, is_named in named.items() if is_named):
-                _built_in_source(kind)(own, Placement(own.pose, own.mount))
+                _built_in_source(kind)(own, Extrinsics(own.pose, own.mount))
 
     def memory(self) -> SiteMemory | None:
         """What the stages have learnt of the site, unless the node is on a vehicle."""
-        return None if self.placement.flying else self._learning.memory()
+        return None if self.extrinsics.flying else self._learning.memory()
 
     def status(self, name: str, run_id: int, t: float) -> NodeStatus:
         sources = [feed.source for feed in self._feeds]
         radar = next((source for source in sources if source.field_of_view_deg()), None)
-        placement = radar.placement if radar else self.placement
-        pose = placement.latest
+        extrinsics = radar.extrinsics if radar else self.extrinsics
+        pose = extrinsics.latest
         unheard = [anchor for source in sources for anchor in source.unheard_anchors(t)]
         faults = {
-            Fault.NO_POSE: placement.flying and placement.history.sensor_pose(t) is None,
+            Fault.NO_POSE: extrinsics.flying and extrinsics.history.sensor_pose(t) is None,
             Fault.ANCHORS_UNHEARD: bool(unheard),
         }
         return NodeStatus(
             name,
             run_id,
             t,
-            placed=placement.placed,
-            origin=placement.world.origin if placement.world else None,
+            placed=extrinsics.placed,
+            origin=extrinsics.world.origin if extrinsics.world else None,
             position=tuple(pose.position_m.tolist()),
             faults=tuple(fault for fault, present in faults.items() if present),
             heading_deg=math.degrees(math.atan2(*pose.rotation[:2, 1])) % 360,
@@ -207,13 +210,13 @@ class Pipeline:
         tracks = self._fusion.step(t, feeds, feed, table)
         if feed.source.dead_reckons and feed in tracks.leads and isinstance(self._forecaster, NodeForecaster):
             self._forecaster.defer_to(tracks.table.ids[tracks.leads.index(feed)], feed.source)
-        forecasts = self._learning.forecast(self._forecaster, t, tracks.table, self.placement.world)
+        forecasts = self._learning.forecast(self._forecaster, t, tracks.table, self.extrinsics.world)
         self._latest = tracks.table, forecasts
         return self._predict(t, tracks, forecasts)
 
     def _predict(self, t: float, tracks: SystemTracks, forecasts: Forecasts) -> Prediction:
-        table, placement = tracks.table, self.placement
-        if placement.flying:
+        table, extrinsics = tracks.table, self.extrinsics
+        if extrinsics.flying:
             table, forecasts = _with_pose_errors(tracks, forecasts)
         smoothed = self._feeds[0].source.smoothed() if len(self._feeds) == 1 else None
         ambiguities: dict[int, Ambiguity] = {}
@@ -224,7 +227,7 @@ class Pipeline:
             t,
             table,
             forecasts,
-            placement.world,
+            extrinsics.world,
             tracks.names,
             smoothed,
             tracks.sensors,
@@ -246,7 +249,7 @@ class Pipeline:
                 break
         else:
             own = 0 if getattr(factory, "shared", False) else max(sensor, 0)
-            source = factory(self._own_settings[own], self.placements[own])
+            source = factory(self._own_settings[own], self.sensor_extrinsics[own])
             feed = Feed(next(self._feed_numbers), source, sensors, f"{type(source).__name__} {own}")
             self._learning.add(feed.stage_name, source)
             self._feeds.append(feed)
@@ -258,7 +261,7 @@ class Pipeline:
         if isinstance(frame, AutopilotMessage):
             if frame.message.get_type() == "SYSTEM_TIME":
                 self._utc.set(t, frame.message.time_unix_usec / 1e6, TimeSource.AUTOPILOT)
-            elif self.placement.follows_autopilot:
+            elif self.extrinsics.follows_autopilot:
                 self._place(t, frame)
         elif isinstance(frame, SystemClock):
             self._utc.set(t, t + frame.offset_s, TimeSource.SYSTEM)
@@ -273,10 +276,10 @@ class Pipeline:
     def _place(self, t: float, frame: AutopilotMessage) -> None:
         for sample in self._autopilot.read(frame.message, t):
             # What was tracked so far is in the sensor's axes, or was placed by another vehicle's pose.
-            if not self.placement.flying or (isinstance(sample[1], PoseLost) and sample[1].other_vehicle):
+            if not self.extrinsics.flying or (isinstance(sample[1], PoseLost) and sample[1].other_vehicle):
                 self._feeds, self._routes = [feed for feed in self._feeds if not feed.source.measures_from_vehicle], {}
-            for placement in self.placements:
-                placement.add(*sample)
+            for extrinsics in self.sensor_extrinsics:
+                extrinsics.add(*sample)
 
     def _clock_went_back(self, t: float) -> bool:
         """The one policy for late data: it is dropped and counted, until so much comes that all starts afresh."""
@@ -303,7 +306,7 @@ def _with_pose_errors(tracks: SystemTracks, forecasts: Forecasts) -> tuple[Track
     table, carried = tracks.table, [lead.source.measures_from_vehicle for lead in tracks.leads]
     if not any(carried):
         return table, forecasts
-    covariances, regions = tracks.leads[carried.index(True)].source.placement.with_biases(table, forecasts)
+    covariances, regions = tracks.leads[carried.index(True)].source.extrinsics.with_biases(table, forecasts)
     if not all(carried):
         others = np.logical_not(carried)
         covariances[others], regions[others] = table.covariances[others], forecasts.covariances[others]

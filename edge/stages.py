@@ -9,7 +9,7 @@ from noctule.edge.core.ambiguity import Ambiguity
 from noctule.edge.core.memory import Arrays
 from noctule.edge.core.tracks import Forecasts, TrackTable
 from noctule.edge.fusion.reports import PathTests, SensorKind
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.firmware_bridge.frames import Floats
 
 FrameT = TypeVar("FrameT")
@@ -38,9 +38,9 @@ class Source(Stage, ABC, Generic[FrameT]):
     measures_from_vehicle = False  # so that its tracks share the errors of the vehicle's pose
     path_tests: PathTests | None = None
 
-    def __init__(self, settings: Settings, placement: Placement) -> None:
+    def __init__(self, settings: Settings, extrinsics: Extrinsics) -> None:
         self.settings = settings
-        self.placement = placement
+        self.extrinsics = extrinsics
         self.names: dict[int, str] = {}  # by track id, for targets that say who they are
         self.ambiguities: dict[str, Ambiguity] = {}  # by those names, for targets that fit two places
         self.due_s = math.inf  # once time has passed this, `report` is called

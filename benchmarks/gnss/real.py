@@ -10,7 +10,7 @@ from noctule.calibration.noise import fit_noise
 from noctule.edge.config import load_settings
 from noctule.edge.gnss.source import GnssSource
 from noctule.edge.pipeline import Pipeline
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.edge.sim.gnss import drive
@@ -35,7 +35,7 @@ def read(name):
 
 def make_source(**gnss):
     settings = load_settings(flags={"gnss": gnss})
-    return GnssSource(settings, Placement(settings.pose, settings.mount))
+    return GnssSource(settings, Extrinsics(settings.pose, settings.mount))
 
 
 class Run:
@@ -51,7 +51,7 @@ class Run:
         self.variances, self.coasted_variances = np.array(
             [[each.covariances[0, 0, 0] for each in pair] for pair in pairs]
         ).T
-        self.place = lambda fix: source.placement.to_local(fix.lat, fix.lon, fix.alt)[:2]
+        self.place = lambda fix: source.extrinsics.to_local(fix.lat, fix.lon, fix.alt)[:2]
         self.raw_m = np.array([self.place(fix) for _, fix in fixes])
 
     def radius_m(self, start=0):

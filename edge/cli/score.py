@@ -84,7 +84,7 @@ def _tracked(args: argparse.Namespace, options: Options) -> Evaluation:
 
     def kind_of(first: list[Prediction]) -> sensors.Kind:
         kind = next((kind for kind in sensors.KINDS.values() if kind in kinds), None) or sensors.kind_of_lines(first)
-        return "flying radar" if kind == "radar" and pipeline.placement.flying else kind
+        return "flying radar" if kind == "radar" and pipeline.extrinsics.flying else kind
 
     return evaluate(((0, prediction) for prediction in pipeline.run(inputs())), args.truth, options, kind_of)
 

@@ -68,7 +68,7 @@ class Demo(Link):
                 flags["more_sensors"] = [{"port": stack.enter_context(FakeDevice(wire, protocol="json")).port}]
             settings = load_settings(flags=flags, base=msgspec.to_builtins(self._scene.settings))
             node = stack.enter_context(Node(settings, observers=[self]))
-            self._sensor_m = node.pipeline.placement.latest.position_m
+            self._sensor_m = node.pipeline.extrinsics.latest.position_m
             while not device.wait(0):
                 node.turn()
             time.sleep(TICK_S)  # for the last reports to land

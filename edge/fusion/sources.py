@@ -58,14 +58,14 @@ class SourceFusion:
 
 
 def _report(feed: Feed, t: float, table: TrackTable, among_others: bool) -> Report:
-    source, placement = feed.source, feed.source.placement
+    source, extrinsics = feed.source, feed.source.extrinsics
     report = Report(feed.number, table, source.kind, source.names, path_tests=source.path_tests)
     if source.kind is SensorKind.RECEIVER and among_others and not source.names:
         report.names = dict.fromkeys(table.ids.tolist(), f"gps {feed.sensors[0]}")
-    if source.measures_from_vehicle and placement.flying:
-        report.bias_m2 = placement.position_sigma_m**2
+    if source.measures_from_vehicle and extrinsics.flying:
+        report.bias_m2 = extrinsics.position_sigma_m**2
     elif t - feed.reported_s < LIVE_S and (field_of_view_deg := source.field_of_view_deg()):
-        report.coverage = Coverage(placement.latest.position_m, placement.latest.rotation[:, 1], field_of_view_deg)
+        report.coverage = Coverage(extrinsics.latest.position_m, extrinsics.latest.rotation[:, 1], field_of_view_deg)
     return report
 
 

@@ -12,7 +12,7 @@ from noctule.edge.gnss.filter import FixEstimate
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.measurements import MAX_ALTITUDE_M, MAX_LATE_S
 from noctule.edge.pose._projection import Projection
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.stages import Source
 from noctule.firmware_bridge.frames import Fix, Floats
 
@@ -29,8 +29,8 @@ class GnssSource(Source[Fix]):
     dead_reckons = True
     kind = SensorKind.RECEIVER
 
-    def __init__(self, settings: Settings, placement: Placement) -> None:
-        super().__init__(settings, placement)
+    def __init__(self, settings: Settings, extrinsics: Extrinsics) -> None:
+        super().__init__(settings, extrinsics)
         self._tracker = FixTracker(settings.gnss, settings.inference)
         # The newest fix: when it came, its time on the tracker's clock, and its time of day.
         self._came_s = self._epoch_s = -math.inf
@@ -48,7 +48,7 @@ class GnssSource(Source[Fix]):
             return None
         self._came_s, self._epoch_s, self._utc_s = t, epoch_s, utc_s
         has_alt = abs(frame.alt) <= MAX_ALTITUDE_M
-        position_m = self.placement.project(frame.lat, frame.lon, frame.alt if has_alt else math.nan)
+        position_m = self.extrinsics.project(frame.lat, frame.lon, frame.alt if has_alt else math.nan)
         if abs(convergence_rad := self._projection.convergence_rad) > LEAST_CONVERGENCE_RAD:
             frame = replace(frame, course_deg=frame.course_deg - math.degrees(convergence_rad))
         tracker.add(epoch_s, position_m, frame)
@@ -77,8 +77,8 @@ class GnssSource(Source[Fix]):
 
     @property
     def _projection(self) -> Projection:
-        assert self.placement.projection, "there has been a fix"
-        return self.placement.projection
+        assert self.extrinsics.projection, "there has been a fix"
+        return self.extrinsics.projection
 
     @property
     def dropped_frames(self) -> int:

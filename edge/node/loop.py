@@ -57,7 +57,7 @@ class Node:
             settings.link,
             name=settings.node.name or socket.gethostname(),
             run_id=int.from_bytes(os.urandom(4), "little") or 1,
-            wants_pose=self.pipeline.placement.follows_autopilot,
+            wants_pose=self.pipeline.extrinsics.follows_autopilot,
             wait=settings.node.wait,
         )
         self._announce_s = self._reported_s = 0.0
@@ -168,7 +168,7 @@ class Node:
             for link in self._links:
                 link.forward(t, frame)
         if self._recorder and frames:
-            self._recorder.sensor_frame(*frames[-1], self.pipeline.placements[sensor.index].latest)
+            self._recorder.sensor_frame(*frames[-1], self.pipeline.sensor_extrinsics[sensor.index].latest)
 
     def _report(self, predictions: list[Prediction], now_s: float) -> None:
         for prediction in predictions:

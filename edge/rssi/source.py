@@ -10,7 +10,7 @@ from noctule.edge.core.memory import Arrays
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.fusion.reports import SensorKind
 from noctule.edge.measurements import MAX_ALTITUDE_M
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.rssi.drift import recall_drift, remember_drift
 from noctule.edge.rssi.names import radio_key
 from noctule.edge.rssi.tracker import RssiTracker
@@ -29,9 +29,9 @@ class RssiSource(Source[RssiReading]):
     kind = SensorKind.TAG
     shared = True
 
-    def __init__(self, settings: Settings, placement: Placement) -> None:
-        super().__init__(settings, placement)
-        self.tracker = RssiTracker(settings.rssi, settings.inference, world=placement.world)
+    def __init__(self, settings: Settings, extrinsics: Extrinsics) -> None:
+        super().__init__(settings, extrinsics)
+        self.tracker = RssiTracker(settings.rssi, settings.inference, world=extrinsics.world)
         self.names, self.path_tests = self.tracker.names, self.tracker.carrier_test
         self._waiting = False  # whether packets have come since the last report
         self._reported_s = -math.inf
@@ -86,8 +86,8 @@ class RssiSource(Source[RssiReading]):
             if not (abs(lat) <= 90 and abs(lon) <= 360) or abs(alt) > MAX_ALTITUDE_M:  # or it might become the origin
                 return tracker.drop("packets with impossible coordinates")
             if tracker.site.positions_m:
-                return tracker.add(t, anchor, tag, dbm, tuple(self.placement.to_local(lat, lon, alt)))
-            east_m, north_m, up_m = self.placement.project(lat, lon, alt)
+                return tracker.add(t, anchor, tag, dbm, tuple(self.extrinsics.to_local(lat, lon, alt)))
+            east_m, north_m, up_m = self.extrinsics.project(lat, lon, alt)
             self._in_grid = True
             return tracker.add(t, anchor, tag, dbm, (east_m, north_m, 0.0 if math.isnan(up_m) else up_m))
         if frame.anchor_position is not None:
@@ -99,7 +99,7 @@ class RssiSource(Source[RssiReading]):
             # Tables pass no gateway's check. A site that was calibrated in other units is not held to dBm.
             if self._in_dbm and not self._valid_dbm[0] <= dbm <= self._valid_dbm[1]:
                 return tracker.drop("levels outside sensor.gateway.valid_dbm, such as %g", dbm)
-        elif self.placement.flying:
+        elif self.extrinsics.flying:
             gateway, beacon = (tag, anchor) if radio_key(tag) in self._own_ids else (anchor, tag)
             return self._add_from_vehicle(t, gateway, beacon, dbm)
         elif not tracker.site.positions_m and tracker.latest_s == -math.inf:
@@ -112,10 +112,10 @@ class RssiSource(Source[RssiReading]):
 
     def _add_from_vehicle(self, t: float, gateway: str, beacon: str, dbm: float) -> bool:
         """Of two radios that the site does not list, the node's own is the anchor, whatever its role."""
-        if (pose := self.placement.pose_at(t)) is None:
+        if (pose := self.extrinsics.pose_at(t)) is None:
             return self.tracker.drop("packets that came while the vehicle's position was unknown")
         self._in_grid = not self.tracker.site.positions_m
-        position_m = (pose if self._in_grid else self.placement.latest).position_m
+        position_m = (pose if self._in_grid else self.extrinsics.latest).position_m
         return self.tracker.add(t, gateway, beacon, dbm, tuple(position_m))
 
     def _gather_ambiguities(self) -> None:
@@ -126,7 +126,7 @@ class RssiSource(Source[RssiReading]):
             if search.ambiguity:
                 now = self.ambiguities[name] = search.ambiguity.moved(self._points_in_world)
                 if name not in before or now.nearer(before[name].places[0].position_m) is not now.places[0]:
-                    log.info("beacon %r: %s", name, now.as_text(self.placement.world))
+                    log.info("beacon %r: %s", name, now.as_text(self.extrinsics.world))
             elif name in before:
                 log.info("beacon %r: one region is left, which its track gives", name)
 
@@ -138,5 +138,5 @@ class RssiSource(Source[RssiReading]):
         ]
 
     def _in_world(self, table: TrackTable) -> TrackTable:
-        projection = self.placement.projection
+        projection = self.extrinsics.projection
         return projection.tracks_in_world(table) if projection and self._in_grid else table

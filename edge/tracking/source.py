@@ -13,7 +13,7 @@ from noctule.edge.core.tracks import TrackTable
 from noctule.edge.dsp.correction import correct_points
 from noctule.edge.dsp.settings import RangingSettings
 from noctule.edge.inference.refiner import Refiner
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.stages import Source
 from noctule.edge.tracking.profile import settings_for_profile
 from noctule.edge.tracking.tracker import Tracker
@@ -30,8 +30,8 @@ MAX_REACH_M = 1e6
 class RadarSource(Source[PointFrame | BeatFrame]):
     measures_from_vehicle = True
 
-    def __init__(self, settings: Settings, placement: Placement) -> None:
-        super().__init__(settings, placement)
+    def __init__(self, settings: Settings, extrinsics: Extrinsics) -> None:
+        super().__init__(settings, extrinsics)
         self._profile = read_profile(settings.sensor.cfg) if settings.sensor.cfg else None
         self._tracker: Tracker  # from the first frame, which states the sensor's traits
         self._started = False
@@ -45,26 +45,26 @@ class RadarSource(Source[PointFrame | BeatFrame]):
     def step(self, t: float, frame: PointFrame | BeatFrame) -> TrackTable:
         if not self._started:
             self._start(frame)
-        pose = self.placement.pose_at(t)
+        pose = self.extrinsics.pose_at(t)
         if pose is None:
             self._without_pose += 1
             return self.coast(t)
         if isinstance(frame, PointFrame):
             self._latest = correct_points(frame.points, self.settings.ranging) if self._corrects else frame.points
             table = self._refiner.step(t, self._tracker.update(t, self._latest, pose), pose.position_m)
-            self.placement.corrector = self._tracker.corrector
-            return self.placement.in_world(table)
+            self.extrinsics.corrector = self._tracker.corrector
+            return self.extrinsics.in_world(table)
         echoes = self._ranger.step(frame)
         self._latest = echoes.values[:, :1]
         if len(frame.up) == 1:
             self._field_of_view_deg = math.degrees(self.settings.tracker.beam_rad)
-        return self.placement.in_world(self._tracker.update_echoes(t, echoes, pose))
+        return self.extrinsics.in_world(self._tracker.update_echoes(t, echoes, pose))
 
     def coast(self, t: float) -> TrackTable:
-        return self.placement.in_world(self._tracker.coast(t))
+        return self.extrinsics.in_world(self._tracker.coast(t))
 
     def remember(self) -> Arrays:
-        if self.placement.flying:
+        if self.extrinsics.flying:
             return {}
         return self._tracker.remember() if self._started else self._recalled
 
@@ -97,7 +97,7 @@ class RadarSource(Source[PointFrame | BeatFrame]):
             if settings.measures_elevation is None:
                 settings = replace(settings, measures_elevation=frame.measures_elevation)
         self._tracker, self._started = Tracker(settings_for_profile(settings, profile) if profile else settings), True
-        self._tracker.heading_sigma_rad = self.placement.heading_sigma_rad
+        self._tracker.heading_sigma_rad = self.extrinsics.heading_sigma_rad
         if self._recalled:
             self._tracker.recall(self._recalled)
 

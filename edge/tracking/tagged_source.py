@@ -13,7 +13,7 @@ from noctule.edge.core.tracks import TrackTable
 from noctule.edge.fusion.reports import SensorKind
 from noctule.edge.measurements import TaggedPositions
 from noctule.edge.pose._projection import Projection
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.stages import Source
 from noctule.edge.tracking._filter import FilterKernel
 
@@ -37,8 +37,8 @@ class TaggedSource(Source[TaggedPositions]):
 
     kind = SensorKind.TAG
 
-    def __init__(self, settings: Settings, placement: Placement) -> None:
-        super().__init__(settings, placement)
+    def __init__(self, settings: Settings, extrinsics: Extrinsics) -> None:
+        super().__init__(settings, extrinsics)
         self._filter_settings = replace(settings.filter, coast_s=FOREVER_S, lag=0)  # tracks end here instead
         self._targets: dict[str, _Target] = {}
         self._seen_once: OrderedDict[str, _Target] = OrderedDict()  # ended, but perhaps only sampled slowly
@@ -79,9 +79,9 @@ class TaggedSource(Source[TaggedPositions]):
 
     def _projected(self, target: _Target, lat: float, lon: float, alt: float) -> tuple[float, float, float]:
         if target.grid is None:
-            self.placement.project(lat, lon, alt)  # the first place is the world's origin
-            assert self.placement.world
-            target.grid = Projection(self.placement.world, lat, lon, alt)
+            self.extrinsics.project(lat, lon, alt)  # the first place is the world's origin
+            assert self.extrinsics.world
+            target.grid = Projection(self.extrinsics.world, lat, lon, alt)
         return target.grid.project(lat, lon, alt)
 
     def _has_ended(self, target: _Target, t: float) -> bool:

@@ -73,8 +73,8 @@ def check_settings(path: str) -> None:
     named_ports(settings)
     pipeline = Pipeline(settings)
     pipeline.check()
-    for number, placement in enumerate(pipeline.placements):
-        RadarSource(settings.of_sensor(number), placement)
+    for number, extrinsics in enumerate(pipeline.sensor_extrinsics):
+        RadarSource(settings.of_sensor(number), extrinsics)
     make_forecaster(settings.forecast, settings.inference)
     if any(parse_url(url).format == "mavlink" for url in settings.link.urls):
         import_module("noctule.edge.link.telemetry")  # pymavlink takes seconds to compile

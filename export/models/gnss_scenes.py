@@ -14,7 +14,7 @@ from noctule.edge.gnss.filter import FixFilter
 from noctule.edge.gnss.refiner import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.scoring import read_truth
 from noctule.export.training import simulating
@@ -85,14 +85,14 @@ def recorded(recording: Path, truth_table: Path, settings: Settings, length: int
 
 
 def _recorded_steps(recording: Path, truth_table: Path, settings: Settings) -> Iterator[TrainingFix]:
-    placement, truth = Placement(settings.pose, settings.mount), None
+    extrinsics, truth = Extrinsics(settings.pose, settings.mount), None
     tracker, reader = FixTracker(replace(settings.gnss, network=False)), Features()
     for t, fix in of_one_sensor(read_inputs(recording, settings), Fix):
         if t <= tracker.horizontal.t:
             continue
-        east_m, north_m, _ = placement.to_local(fix.lat, fix.lon, fix.alt).tolist()
+        east_m, north_m, _ = extrinsics.to_local(fix.lat, fix.lon, fix.alt).tolist()
         tracker.add(t, (east_m, north_m, math.nan), fix)
-        truth = truth or read_truth(truth_table, placement.world)  # the first fix may have set the origin
+        truth = truth or read_truth(truth_table, extrinsics.world)  # the first fix may have set the origin
         true = complex(*places_m[0, :2]) if len(places_m := truth(t)) == 1 else complex(math.nan)
         yield _step(tracker.horizontal, reader, complex(east_m, north_m), true)
 

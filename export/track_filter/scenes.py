@@ -61,9 +61,9 @@ def recorded(recording: Path, truth_table: Path, settings: Settings) -> Iterator
     settings = replace(settings, refiner=RefinerSettings(enabled=False))
     pipeline, truth = Pipeline(settings), None
     for prediction in pipeline.run(read_inputs(recording, settings)):
-        truth = truth or read_truth(truth_table, pipeline.placement.world)  # by now a flying node has its origin
+        truth = truth or read_truth(truth_table, pipeline.extrinsics.world)  # by now a flying node has its origin
         t = prediction.t
-        yield Sighting(t, prediction.tracks, pipeline.placement.latest.position_m, truth(t)[:, :2])
+        yield Sighting(t, prediction.tracks, pipeline.extrinsics.latest.position_m, truth(t)[:, :2])
 
 
 def follow(sightings: Iterable[Sighting], same_target_m: float) -> list[Floats]:

@@ -127,7 +127,7 @@ def flight(tmp_path_factory):
             now_s, wire = round(moment.t + 0.01, 6), ti.encode(moment.frame)
             recorder.sensor_bytes(0, now_s, wire)
             for t, frame in stream.feed(now_s, wire):
-                recorder.sensor_frame(t, frame, pipeline.placement.latest)
+                recorder.sensor_frame(t, frame, pipeline.extrinsics.latest)
                 for each in pipeline.step(t, frame):
                     recorder.prediction(each)
     cfg.unlink()

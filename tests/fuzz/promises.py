@@ -73,7 +73,7 @@ def live_node(settings, folder):
         for t, frame in frames:
             recorder.other_input(t, frame)
             publish(*pipeline.step(t, frame))
-            recorder.sensor_frame(t, frame, pipeline.placement.latest)
+            recorder.sensor_frame(t, frame, pipeline.extrinsics.latest)
         publish(*pipeline.flush(now_s), pipeline.coast(now_s))
         status = pipeline.status("node", 1, now_s)
         payload.pack_status(status), msgspec.json.encode(status)

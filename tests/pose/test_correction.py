@@ -8,7 +8,7 @@ from support.predictions import prediction
 from noctule.edge import Tracker
 from noctule.edge.measurements import SensorPose
 from noctule.edge.pose._correction import PoseCorrector
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.edge.sim.points import cars, walkers
 
@@ -122,15 +122,15 @@ def test_absurd_input_gives_a_sound_pose_and_is_soon_forgotten(seed):
 
 
 def test_the_reported_covariances_follow_what_is_known_of_the_compass():
-    placement = Placement(PoseSettings(position_sigma_m=0, heading_sigma_deg=10), MountSettings())
-    placement.corrector, ahead = corrector(heading_sigma_rad=placement.heading_sigma_rad), prediction(0, [0, 50, 0])
+    extrinsics = Extrinsics(PoseSettings(position_sigma_m=0, heading_sigma_deg=10), MountSettings())
+    extrinsics.corrector, ahead = corrector(heading_sigma_rad=extrinsics.heading_sigma_rad), prediction(0, [0, 50, 0])
 
     def sideways_sigma_m():
-        return math.sqrt(placement.with_biases(ahead.tracks, ahead.forecasts)[0][0, 0, 0])
+        return math.sqrt(extrinsics.with_biases(ahead.tracks, ahead.forecasts)[0][0, 0, 0])
 
     assert sideways_sigma_m() == pytest.approx(50 * math.radians(10), rel=0.01)
     for t, points, pose, _ in FIELDS["Compass 10° off"].frames(2, 0):
-        placement.corrector.correct(t, points, pose)
+        extrinsics.corrector.correct(t, points, pose)
     assert 0.5 < sideways_sigma_m() < 1.5
 
 

@@ -71,7 +71,7 @@ def test_a_node_starts_from_the_stated_accuracy_of_its_compass_and_learns_a_bett
     flight = simulated_flight(random, 8, reach_m=(20, 20, 1.5))
     pipeline = Pipeline(load_settings(flags={"pose": {"heading_sigma_deg": 10}, "mount": {"pitch_deg": -35}}))
     frames = [(t, points[: 30 * (t > 2)]) for t, points in ground_frames(flight, random, 8, (0, -35, 0), 0)]
-    variances = [pipeline.placement.corrector.heading_variance for _ in pipeline.run(flight.inputs(frames))]
+    variances = [pipeline.extrinsics.corrector.heading_variance for _ in pipeline.run(flight.inputs(frames))]
     first_deg, *_, last_deg = np.degrees(np.sqrt(variances))
     assert first_deg == pytest.approx(10, rel=0.05)
     assert last_deg < first_deg / 3

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.pose.settings import MountSettings, PoseSettings
 from noctule.edge.scoring import read_truth
 from noctule.firmware_bridge.errors import NoctuleError
@@ -9,7 +9,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 
 def read(tmp_path, text, **pose):
     (tmp_path / "truth.csv").write_text(text)
-    return read_truth(tmp_path / "truth.csv", Placement(PoseSettings(**pose), MountSettings()).world)
+    return read_truth(tmp_path / "truth.csv", Extrinsics(PoseSettings(**pose), MountSettings()).world)
 
 
 def test_targets_are_interpolated_but_not_past_their_ends_or_across_gaps(tmp_path):

@@ -172,7 +172,7 @@ class SimulatedNode(ExitStack):
         super().__init__()
         self.settings, self._scene, self._start_s = load_settings(flags=tables), scene, start_s
         self.pipeline = Pipeline(self.settings)
-        context = LinkContext(self.settings.link, "drone", 1, wants_pose=self.pipeline.placement.follows_autopilot)
+        context = LinkContext(self.settings.link, "drone", 1, wants_pose=self.pipeline.extrinsics.follows_autopilot)
         self.links = [self.enter_context(closing(open_link(port.url, context))) for port in ports]
         self.inputs, self.predictions, self._tick = [], [], 0
 

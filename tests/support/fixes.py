@@ -5,7 +5,7 @@ import numpy as np
 from noctule.edge.config import load_settings
 from noctule.edge.core.geodesy import WorldFrame
 from noctule.edge.gnss.source import GnssSource
-from noctule.edge.pose.placement import Placement
+from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.scoring import is_inside
 from noctule.firmware_bridge.frames import Fix
 
@@ -14,7 +14,7 @@ ORIGIN = (47.0, 8.0, 400.0)
 
 def make_source(**gnss):
     settings = load_settings(flags={"gnss": gnss, "pose": {"origin": ORIGIN}})
-    return GnssSource(settings, Placement(settings.pose, settings.mount))
+    return GnssSource(settings, Extrinsics(settings.pose, settings.mount))
 
 
 def to_fixes(positions_m, **fields):

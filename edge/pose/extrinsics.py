@@ -35,7 +35,7 @@ class _Frames:
     projection: "Projection | None" = None
 
 
-class Placement:
+class Extrinsics:
     """What travels is tracked in the grid of `projection`, which stays level, and reported in the world frame."""
 
     def __init__(
@@ -67,9 +67,9 @@ class Placement:
         self._fixed = SensorPose(position_m + self.local_axes @ lever_m, self.local_axes @ rotation)
         self._flown: SensorPose | None = None  # the latest, in the grid
 
-    def beside(self, mount: MountSettings) -> "Placement":
+    def beside(self, mount: MountSettings) -> "Extrinsics":
         """That of another sensor on the same node."""
-        return Placement(self._pose, mount, frames=self._frames)
+        return Extrinsics(self._pose, mount, frames=self._frames)
 
     @property
     def world(self) -> "WorldFrame | None":
