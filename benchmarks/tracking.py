@@ -133,6 +133,8 @@ radar. Missed and false are tracks a frame; a match is one to one, within 1 m, a
 from floor marks or a camera in two sources, and is model-labelled from the points in the others. The two moving
 sources hold no target. The classifier's weights come from simulation and from the radhar recordings. All sources were
 looked at while the simulator and the tracker's constants were chosen, so expect more errors elsewhere.
+For comparison, DBSCAN with Kalman filters, under one setting tuned on these sources, has a mean of 0.293. That figure
+comes with the recordings, and is not measured here.
 
 {table(real, people())}
 
