@@ -36,7 +36,7 @@ def coverage(
     def smoothed(from_spots_m: NDArray[np.float32], bandwidth_m: float) -> NDArray[np.float32]:
         excess = (from_spots_m - from_spots_m.min(axis=1, keepdims=True)) / np.float32(bandwidth_m)
         pulls = weights * np.exp(-excess.clip(0, 40))
-        return np.clip(pulls @ shares / pulls.sum(axis=1, keepdims=True), LEAST_CHANCE, 1)
+        return np.asarray(np.clip(pulls @ shares / pulls.sum(axis=1, keepdims=True), LEAST_CHANCE, 1))
 
     def left_out_likelihood(bandwidth_m: float) -> float:
         found = smoothed(apart_m, bandwidth_m)

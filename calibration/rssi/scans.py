@@ -46,7 +46,7 @@ def find_scans(survey: Survey) -> Scans:
     period_s = period_s or ASSUMED_PERIOD_S
     t = group_means(scan, survey.t) if walked else period_s * _ranks(spots, np.arange(len(spots)))
     places_m = np.column_stack([group_means(scan, axis) for axis in survey.position_m.T[:2]])
-    return Scans(survey.names, dbm, places_m, t, spots, scan, period_s, bool(walked))
+    return Scans(survey.names, dbm, places_m, np.asarray(t, float), spots, scan, period_s, bool(walked))
 
 
 def _period_s(survey: Survey) -> float | None:

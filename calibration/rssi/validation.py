@@ -120,7 +120,7 @@ def _episodes(scans: Scans, parts: Indices, held_out: NDArray[np.bool_], rng: np
         distinct = [run[first : first + EPISODE_SCANS] for run in runs for first in range(0, len(run), EPISODE_SCANS)]
     else:
         distinct = [run[:STANDING_SCANS] for run in runs]
-    episodes, packets = [], 0
+    episodes, packets = distinct[:0], 0
     while len(episodes) < FOLD_EPISODES and packets < FOLD_PACKETS:
         for index in rng.permutation(len(distinct)):
             episodes.append(distinct[index])

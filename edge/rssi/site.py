@@ -113,7 +113,7 @@ class Site:
         self.field.grid = Grid(west, south, self.map.cell_m, rows, columns)
         self.field.ground = self.field.listeners = np.zeros(rows * columns, np.float32)
         if self.map.ground is not None:
-            self.field.ground = self.map.ground.ravel().astype(np.float32) / -STEPS_PER_OCTAVE
+            self.field.ground = (self.map.ground.ravel() / -STEPS_PER_OCTAVE).astype(np.float32)
         self.listen_without(())
 
     def _list(self, name: str) -> str:

@@ -71,14 +71,15 @@ def test_a_pipe_is_read_too(noctule_command):
     assert [json.loads(line)["frame"] for line in result.stdout.splitlines()] == list(range(100))
 
 
-def test_a_long_capture_streams_in_flat_memory(tmp_path):
+@pytest.mark.parametrize(("rate_hz", "most_mib"), [(10, 1), (None, 5)])  # to find the rate, it reads a little ahead
+def test_a_long_capture_streams_in_flat_memory(tmp_path, rate_hz, most_mib):
     (tmp_path / "long").write_bytes(ti.encode(cloud(1, 100)) * 5000)
     tracemalloc.start()
-    frames = sum(1 for _ in read_capture(tmp_path / "long").chunks())
+    frames = sum(1 for _ in read_capture(tmp_path / "long", SensorSettings(rate_hz=rate_hz)).chunks())
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert frames == 5000
-    assert peak_bytes < 1 << 20
+    assert peak_bytes < most_mib << 20
 
 
 @pytest.mark.parametrize("sample", [name for name in SAMPLES if name != "pattern"])

@@ -27,13 +27,16 @@ def test_a_walk_is_recorded_tuned_narrowed_flashed_and_checked(tmp_path, monkeyp
 
     assert main([*store, "--config=bundles/tuned"]) == 0
     exactly = "check walk.mcap walk.jsonl --within 0.002"
-    assert main(exactly.split()) == 1  # so the shipped model cannot pass for it below
     with Board(tmp_path / "board").serving() as board:
         wheelhouse = wrap_checkout(tmp_path / "wheels").parent
         assert board.flash(*settings, f"--wheelhouse={wheelhouse}", f"--sensor={tmp_path / 'absent'}") == 0
         Path("bundles").rename("gone")
         current = board.tree.home / "current"
-        assert "passed" in board.shell(f"{current}/noctule {exactly} --config {current}/site/settings.toml").stdout
+        on_board = f"{current}/noctule {exactly} --config {current}/site/settings.toml"
+        assert "passed" in board.shell(on_board).stdout
+        (carried,) = (current / "site").rglob("model.int8.tflite")
+        carried.write_bytes(b"")  # so it was not the shipped model that passed
+        assert "model.int8.tflite" in board.shell(f"{on_board} 2>&1 || true").stdout
 
     Path("walk.mcap").rename("moved.mcap")
     assert main(export) == 1

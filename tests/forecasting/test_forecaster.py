@@ -96,7 +96,7 @@ def test_simulated_motion_is_forecast_better_than_by_tuned_filters(dimensions):
 
 def test_real_trajectories_are_forecast_better_than_by_tuned_filters(recordings):
     rng, ratios, coverages = np.random.default_rng(5), [], []
-    for truth in (path[:250] for path in real_trajectories(recordings).values()):
+    for truth in (path[:400] for path in real_trajectories(recordings).values()):
         for noise_m in (0, 0.02, 0.1):
             measured = truth + noise_m * rng.standard_normal(truth.shape)
             result = score(*run(np.arange(len(truth)) / 10, measured), truth)

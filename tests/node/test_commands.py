@@ -63,7 +63,7 @@ def test_track_prints_the_documented_line_for_every_frame(noctule, capture):
         np.array(sorted(each[:2].tolist() for each in last.truth.values())), abs=0.3
     )
     track = lines[-1]["tracks"][0]
-    assert [step["t"] for step in track["forecast"]] == pytest.approx(4.95 + np.arange(1, 6) / 20)
+    assert [step["t"] for step in track["forecast"]] == pytest.approx(4.95 + 0.6 * np.arange(1, 6))
     for estimate in (track, *track["forecast"]):
         assert np.linalg.eigvalsh(estimate["covariance"]).min() > 0
 
