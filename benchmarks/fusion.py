@@ -22,8 +22,15 @@ def pair_rows(name):
     ]
 
 
-def report():
+def naming_rows():
     right, extra = np.array([naming(seed, SECONDS) for seed in SEEDS]).T
+    return [
+        ["The right name within 0.4 m", f"{right.mean():.1%}", f"{right.min():.1%}", judged("90%", right.mean() > 0.9)],
+        ["Tracks a frame beyond the five", f"{extra.mean():.3f}", f"{extra.max():.3f}", judged("0", not extra.any())],
+    ]
+
+
+def report():
     header = ["Pair", "Radar a alone", "Radar b alone", "Fused", "Walker doubled", "Mount from the walk"]
     return f"""
 # Several sensors
@@ -40,22 +47,8 @@ while fusion was written.
 ## Tags name a radar's tracks
 
 Simulated: five people walk on 7 x 7 m before a radar, and three carry tags. The hall's size, anchors, packet rate and
-noise are those of the real BLE hall, and there is no radio map. {len(SEEDS)} scenes of {SECONDS} s, scored from {
-        SETTLED_S
-    } s on.
+noise are those of the real BLE hall, and there is no radio map. {len(SEEDS)} scenes of {SECONDS} s, scored from
+{SETTLED_S} s on.
 
-{
-        table(
-            ["What", "Mean", "Worst scene", "Target"],
-            [
-                [
-                    "The right name within 0.4 m",
-                    f"{right.mean():.1%}",
-                    f"{right.min():.1%}",
-                    judged("90%", right.mean() >= 0.9),
-                ],
-                ["Tracks a frame beyond the five", f"{extra.mean():.3f}", f"{extra.max():.3f}", "none"],
-            ],
-        )
-    }
+{table(["What", "Mean", "Worst scene", "Target"], naming_rows())}
 """
