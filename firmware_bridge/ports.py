@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import serial
-from serial.serialposix import TCGETS2, TCSETS2
+from serial import serialposix
 
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 
@@ -39,12 +39,12 @@ def open_port(name: str, baud: int) -> serial.Serial:
 
 
 def line_settings(fd: int) -> bytes:
-    """The kernel's termios2, which holds any baud rate in its last word. All who have a port open share it."""
-    return fcntl.ioctl(fd, TCGETS2, bytes(TERMIOS2_BYTES))
+    """Linux's termios2, which holds any baud rate in its last word. All who have a port open share it."""
+    return fcntl.ioctl(fd, serialposix.TCGETS2, bytes(TERMIOS2_BYTES))
 
 
 def restore_line_settings(fd: int, settings: bytes) -> None:
-    fcntl.ioctl(fd, TCSETS2, settings)
+    fcntl.ioctl(fd, serialposix.TCSETS2, settings)
 
 
 def holder(name: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from noctule.firmware_bridge.errors import NoctuleError, SensorLostError
 from noctule.firmware_bridge.frames import Frame
-from noctule.firmware_bridge.ports import PortTakenError, line_settings
+from noctule.firmware_bridge.ports import PortTakenError
 from noctule.firmware_bridge.profile_checks import OVERRUN
 from noctule.firmware_bridge.protocols import COMMON_BAUDS, urad
 from noctule.firmware_bridge.radar_profile import RadarProfile, read_profile
@@ -73,7 +73,7 @@ class SerialSensor:
         self._bauds = cycle(bauds[1:] + bauds[:1]) if len(bauds) > 1 else None
         try:
             self._port, self._started, self._early_bytes = start_sensor(settings, self.profile, bauds[0])
-            self._line_settings = line_settings(self._port.fileno())
+            self._line_settings = termios.tcgetattr(self._port.fileno())
         except PORT_ERRORS:
             raise SensorLostError(f"{self.name}: the device went away while it was being started") from None
         self._fd = self._port.fileno()
@@ -223,13 +223,13 @@ class SerialSensor:
         self._junk_s = inf
         if self._stream.unsupported:  # it was recognised, so the baud rate is right
             return
-        if line_settings(self._fd) != self._line_settings:
+        if termios.tcgetattr(self._fd) != self._line_settings:
             raise PortTakenError(f"{self.name}: in use by another program, which has changed its settings")
         try:
             self._port.baudrate = next(self._bauds)
         except ValueError:
             log.debug("%s cannot run at %d baud", self.name, self.baud)
-        self._line_settings = line_settings(self._fd)
+        self._line_settings = termios.tcgetattr(self._fd)
 
     def _report(self, now_s: float) -> None:
         if self.junk_bytes and now_s >= self._identify_s:

@@ -24,7 +24,7 @@ KERNEL_TESTS = [
     "dsp/test_cubes.py",
     "dsp/test_isvmd.py",
     "dsp/test_ranging.py",
-    "forecasting/test_learning.py",
+    "forecasting/test_motion.py",
     "forecasting/test_track_forecaster.py",
     "gnss/test_slstm_stage.py",
     "inference/test_window.py",
