@@ -193,6 +193,7 @@ def report():
 `noctule run` reads simulated frames (five people, about 150 points) from a pseudo-terminal at {RATE_HZ} a second, and
 sends tracks with forecasts over MAVLink on loopback. For latency, each of {TIMED_FRAMES} frames has its last byte held
 back, and the clock runs until the sender has woken to the packet. The node and the sender share one core.
+The columns name the runtime that is installed; a default radar node loads neither.
 
 {table(["Measure", "Target", "LiteRT", "ONNX Runtime"], rows)}
 
