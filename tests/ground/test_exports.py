@@ -67,7 +67,8 @@ def test_exports_hold_the_path_and_keep_names_as_text():
     ground, name = Ground(), "=1;@2<b>&\"\x1b[2J');--"
     for t in np.arange(0, 2, 0.25).tolist():
         ground.hear(name, 1, prediction(t, [100 * (t >= 1.5), 0, 0], origin=ZURICH))
-    ground.hear("indoors", 2, prediction(2, [1, 2, 0]), find_message(tag=name), event_message(zone=name, tag=name))
+    records = find_message(first_t=0.5, last_t=1.5, tag=name), event_message(t=1.25, zone=name, tag=name)
+    ground.hear("indoors", 2, prediction(2, [1, 2, 0]), *records)
     shown_name, cell = name.replace("\x1b", "\ufffd"), "'=1;'@2<b>&\"\ufffd[2J');'--"
 
     rows = csv_rows(ground.export("tracks.csv"))
@@ -75,6 +76,7 @@ def test_exports_hold_the_path_and_keep_names_as_text():
     assert (float(rows[3]["lon"]), rows[4]["lon"], rows[4]["y"]) == (pytest.approx(EAST_OF_ZURICH[1]), "", "2.0")
     (find,), (event,) = csv_rows(ground.export("finds.csv")), csv_rows(ground.export("events.csv"))
     assert {rows[0]["node"], find["node"], find["tag"], event["node"], event["tag"], event["zone"]} == {cell}
+    assert (find["first_t"], find["last_t"], event["t"]) == ("0.5", "1.5", "1.25")
 
     (outdoors,) = json.loads(ground.export("tracks.geojson"))["features"]
     assert outdoors["geometry"]["coordinates"][-1] == pytest.approx(EAST_OF_ZURICH[1::-1], abs=1e-7)

@@ -15,8 +15,10 @@ from noctule.edge.ground.paths import TrackPath, track_paths
 
 _FORMULA_STARTS = tuple("=+-@")
 _TRACK_COLUMNS = "node id tag t x y z vx vy vz sigma_m lon lat alt speed_mps course_deg utc run"
-_FIND_COLUMNS = "node run track tag sensors first_utc last_utc major_m minor_m axis_deg ack_utc x y z lon lat alt"
-_EVENT_COLUMNS = "node run track tag utc kind zone in_s ack_utc"
+_FIND_COLUMNS = (
+    "node run track tag sensors first_utc last_utc major_m minor_m axis_deg ack_utc first_t last_t x y z lon lat alt"
+)
+_EVENT_COLUMNS = "node run track tag t utc kind zone in_s ack_utc"
 
 
 def tracks(history: History, span: Span) -> Iterator[bytes]:
@@ -37,7 +39,8 @@ def finds(history: History, span: Span) -> Iterator[bytes]:
     for heard in reversed(history.finds(span)):
         fields = [_as_text(each) if isinstance(each, str) else each for each in find_fields(heard).values()]
         lat, lon, alt = heard.find.geodetic or (None, None, None)
-        yield _lines([[*fields, *(round(each, 3) for each in heard.find.position), lon, lat, alt and round(alt, 3)]])
+        numbers = [round(each, 3) for each in (heard.find.first_t, heard.find.last_t, *heard.find.position)]
+        yield _lines([[*fields, *numbers, lon, lat, alt and round(alt, 3)]])
 
 
 def events(history: History, span: Span) -> Iterator[bytes]:
@@ -45,7 +48,8 @@ def events(history: History, span: Span) -> Iterator[bytes]:
     for heard in reversed(history.events(span)):
         event, acknowledged = heard.logged.event, format_utc(heard.acknowledged_s)
         who = [_as_text(heard.node), heard.run, event.id, _as_text(event.tag)]
-        yield _lines([[*who, format_utc(heard.unix_s), event.kind, _as_text(event.zone), event.in_s, acknowledged]])
+        when = [round(heard.logged.t, 3), format_utc(heard.unix_s)]
+        yield _lines([[*who, *when, event.kind, _as_text(event.zone), event.in_s, acknowledged]])
 
 
 def _heading(columns: str) -> bytes:
