@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from noctule.calibration.commands.output import add_output_flags, check_free
+from noctule.edge.cli.messages import each_message_once
 from noctule.edge.cli.options import add_input_flags, add_settings_flags, settings_from
 from noctule.edge.config import Settings, write_settings
 from noctule.edge.config.sensors import SensorEntry
@@ -31,11 +32,12 @@ def run(args: argparse.Namespace) -> None:
 
     check_free(args.out, [args.file, *args.others, *args.config], force=args.force)
     settings = settings_from(args)
-    inputs = read_sensors([args.file], args.others, settings)
-    if len(settings.sensors) == 1 or any(isinstance(frame, AutopilotMessage | PoseSample) for _, frame in inputs):
-        _from_flight(args, settings)
-    else:
-        _from_walk(args, settings)
+    with each_message_once():
+        inputs = read_sensors([args.file], args.others, settings)
+        if len(settings.sensors) == 1 or any(isinstance(frame, AutopilotMessage | PoseSample) for _, frame in inputs):
+            _from_flight(args, settings)
+        else:
+            _from_walk(args, settings)
 
 
 def _from_flight(args: argparse.Namespace, settings: Settings) -> None:

@@ -15,8 +15,8 @@ from typing import Any
 
 from noctule.firmware_bridge.errors import NoctuleError
 
-_OWN = ("demo", "run", "ground", "doctor", "settings", "decode", "track", "score", "replay", "check", "verify", "bench")
-COMMANDS = {name: f"noctule.edge.cli.{name}" for name in _OWN}
+_OWN = "demo simulate run ground doctor settings decode track score replay check verify bench"
+COMMANDS = {name: f"noctule.edge.cli.{name}" for name in _OWN.split()}
 HELP_COLUMNS = 80
 EXTRAS = {
     "scipy": "calibrate",
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         parser = make_parser(arguments[0] if arguments else "")
         gc.freeze()  # so that no collection, in flight or at exit, walks the imported modules
-        args = parser.parse_args(arguments)
+        args = parser.parse_args(arguments or ["--help"])
         status: int | None = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
-        return _fail(f"this needs {error.name}; install Noctule with its [{EXTRAS[error.name]}] extra")
+        return _fail(f"this needs {error.name}; in Noctule's clone, run: pip install '.[{EXTRAS[error.name]}]'")
     return status or 0
 
 

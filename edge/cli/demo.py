@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from noctule.edge.cli.options import add_link_flag
 from noctule.firmware_bridge.errors import NoctuleError
 
 DEFAULT_SECONDS = 30.0
@@ -19,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--headless", action="store_true", help="serve no page and open no browser")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives another scene of the same kind")
     parser.add_argument("--record", type=Path, metavar="F.mcap", help="record the run; no file is replaced or deleted")
+    add_link_flag(parser, "also send the predictions there, as to your own `noctule ground`")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,4 +34,4 @@ def run(args: argparse.Namespace) -> None:
     if not 0 < seconds <= MAX_SECONDS:
         raise NoctuleError(f"--seconds must be above 0 and at most {MAX_SECONDS:g}")
     demo = DroneDemo(seed, seconds) if flies else Demo(SCENES[args.scene](seed), seconds)
-    print(demo.run(headless=args.headless, record=args.record))
+    print(demo.run(headless=args.headless, record=args.record, links=args.link or ()))

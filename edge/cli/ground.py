@@ -67,6 +67,7 @@ def run(args: argparse.Namespace) -> None:
     gc.set_threshold(100_000)  # a view makes many short-lived lists, and no cycles
     if args.export:
         _export(args, settings)
+        log.info("wrote %s", args.export)
         return
     with StopRequest() as stop:
         (_play if args.file else _listen)(args, settings, stop)

@@ -19,7 +19,9 @@ def run(args: argparse.Namespace) -> None:
     installed = {name: runtime for name, runtime in RUNTIMES.items() if runtime.installed}
     failures = []
     sources = [Path(name) if Path(name, MANIFEST).is_file() else name for name in args.bundles]
-    for source in sources or shipped_bundles():
+    sources = sources or list(shipped_bundles())
+    width = max(len(str(source)) for source in sources)
+    for source in sources:
         bundle = open_bundle(source)
         for name in bundle.manifest.crc32.keys() - {MANIFEST}:
             bundle.read(name)
@@ -37,6 +39,6 @@ def run(args: argparse.Namespace) -> None:
             except RuntimeMismatch as error:
                 verdict = "FAILED"
                 failures.append(str(error))
-            print(f"{source!s:<24} {variant.precision:<12} {runtime:<15} {verdict}")
+            print(f"{source!s:<{width}}  {variant.precision:<12} {runtime:<15} {verdict}")
     if failures:
         raise NoctuleError("; ".join(failures))

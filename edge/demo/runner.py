@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ class Demo(Link):
         self._sensor_m = np.zeros(3)
         self._received: list[bytes] = []
 
-    def run(self, *, headless: bool, record: Path | None = None) -> str:
+    def run(self, *, headless: bool, record: Path | None = None, links: Sequence[str] = ()) -> str:
         """Returns the errors against truth, also when it is interrupted."""
         ground = "127.0.0.1", _free_port()
         with StopRequest() as stop, contextlib.ExitStack() as stack:
@@ -62,7 +62,7 @@ class Demo(Link):
             url, observers = self._connect(stack, ground)
             flags: dict[str, Any] = {
                 "sensor": {"port": device.port},
-                "link": {"urls": [url]},
+                "link": {"urls": [url, *links]},
                 "record": {"path": record},
             }
             if self._scene.gateway:

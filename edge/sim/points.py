@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from noctule.edge.measurements import SensorPose
 from noctule.edge.sim.radar import Radar, echoing, pose_errors, rotation_about
@@ -40,7 +41,7 @@ class _Cover:
         return t >= self._next_s
 
 
-class _Crowd:
+class Crowd:
     """People who head for one goal after another, step around each other, and sometimes stand still."""
 
     STEP_S = 0.05
@@ -55,6 +56,17 @@ class _Crowd:
         self._paces_mps = random.uniform(0.8, 1.6, (count, 1))
         self._waits_s = np.zeros((count, 1))
         self.velocities_mps = self._wishes_mps()
+
+    @property
+    def centres_m(self) -> Floats:
+        return np.pad(self.positions_m, ((0, 0), (0, 1)))
+
+    def scatterers(self, counts: NDArray[np.int64]) -> Floats:
+        """So many on each person's body, whose centre is at height zero."""
+        owners, random = np.repeat(np.arange(len(counts)), counts), self._random
+        limbs_mps = np.pad(self.velocities_mps, ((0, 0), (0, 1)))[owners] * random.normal(1, 0.25, (len(owners), 1))
+        limbs_mps += random.normal(0, 0.06, limbs_mps.shape)
+        return echoing(random, random.normal(self.centres_m[owners], [0.14, 0.14, 0.35]), limbs_mps, 20)
 
     def walk(self, seconds: float) -> None:
         steps = math.ceil(seconds / self.STEP_S)
@@ -99,16 +111,12 @@ def walkers(
     size = math.sqrt(max(count / 6, 1))
     low_m, high_m, wall_x_m = np.array([-3.5, 3.0]) * size, np.array([3.5, 10.0]) * size, 4.5 * size
     radar, pose = Radar(max_range_m=14 * size, range_noise_m=0.04), SensorPose()
-    crowd = _Crowd(random, count, low_m, high_m)
+    crowd = Crowd(random, count, low_m, high_m)
     covers = [_Cover(random, 0) for _ in range(count)]
     furniture_m = random.uniform([*low_m, -0.5], [*high_m, 0.5], (furniture, 3))
     for number, t in _times(seconds, rate_hz):
-        centres_m, velocities_mps = (np.pad(a, ((0, 0), (0, 1))) for a in (crowd.positions_m, crowd.velocities_mps))
         shown = np.array([not (occlusions and cover.hides(t)) for cover in covers], dtype=bool)
-        owners = np.repeat(np.arange(count), random.poisson(points_each, count) * shown)
-        limbs_mps = velocities_mps[owners] * random.normal(1, 0.25, (len(owners), 1))
-        limbs_mps += random.normal(0, 0.06, limbs_mps.shape)
-        bodies = echoing(random, random.normal(centres_m[owners], [0.14, 0.14, 0.35]), limbs_mps, 20)
+        centres_m, bodies = crowd.centres_m, crowd.scatterers(random.poisson(points_each, count) * shown)
         mirrored = bodies[random.random(len(bodies)) < 0.2 * ghosts]
         mirrored = mirrored * [-1, 1, 1, -1, 1, 1, 1] + [2 * wall_x_m, 0, 0, 0, 0, 0, -8]
         still = echoing(random, furniture_m[random.random(furniture) < 0.8], np.zeros(3), 18)

@@ -17,6 +17,7 @@ LEG_M, SPACING_M = 70.0, 30.0
 LOOKS_AHEAD_M = HEIGHT_M / math.tan(math.radians(TILT_DEG))
 MEETING_SHARES = (0.15, 0.45, 0.8)  # of the flight, at which it passes each walker
 BEACON, BEACON_DBM, PATH_LOSS_EXPONENT, FADING_DB = "beacon", -35.0, 2.3, 2.5
+LAP_RADIUS_M, BEACON_INTERVAL_S = 80.0, 0.5
 GROUND_POINTS, BODY_POINTS, FALSE_ALARMS = 40.0, 7.0, 2.0  # means, in a frame
 
 
@@ -57,8 +58,7 @@ class SearchFlight:
             pose = SensorPose(position_m, axes, velocity_mps)
             points = radar.measure(random, self._scatterers(t, position_m, random), pose)
             points = random.permutation(np.vstack([points, radar.false_alarms(random, FALSE_ALARMS, 10)]))
-            level_dbm = BEACON_DBM - 10 * PATH_LOSS_EXPONENT * math.log10(math.dist(position_m, self.beacon_m))
-            reading = None if number % 2 else RssiReading("drone", BEACON, round(random.normal(level_dbm, FADING_DB)))
+            reading = None if number % 2 else RssiReading("drone", BEACON, _level(position_m, self.beacon_m, random))
             believed = position_m + errors[:3], velocity_mps + errors[6:], heading_rad + errors[5], turn_rad_per_s
             yield Aloft(t, PointFrame(number, points), reading, *believed)
 
@@ -78,6 +78,22 @@ class SearchFlight:
         met_m[2] = 0.9
         pace_mps = random.uniform(1, 1.5) * _ahead(heading_rad + random.choice([0, math.pi]) + random.normal(0, 0.4))
         return met_m - met_s * pace_mps, pace_mps
+
+
+def lap_and_crossing(seed: int) -> tuple[Floats, list[tuple[float, Floats, int]]]:
+    """A beacon's place, and the times, places and levels of a receiver that circles it and then flies across."""
+    random = np.random.default_rng([seed, 2])
+    beacon_m = LAP_RADIUS_M * random.uniform(0.35, 0.55) * _ahead(random.uniform(0, math.tau))
+    step_m = SPEED_MPS * BEACON_INTERVAL_S
+    lap_m = [LAP_RADIUS_M * _ahead(heading) for heading in np.arange(0, math.tau, step_m / LAP_RADIUS_M)]
+    crossing_m = np.linspace(lap_m[0], -lap_m[0], round(2 * LAP_RADIUS_M / step_m))
+    path_m = np.vstack([lap_m, crossing_m]) + np.array([0, 0, HEIGHT_M])
+    return beacon_m, [(n * BEACON_INTERVAL_S, at_m, _level(at_m, beacon_m, random)) for n, at_m in enumerate(path_m)]
+
+
+def _level(receiver_m: Floats, beacon_m: Floats, random: np.random.Generator) -> int:
+    mean_dbm = BEACON_DBM - 10 * PATH_LOSS_EXPONENT * math.log10(math.dist(receiver_m, beacon_m))
+    return round(random.normal(mean_dbm, FADING_DB))
 
 
 def _ahead(heading_rad: float) -> Floats:

@@ -91,9 +91,7 @@ def test_a_closed_pipe_ends_a_command_quietly(noctule_command, capture):
 
 
 def test_help_lists_the_commands_without_loading_a_training_framework():
-    code = (
-        "import sys, contextlib\nfrom noctule.edge.cli import main\nwith contextlib.suppress(SystemExit): main(['-h'])"
-    )
+    code = "import sys, contextlib\nfrom noctule.edge.cli import main\nwith contextlib.suppress(SystemExit): main([])"
     code += "\nassert not {'torch', 'scipy', 'matplotlib', 'onnxruntime'} & set(sys.modules)"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {"demo", "run", "ground", "decode", "track", "replay", "train", "calibrate"} <= set(output.split())
