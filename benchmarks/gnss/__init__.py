@@ -1,6 +1,6 @@
 """Satellite fixes: the stacked LSTM paper's tracks, other simulated motion, real logs and speed."""
 
-from benchmarks.gnss import paper, real, varied
+from benchmarks.gnss import paper, real, speed, varied
 
 TITLE = """# Satellite fixes
 
@@ -8,4 +8,4 @@ The front page has [the stacked LSTM paper's tracks](README.md#the-stacked-lstm-
 
 
 def report():
-    return "\n\n".join([TITLE, real.report(), varied.report(), paper.report()])
+    return "\n\n".join([TITLE, real.report(), speed.report(), varied.report(), paper.report()])

@@ -1,11 +1,9 @@
-"""The default settings on real receivers' logs, and the time that a fix takes."""
-
-import itertools
+"""The default settings on real receivers' logs."""
 
 import numpy as np
 from support.fixes import rms
 
-from benchmarks.harness import RECORDINGS, duration, race, table
+from benchmarks.harness import RECORDINGS, table
 from noctule.calibration.noise import fit_noise
 from noctule.edge.config import load_settings
 from noctule.edge.gnss.source import GnssSource
@@ -13,12 +11,12 @@ from noctule.edge.pipeline import Pipeline
 from noctule.edge.pose.extrinsics import Extrinsics
 from noctule.edge.readers.inputs import read_inputs
 from noctule.edge.scoring import CHI_SQUARED_95
-from noctule.edge.sim.gnss import drive
 from noctule.edge.tracking.filter import TargetFilter
 
 FOLDER = RECORDINGS / "gnss"
 OUTAGE_S = 5.0
 MOVING_MPS = 1.0
+CAR = "car-10hz-rtk/GPSRaw.dat"
 F9K, SPAN = "google-mtv/MTV.Local1.ublox-F9K.20200206-181434.nmea", "google-mtv/MTV.Local1.SPAN.20200206-181434.gga"
 STATIC = {
     "u-blox, differential": "rtklib-static/ubx_20080526.ubx",
@@ -119,7 +117,7 @@ def trailing_m(run, truth_m):
 
 
 def moving():
-    car, f9k, walk = read("car-10hz-rtk/GPSRaw.dat"), read(F9K), read("walk/20221027-Crosscall-nmea.txt")
+    car, f9k, walk = read(CAR), read(F9K), read("walk/20221027-Crosscall-nmea.txt")
     rows = np.loadtxt(FOLDER / "car-10hz-rtk/Data.txt", skiprows=1)
     car_run, f9k_run, walk_run = Run(car), Run(f9k), Run(walk)
     span = {fix.utc_s: f9k_run.place(fix) for _, fix in read(SPAN)}
@@ -168,16 +166,6 @@ def standing():
     )
 
 
-def speed():
-    def replay(fixes, **gnss):
-        source, clock = make_source(**gnss), itertools.count()
-        return lambda: [source.step(t + next(clock) // len(fixes) * 1e5, fix) for t, fix in fixes]
-
-    slow, fast = ([moment[:2] for moment in drive(600 / rate_hz, rate_hz=rate_hz)] for rate_hz in (1, 10))
-    times_s = race({"10 Hz": replay(fast), "1 Hz": replay(slow, network=False), "1 Hz with the LSTM": replay(slow)}, 3)
-    return "; ".join(f"{name}, {duration(time_s / 600)}" for name, time_s in times_s.items())
-
-
 def report():
     body, velocity_mps, behind_m = moving()
     return f"""## Real receivers
@@ -196,6 +184,4 @@ Standing receivers (from RTKLIB, ECE-RSN, jiandeng and rwiren), against the mean
 Coverage is over the log's second half, and the calibration is from its first. These logs and the walk were in view
 when the rules that widen the region of a poor receiver were written.
 
-{standing()}
-
-CPU time for a fix in three dimensions, from `Fix` to `TrackTable`: {speed()}."""
+{standing()}"""

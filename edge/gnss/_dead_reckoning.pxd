@@ -1,10 +1,8 @@
 cimport cython
 
 cdef enum:
-    MEMORIES = 5
-    BLENDS = 3
-    MODELS = MEMORIES * MEMORIES * BLENDS * 2
-    ROOM = (MODELS + 7) // 8 * 8  # for vector code; the spare models have no weight
+    MEMORIES = 4
+    MODELS = MEMORIES * MEMORIES * 2
     PHASES = 2
     TRIAL_S = 4
 
@@ -12,7 +10,7 @@ cdef enum:
 cdef struct Kinematics:
     double t, speed
     double complex position, heading
-    double complex accelerations[3]  # the latest and its two means, as ahead + i to the left
+    double complex acceleration  # its recent mean, as ahead + i to the left
 
 
 @cython.final
@@ -20,7 +18,7 @@ cdef class DeadReckoner:
     cdef Kinematics latest
     cdef Kinematics trials[TRIAL_S]
     cdef double errors[PHASES][MODELS]  # fading sums, less the best model's
-    cdef float weights[PHASES][ROOM]  # of each model in the mean
+    cdef float weights[PHASES][MODELS]  # of each model in the mean
     cdef double trial_count, squares  # fading sums over the trials, of one and of the best model's squared error
     cdef int axes, oldest
 

@@ -12,18 +12,15 @@ from libc.string cimport memset
 from noctule.edge.estimation._fast cimport exp2_fast, product
 
 cdef int MAX_SUBSTEPS = 64
-cdef double[MEMORIES] MEMORY_S = [0.3, 1.5, 3.5, 8, 40]
-# Footsteps and suspension shake an antenna, so a model may blend the latest acceleration with two of its means.
-cdef double[2] SMOOTHING_S = [0.2, 1.0]
-cdef double[BLENDS][3] BLEND = [[0, 1, 0], [0, 1.5, -0.5], [1.5, 0, -0.5]]
+cdef double[MEMORIES] MEMORY_S = [0.3, 3.5, 8, 40]
+cdef double SMOOTHING_S = 0.2  # footsteps and suspension shake an antenna
 cdef double SUBSTEP_S = 0.5
 cdef float TURNING_MPS = 1  # below this speed the heading hardly turns
 cdef float LEAST_MPS = 1e-6  # keeps out subnormal numbers, which are slow
 cdef double FORGETTING = 0.997  # at each trial
 cdef double TEMPERATURE = 2  # a model that trails the best by so many typical errors weighs 1/e of it
-cdef double MAX_TEMPERATURES = 4  # beyond which it is left out
 # What is assumed before any trial, and how many trials that is worth.
-cdef int PRIOR_MEMORY = 2
+cdef int PRIOR_MEMORY = 1
 cdef double PRIOR_ERROR_M = 5, PRIOR_TRIALS = 5
 cdef double PRIOR_COST = 2  # in typical errors, for each step away from the prior's memory
 cdef double LEAST_ERROR_M = 1  # however long it has kept still, a target may set off
@@ -33,27 +30,26 @@ cdef double HEAVY_TAILS = 1.5  # widens the variance: errors are mostly small, w
 cdef struct Ensemble:  # in the body axes of the state that it began from
     int substeps
     float dt
-    float speed[ROOM]
-    float sideways[ROOM]
-    float added[2][ROOM]  # to the velocity by the next substep, ahead and across
-    float kept[2][ROOM]  # of that, over a substep
-    float heading[2][ROOM]
-    float path[2][ROOM]
+    float speed[MODELS]
+    float sideways[MODELS]
+    float added[2][MODELS]  # to the velocity by the next substep, ahead and across
+    float kept[2][MODELS]  # of that, over a substep
+    float heading[2][MODELS]
+    float path[2][MODELS]
 
 
-# A model has a memory for a change of speed, one for a turn, and a blend. If it is steered, its acceleration turns with
-# the heading, as an aeroplane's; else that is fixed, as a multirotor's.
-cdef int[2][ROOM] MEMORY_OF
-cdef int[ROOM] BLEND_OF
-cdef float[ROOM] STEERED
+# A model has a memory for a change of speed, and one for a turn. If it is steered, its acceleration turns with the
+# heading, as an aeroplane's; else that is fixed, as a multirotor's.
+cdef int[2][MODELS] MEMORY_OF
+cdef float[MODELS] STEERED
 for _model in range(MODELS):
-    MEMORY_OF[0][_model], MEMORY_OF[1][_model] = divmod(_model // (2 * BLENDS), MEMORIES)
-    BLEND_OF[_model], STEERED[_model] = divmod(_model % (2 * BLENDS), 2)
+    MEMORY_OF[0][_model], MEMORY_OF[1][_model] = divmod(_model // 2, MEMORIES)
+    STEERED[_model] = _model % 2
 
 
 cdef inline int phase(const Kinematics* motion) noexcept nogil:
     """Speeding up and slowing down are learned apart: one ends at a cruising speed, the other often at rest."""
-    return motion.accelerations[1].real < 0
+    return motion.acceleration.real < 0
 
 
 cdef inline double growth(double dt) noexcept nogil:
@@ -63,20 +59,15 @@ cdef inline double growth(double dt) noexcept nogil:
 
 cdef void initiate(Ensemble* models, const Kinematics* motion, double step_s) noexcept nogil:
     cdef double kept[MEMORIES]
-    cdef double complex blended[BLENDS]
     cdef int i, k
     memset(models, 0, sizeof(Ensemble))
     models.substeps = <int> min(<double> MAX_SUBSTEPS, ceil(step_s / SUBSTEP_S)) if step_s > 0 else 1
     models.dt = step_s / models.substeps
     for k in range(MEMORIES):
         kept[k] = exp(-models.dt / MEMORY_S[k])
-    for k in range(BLENDS):
-        blended[k] = 0
-        for i in range(3):
-            blended[k] += BLEND[k][i] * motion.accelerations[i]
-    for i in range(ROOM):
+    for i in range(MODELS):
         models.speed[i], models.heading[0][i] = motion.speed + LEAST_MPS, 1
-        models.added[0][i], models.added[1][i] = blended[BLEND_OF[i]].real, blended[BLEND_OF[i]].imag
+        models.added[0][i], models.added[1][i] = motion.acceleration.real, motion.acceleration.imag
         for k in range(2):
             models.kept[k][i] = kept[MEMORY_OF[k][i]]
             models.added[k][i] = models.added[k][i] * MEMORY_S[MEMORY_OF[k][i]] * (1 - models.kept[k][i]) + LEAST_MPS
@@ -87,7 +78,7 @@ cdef void advance(Ensemble* models) noexcept nogil:
     cdef float speed, gain, slope, scale, cosine, sine, x, y, lateral, half = 0.5, one = 1, four = 4
     cdef int i, k
     for _ in range(models.substeps):
-        for i in range(ROOM):
+        for i in range(MODELS):
             speed, lateral = models.speed[i], (one - STEERED[i]) * models.added[1][i]
             gain = models.added[0][i] if models.added[0][i] > -speed else -speed
             # The slope is about the tangent of a quarter of the substep's turn, so each spin is half of that turn.
@@ -126,14 +117,10 @@ cdef class DeadReckoner:
     cdef void update(self, double t, double complex position, double complex velocity,
                      double complex acceleration) noexcept nogil:
         cdef Kinematics* now = &self.latest
-        cdef double dt = abs(t - now.t), share
-        cdef int i
+        cdef double share = 1 - exp(-abs(t - now.t) / SMOOTHING_S)
         now.t, now.position, now.speed = t, position, abs(velocity)
         now.heading = velocity * (1 / now.speed) if now.speed > 0 else 1
-        now.accelerations[0] = acceleration * now.heading.conjugate()
-        for i in range(2):
-            share = 1 - exp(-dt / SMOOTHING_S[i])
-            now.accelerations[i + 1] += share * (now.accelerations[0] - now.accelerations[i + 1])
+        now.acceleration += share * (acceleration * now.heading.conjugate() - now.acceleration)
         if t - self.trials[(self.oldest + TRIAL_S - 1) % TRIAL_S].t > 0.95:  # a second, less the clock's jitter
             if t - self.trials[self.oldest].t < 3 * TRIAL_S:
                 self._score(&self.trials[self.oldest])
@@ -149,12 +136,12 @@ cdef class DeadReckoner:
         initiate(&models, &self.latest, step_s)
         for step in range(steps):
             advance(&models)
-            mean.real, mean.imag = product(weights, models.path[0], ROOM), product(weights, models.path[1], ROOM)
+            mean.real, mean.imag = product(weights, models.path[0], MODELS), product(weights, models.path[1], MODELS)
             displacements[step] = mean * self.latest.heading
-        for i in range(ROOM):
+        for i in range(MODELS):
             models.heading[0][i] *= models.speed[i]
             models.heading[1][i] = models.heading[1][i] * models.speed[i] + models.sideways[i]
-        mean.real, mean.imag = product(weights, models.heading[0], ROOM), product(weights, models.heading[1], ROOM)
+        mean.real, mean.imag = product(weights, models.heading[0], MODELS), product(weights, models.heading[1], MODELS)
         return mean * self.latest.heading
 
     cdef double manoeuvres_m2(self, double dt) noexcept nogil:
@@ -167,7 +154,7 @@ cdef class DeadReckoner:
         cdef float total = 0
         cdef int i
         for i in range(MODELS):
-            weights[i] = exp2_fast(-M_LOG2E / TEMPERATURE * errors[i]) * (errors[i] < MAX_TEMPERATURES * TEMPERATURE)
+            weights[i] = exp2_fast(-M_LOG2E / TEMPERATURE * errors[i])
         for i in range(MODELS):
             total += weights[i]
         for i in range(MODELS):

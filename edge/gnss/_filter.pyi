@@ -5,7 +5,6 @@ from noctule.edge.gnss._bank import NoiseBank
 from noctule.edge.gnss.noise import Colour
 from noctule.firmware_bridge.frames import Floats
 
-UPGRADE_RATIO: float
 UNKNOWN: FixEstimate
 
 class FixEstimate:

@@ -15,9 +15,8 @@ from noctule.edge.gnss._dead_reckoning cimport DeadReckoner
 from noctule.firmware_bridge._arrays cimport new_doubles, new_ids
 
 cdef double JUMP_ODDS = 1e-4  # for each fix, and each factor of e in the jump's size
-cdef double RETURN_ODDS = 0.003, RETURN_FADING = 0.99  # each jump that returns adds these odds, which fade at each fix
 cdef double PLAUSIBLE_SIGMAS = 4.0  # a smaller jump may as well be towards the truth, and is believed at once
-UPGRADE_RATIO = 0.5  # any jump is believed if it leads to a fix whose expected error is this much smaller
+cdef double UPGRADE_RATIO = 0.5  # any jump is believed if it leads to a fix whose expected error is this much smaller
 # What a target might do between fixes: accelerate from rest, and turn, up to a limit.
 cdef double MAX_START_MPS2 = 5.0, MAX_TURN_RAD_PER_S = 1.0, MAX_ACCELERATION_MPS2 = 100.0
 cdef int SETTLING_FIXES = 4  # before so many, the track is no more credible than a fix
@@ -89,7 +88,7 @@ cdef class FixFilter:
     cdef DeadReckoner dead_reckoner
     cdef FixEstimate _latest
     cdef int _axes, _outliers
-    cdef double _jump_hold_s, _jump_held_until, _used_at, _error_m, _swerve_m, _return_odds, _gain
+    cdef double _jump_hold_s, _jump_held_until, _used_at, _error_m, _swerve_m, _gain
 
     def __cinit__(self, int axes, colours, double jump_hold_s):
         self.bank, self.dead_reckoner = NoiseBank(axes, colours), DeadReckoner(axes)
@@ -99,7 +98,7 @@ cdef class FixFilter:
     def step(self, double t, double complex fix, double hdop, double error_m):
         """Takes a fix later than the last, whose whole error is expected to be `error_m` along each axis."""
         cdef double dt = t - self.t
-        cdef bint upgraded = error_m < <double> UPGRADE_RATIO * self._error_m
+        cdef bint upgraded = error_m < UPGRADE_RATIO * self._error_m
         cdef double plausible_m = INFINITY if upgraded else PLAUSIBLE_SIGMAS * max(error_m, self._error_m)
         self.t, self._error_m = t, error_m
         if dt > MAX_GAP_S:
@@ -143,11 +142,9 @@ cdef class FixFilter:
         cdef double complex last_outlier = self.expected_fix + self.jump
         cdef double swerve_m
         bank.predict(dt, hdop)
-        self._return_odds *= RETURN_FADING
         self.predicted, self.expected_fix = bank.position, bank.position + bank.wander
         if self.jump != 0 and bank.log_density(fix) > bank.log_density(fix - self.jump):
             self.jump = 0j
-            self._return_odds += RETURN_ODDS
         if self._passes_gate(fix - self.jump):
             swerve_m = abs(fix - self.jump - self.expected_fix) - PLAUSIBLE_SIGMAS * sqrt(bank.white_variance)
             self._swerve_m = max(swerve_m, SWERVE_FADING * self._swerve_m)
@@ -171,9 +168,12 @@ cdef class FixFilter:
 
     cdef bint _passes_gate(self, double complex fix) noexcept:
         """Whether motion and noise account for a fix better than a jump does."""
-        cdef double size_m = abs(fix - self.expected_fix), odds = JUMP_ODDS + self._return_odds
+        cdef double size_m = abs(fix - self.expected_fix)
         cdef double shell = 2 * M_PI * size_m**2 if self._axes == 2 else 2 * size_m
-        return size_m**2 <= self.bank.position_variance or self.bank.log_density(fix) > log(odds / shell)
+        if size_m**2 <= self.bank.position_variance:
+            return True
+        cdef double jump_density = log(JUMP_ODDS / shell)
+        return self.bank.log_density(fix, jump_density) > jump_density
 
     cdef bint _is_far(self, double complex jump, double plausible_m) noexcept:
         """Whether neither the receiver's usual error nor any manoeuvre could have caused a jump."""

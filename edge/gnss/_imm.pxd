@@ -3,7 +3,7 @@
 cdef enum:
     POSITION, VELOCITY, ACCELERATION, WANDER  # an axis's state ends in two Gauss-Markov errors
     N = 5
-    MODES = 6
+    MODES = 5
 
 
 cdef struct ModeFilter:
@@ -15,28 +15,23 @@ cdef struct Colour:
     double white  # shares of the variance
     double wander[2]
     double wander_s[2]
+    double kept[2]  # of each wander, over the present step
 
 
 cdef struct Hypothesis:
     bint active
-    double log_odds
-    double variance  # at an HDOP of 1; a `scale` is the square of the HDOP
+    double log_odds, odds
+    double variance, log_variance  # at an HDOP of 1; a `scale` is the square of the HDOP
     Colour* colour
     double probabilities[MODES]
-    double mode_priors[MODES]  # the share of recent time spent in each mode
     ModeFilter filters[MODES]
 
 
 cdef struct ModeTransitions:
     double dt
+    double switches[MODES][MODES]  # probabilities, from the row's mode to the column's
     double F[MODES][9]
     double Q[MODES][9]
-
-
-cdef struct MixtureMoments:
-    # A weighted sum of filters, about a state near them all so that the squares do not cancel.
-    double mean[2][N]
-    double square[N * N]
 
 
 cdef void discretise(ModeTransitions* step, double dt) noexcept nogil
@@ -46,7 +41,3 @@ cdef void predict(Hypothesis* hypothesis, const ModeTransitions* step, double sc
 cdef double log_likelihood(const Hypothesis* hypothesis, const double* fix, double scale, int axes,
                            double* probabilities) noexcept nogil
 cdef double update(Hypothesis* hypothesis, const double* fix, double scale, int axes) noexcept nogil
-cdef const ModeFilter* likeliest(const Hypothesis* hypothesis) noexcept nogil
-cdef void add_filters(MixtureMoments* total, const Hypothesis* hypothesis, double weight, const ModeFilter* about,
-                      int axes) noexcept nogil
-cdef void from_moments(const MixtureMoments* moments, const ModeFilter* about, int axes, ModeFilter* one) noexcept nogil

@@ -54,11 +54,16 @@ def total_error_m(noise: NoiseSettings) -> float:
     return math.hypot(noise.white_m, *noise.wander_m, noise.bias_m)
 
 
-def expected_error_m(noise: NoiseSettings | None, quality: int, hdop: float) -> float:
-    """A fix's whole error along a horizontal axis. A calibration speaks only for the quality at which it was made."""
-    if noise is None or noise.quality != quality:
-        return typical_error_m(quality, hdop)
-    return total_error_m(noise) * usable_hdop(hdop) / usable_hdop(noise.hdop)
+def stated_error(noise: NoiseSettings | None, fix: Fix) -> tuple[float, float]:
+    """A fix's whole error along a horizontal axis, in m, and the HDOP that scales its noise."""
+    typical_m = TYPICAL_ERROR_M.get(fix.quality, SINGLE_ERROR_M)
+    if fix.accuracy_m > 0:  # the receiver knows best; the ratio to its usual error stands in for the HDOP
+        error_m = believed_m(fix.accuracy_m)
+        return error_m, usable_hdop(min(error_m / typical_m, MOST_HDOP))
+    if noise and noise.quality == fix.quality:  # a calibration speaks only for the quality at which it was made
+        typical_m = total_error_m(noise) / usable_hdop(noise.hdop)
+    hdop = usable_hdop(fix.hdop)
+    return typical_m * hdop, hdop
 
 
 def colours(noise: NoiseSettings | None) -> list[Colour]:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from noctule.edge.config import Settings
+from noctule.edge.gnss._features import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
 from noctule.edge.gnss._filter import FixFilter
-from noctule.edge.gnss.refiner import LEAST_JITTER_M, PAST_FEATURES, PRESENT_FEATURES, UNIT_M, Features
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
 from noctule.edge.pose.extrinsics import Extrinsics

@@ -13,7 +13,8 @@ import torch
 from msgspec import Meta
 from torch import Tensor, nn
 
-from noctule.edge.gnss.refiner import PAST_FEATURES, PRESENT_FEATURES, ROLE, UNIT_M
+from noctule.edge.gnss._features import PAST_FEATURES, PRESENT_FEATURES, UNIT_M
+from noctule.edge.gnss.refiner import ROLE
 from noctule.edge.inference.bundle import Arrays
 from noctule.edge.inference.model import Model, load_model
 from noctule.edge.sim.gnss import pink_tracks, varied_tracks

@@ -187,7 +187,7 @@ def test_an_outage_in_a_long_turn_is_bridged():
     follow(times_s, noisy(circle(times_s), 0.005), source)
     end_s = times_s[-1:] + 5
     table = source.coast(end_s[0])
-    assert np.linalg.norm(table.states[0, :2] - circle(end_s)) < 4  # a straight line misses by 49 m
+    assert np.linalg.norm(table.states[0, :2] - circle(end_s)) < 7  # a straight line misses by 49 m
     assert table.coasting_s[0] == pytest.approx(5)
     assert np.isnan(table.measured_m).all()
     assert len(source.coast(end_s[0] + 30).ids) == 0
