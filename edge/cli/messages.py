@@ -1,4 +1,4 @@
-"""For a command that reads its files more than once."""
+"""For a command that reads its files, or builds its stages, more than once."""
 
 import logging
 from collections.abc import Iterator

@@ -1,10 +1,12 @@
 """The flags that commands share, and the settings that they add up to."""
 
 import argparse
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from noctule.edge.config import Settings, load_settings
@@ -12,6 +14,8 @@ from noctule.edge.config.files import FileSettings
 from noctule.edge.config.sensors import SensorEntry
 from noctule.edge.core.schema import convert
 from noctule.edge.tracking.presets import PRESETS
+
+log = logging.getLogger(__name__)
 
 # The arguments of any command that may name tables.
 FILE_ARGUMENTS = ("file", "parts", "others", "log", "recordings", "surveys", "truth", "anchors")
@@ -77,12 +81,14 @@ def settings_from(
     def layered(stored: Mapping[str, Any]) -> Settings:
         return load_settings(args.config, flags, {"link": {"urls": links}, **stored, **PRESETS.get(args.preset, {})})
 
-    settings = layered({})
+    settings = given = layered({})
     if file := getattr(args, "file", None):
         from noctule.edge.readers.registry import open_reader  # a live node reads no such files
 
         if stored := open_reader([file], settings).stored_settings():
             settings = layered(stored)
+            if "others" in args:  # a command that tracks, and does not just read the frames
+                _explain_missing_files(file, settings, given)
     if getattr(args, "others", None):
         settings = _with_other_sensors(args, settings)
     return _with_columns(args, settings)
@@ -91,6 +97,22 @@ def settings_from(
 def files_from(args: argparse.Namespace) -> FileSettings:
     """For a command that takes the flags of formats, but no settings."""
     return _with_columns(args, load_settings(flags={"files": _file_flags(args)})).files
+
+
+def _explain_missing_files(recording: Path, settings: Settings, given: Settings) -> None:
+    """A board's recording names its radio map and models by the board's paths."""
+    if missing := sorted(str(path) for path in _model_files(settings) - _model_files(given) if not path.exists()):
+        log.warning(
+            "%s was recorded with %s, not found here; give --config the settings and bundles that the node was given",
+            recording,
+            " and ".join(missing),
+        )
+
+
+def _model_files(settings: Settings) -> set[Path]:
+    paths = set[Path]()
+    msgspec.to_builtins(replace(settings, record=Settings().record, memory=Settings().memory), enc_hook=paths.add)
+    return paths
 
 
 def _file_flags(args: argparse.Namespace) -> dict[str, Any]:

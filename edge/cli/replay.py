@@ -9,12 +9,14 @@ import logging
 from pathlib import Path
 
 from noctule.edge.cli.options import add_file_flags, add_settings_flags, settings_from
+from noctule.edge.core.stopping import StopRequest
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.faults import FAULTS, inject
 
 log = logging.getLogger(__name__)
 
 USUAL_CHANCE = 0.02
+STOP_CHECK_S = 0.2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +45,15 @@ def run(args: argparse.Namespace) -> None:
     protocol, chunks, profile = read_playback(args.file, settings)
     baud = args.baud or (profile.data_baud if profile else named(protocol).bauds[0])
     faulty = inject(chunks, dict(map(_fault, args.fault)), args.seed)
-    with FakeDevice(faulty, protocol, args.speed, device=args.port, baud=baud) as device:
+    with StopRequest() as stop, FakeDevice(faulty, protocol, args.speed, device=args.port, baud=baud) as device:
         print(device.port, flush=True)
         if device.command_port != device.port:
             log.info("the radar's command port is %s", device.command_port)
         if not args.port:
             polled = f" --protocol {protocol}" if device.firmware.polled else ""
             log.info("waiting for a reader, such as: noctule run --sensor %s%s", device.port, polled)
-        device.wait()
+        while not (device.wait(STOP_CHECK_S) or stop.is_made()):
+            pass
 
 
 def _fault(option: str) -> tuple[str, float]:

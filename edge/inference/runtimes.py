@@ -88,7 +88,9 @@ def _bind_onnx(graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
     providers = [(provider, PROVIDER_OPTIONS.get(provider, {}))]
     session = onnxruntime.InferenceSession(graph.content, options, providers, enable_fallback=False)
     if provider not in session.get_providers():
-        raise NoctuleError(f"its provider '{provider}' did not start")
+        raise NoctuleError(
+            f"its provider '{provider}' did not start; it needs the driver and libraries it was built for"
+        )
 
     @cache
     def prepare(start: int, rows: int) -> Callable[[], None]:

@@ -1,5 +1,6 @@
 """The radio map: what a survey found beyond each anchor's path-loss law, and its file."""
 
+import logging
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,8 @@ def load_map(path: Path) -> RadioMap:
             )
         if not _is_sound(found):
             raise ValueError("its values are out of range")
+        if version == 1:
+            logging.getLogger(__name__).warning("%s is of Noctule 0.1; `calibrate rssi` now makes a better map", path)
     except (NoctuleError, PermissionError):
         raise
     except Exception as error:  # those of zipfile, zlib and NumPy's header parser share no narrower base

@@ -51,10 +51,13 @@ def rules_for(kind: Kind, truth: Truth) -> Rules:
 
 def kind_of_lines(first: Sequence[Prediction]) -> Kind:
     """A node's lines do not name its sensor, but their tracks show it."""
-    if any(each.names for each in first):
+    has_radar = any(np.any(each.tracks.existence < 1) for each in first if each.tracks.existence is not None)
+    if not has_radar and any(each.names for each in first):
         return "rssi"
     sigmas_m = [math.sqrt(abs(variance)) for each in first for variance in each.tracks.covariances[:, 1, 1]]
     placed = any(each.world for each in first)
-    if first and all(len(each.tracks.ids) == 1 for each in first):  # a radar's first lines have no track
+    if (
+        first and not has_radar and all(len(each.tracks.ids) == 1 for each in first)
+    ):  # a radar's first lines have no track
         return "gnss" if placed else "positions"
     return "flying radar" if placed and sigmas_m and np.median(sigmas_m) > RADAR_SIGMA_M else "radar"

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
+from noctule.edge.cli.messages import each_message_once
 from noctule.edge.inference.bundle import SHIPPED, open_bundle, shipped_bundles
 from noctule.edge.inference.model import RuntimeMismatch, load_model, load_variant
 from noctule.edge.inference.runtimes import RUNTIMES
@@ -106,6 +107,7 @@ if __name__ == "__main__":
     }
     logging.basicConfig(format="%(message)s", stream=sys.stdout)
     try:
-        checks[sys.argv[1]](*sys.argv[2:])
+        with each_message_once():
+            checks[sys.argv[1]](*sys.argv[2:])
     except (NoctuleError, OSError) as failure:
         sys.exit(str(failure))

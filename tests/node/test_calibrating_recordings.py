@@ -57,3 +57,11 @@ def test_a_site_is_surveyed_from_a_recorded_walk(noctule, tmp_path):
         return [anchors[name].power_dbm - 10 * anchors[name].exponent * np.log10(5) for name in hall.anchors]
 
     assert at_5_m(fitted) == pytest.approx(at_5_m(true), abs=1.5)
+
+
+def test_a_recording_from_a_board_says_which_of_its_files_to_give(noctule, tmp_path):
+    path, on_board = tmp_path / "hall.mcap", tmp_path / "board/site.map.npz"
+    with closing(NodeRecorder(path, load_settings(flags={"rssi": {"map": on_board}}))) as recorder:
+        recorder.other_input(*next(Hall().packets())[:2])
+    assert f"was recorded with {on_board}, not found here; give --config" in noctule("track", path, status=1).stderr
+    assert "recorded with" not in noctule("decode", path).stderr

@@ -117,9 +117,10 @@ def test_a_bundle_serves_the_node(capfd, name):
     assert_same_targets(tracked(capfd, "radar.mcap", "--config", name), "radar.tracks.jsonl", 0.5)
 
 
-def test_a_site_gives_its_whole_map_and_finds_the_tag(noted, capfd):
+def test_a_site_gives_its_whole_map_and_finds_the_tag(noted, capfd, caplog):
     assert list(differences(noted("map"), plain(load_map(load_settings(["site.toml"]).rssi.map)))) == []
     assert_same_targets(tracked(capfd, "tags.csv", "--config", "site.toml"), "tags.tracks.jsonl", 3)
+    assert "`calibrate rssi` now makes a better map" in caplog.text
 
 
 def test_stored_results_and_printed_lines_are_read_to_the_last_digit(capfd):

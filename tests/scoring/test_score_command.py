@@ -85,12 +85,17 @@ def test_a_radar_with_truth_in_many_forms(walk, score, run, tmp_path):
     assert twice["id_changes"] == 2 * plain["id_changes"]
 
 
-def test_two_sensors(walk, score, tmp_path):
+def test_two_sensors(walk, score, run, tmp_path):
     path, rows = walk
     badge = write(tmp_path / "badge.csv", "t,x,y", [(t / 2, 40, 40) for t in range(12)])
     rows = [*rows, *((t, "far", 40, 40) for t in range(7))]
     alone, both = score(path, "t,id,x,y", rows), score(path, "t,id,x,y", rows, "--with", badge)
     assert (alone["targets_tracked"], both["targets_tracked"], both["sensor"]) == (2, 3, "radar")
+    named = write(
+        tmp_path / "named.csv", "t,id,x,y", [(t / 2, k, x, 40) for t in range(12) for k, x in (("a", 9), ("b", 0))]
+    )
+    (tmp_path / "lines.jsonl").write_text(run("track", path, "--with", named))
+    assert score("lines.jsonl", "t,id,x,y", rows)["sensor"] == "radar"
 
 
 def test_a_nodes_lines_against_clock_time(walk, score, run, tmp_path):
