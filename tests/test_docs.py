@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from support.guides import GUIDES
 
 from noctule.edge import load_settings, testing
 from noctule.edge.cli import make_parser
@@ -20,7 +21,7 @@ from noctule.edge.core.schema import convert
 from noctule.edge.ground.maps import PlanSettings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(GUIDES.glob("*.md"))]
 
 
 def blocks(page, *languages):
@@ -28,8 +29,12 @@ def blocks(page, *languages):
     return [code for language, code in found if not languages or language in languages]
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
 def pages_with(*languages):
-    return pytest.mark.parametrize("page", [each for each in PAGES if blocks(each, *languages)], ids=lambda p: p.stem)
+    return pytest.mark.parametrize("page", [each for each in PAGES if blocks(each, *languages)], ids=name_of)
 
 
 @pages_with("python", "sh")
@@ -50,6 +55,7 @@ def test_examples_run(page, tmp_path):
 def test_settings_examples_load(page, tmp_path):
     for code in blocks(page, "toml"):
         (tmp_path / "example.toml").write_text(code)
+        (tmp_path / "anchors.csv").write_text("anchor,x,y\nhall,0,0\n")
         if "[[points]]" in code:  # a floor plan's
             assert convert(msgspec.toml.decode(code), PlanSettings).points
         else:
@@ -63,7 +69,7 @@ def test_commands_have_the_flags_that_are_shown(page):
         assert make_parser(arguments[0]).parse_args(arguments).run
 
 
-@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/results/*.md"))], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/results/*.md"))], ids=name_of)
 def test_links_lead_somewhere(page):
     for name, heading in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / name if name else page
@@ -71,3 +77,8 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"]\(([^)#]+)", (ROOT / "docs/README.md").read_text(encoding="utf-8")))
+    assert {page.relative_to(ROOT / "docs").as_posix() for page in PAGES[2:]} - listed == {"README.md"}

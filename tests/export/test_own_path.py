@@ -1,26 +1,23 @@
 """A user's own path model, from its file to the node. PyTorch is imported inside the tests."""
 
 import json
-import re
 import runpy
 import shlex
 import zipfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.board import next_settings, skip_syncs, write_wheel
 from support.bundles import product_onnx
-from support.recording import MB, record
+from support.guides import lacking, read_guide
+from support.recording import record
 
 from noctule.edge.cli import main
 from noctule.edge.inference.bundle import open_bundle
 from noctule.edge.inference.model import load_model
 from noctule.firmware_bridge.frames import Fix
 from noctule.firmware_bridge.protocols import nmea
-from noctule.firmware_bridge.recorder import Recorder
-from noctule.firmware_bridge.settings import SensorSettings
 
 OPTIONS = "paths.csv --role path --set step_s=0.5 --format onnx --out bundle --force"
 MODELS = """
@@ -62,24 +59,28 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_manuals_gru_goes_from_a_recording_to_int8_on_a_card(run, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/own-model.md").read_text(encoding="utf-8")
-    commands, script = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
-    _, arrays, export, track, flash = re.findall(r"(?m)^noctule ([^#\n]*)", commands)
-    with closing(Recorder(Path("walk.mcap"), MB)) as recorder:
-        recorder.sensor_opened(0, 0.0, SensorSettings(), None)
-        for t in np.arange(0, 30, 0.2):
-            recorder.sensor_bytes(0, t, nmea.encode(Fix(47 + 2e-5 * np.sin(t), 8 + 3e-5 * np.cos(t)), t))
-    Path("gru.py").write_text(script)
+    files, (_, arrays, export, track, _, flash) = read_guide("own-model")
+
+    def follow(step, flags):
+        command, shown = step
+        printed = run(f"{command.removeprefix('noctule').partition('>')[0]} {flags}")
+        assert not lacking([line for line in shown if not line.startswith(("noctule:", "Wrote bundles"))], printed)
+        return printed
+
+    # A circle in place of the guide's walkers, as the model must learn something in a few seconds.
+    fixes = ((t, Fix(47 + 2e-5 * np.sin(t), 8 + 3e-5 * np.cos(t))) for t in np.arange(0, 30, 0.2))
+    Path("walk.dat").write_bytes(b"".join(nmea.encode(fix, t) for t, fix in fixes))
+    Path("gru.py").write_text(files["gru.py"])
     shorter = "--set past=3"  # the converters unroll each step
-    run(f"{arrays} {shorter}")
+    follow(arrays, shorter)
     runpy.run_path("gru.py", run_name="__main__")
-    assert run(f"{export} {shorter} --tolerance 50").count("written") == 2
-    assert len(json.loads(run(track).splitlines()[-1])["tracks"][0]["forecast"]) == 5
+    assert follow(export, f"{shorter} --tolerance 50").count("written") == 2
+    assert len(json.loads(follow(track, "").splitlines()[-1])["tracks"][0]["forecast"]) == 5
 
     skip_syncs(monkeypatch)
     Path("card").mkdir()
-    write_wheel(Path("wheels"), "noctule", tag="cp311-abi3-manylinux_2_28_aarch64")
-    run(f"{flash} --wheelhouse wheels")
+    write_wheel(Path("wheels"), "noctule", "0.1.0", "cp311-abi3-manylinux_2_28_aarch64")
+    follow(flash, "--wheelhouse wheels")
     Path("bundles").rename("gone")
     model, test = load_model(next_settings(Path("card").resolve()).forecast.model, "path"), np.load("walk.npz")
     assert {(each.format, each.precision) for each in model.manifest.variants} == {("onnx", "int8"), ("tflite", "int8")}

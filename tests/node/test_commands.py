@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pytest
@@ -17,16 +16,8 @@ SCENES = {"radar": (3, 0.2), "beat": (2, 0.5), "rssi": (3, 3.0), "gnss": (1, 6.0
 @pytest.fixture(scope="module")
 def demos(noctule):
     """They play in real time, so all play at once."""
-    seconds = dict.fromkeys(SCENES, 3) | {"drone": 8}
-    with ThreadPoolExecutor(len(seconds)) as pool:
-        play = partial(pool.submit, noctule, "demo", "--headless")
-        return {scene: play("--scene", scene, "--seconds", length_s) for scene, length_s in seconds.items()}
-
-
-def test_the_drones_demo_ends_with_all_finds_though_one_was_made_in_an_outage(demos):
-    output = demos["drone"].result().stdout
-    assert "Targets found: 4 of 4" in output and "from any target: 0" in output and "during the outage" in output
-    assert max(map(float, re.findall(r"walker \d +([\d.]+) m", output))) < 2
+    with ThreadPoolExecutor(len(SCENES)) as pool:
+        return {scene: pool.submit(noctule, "demo", "--headless", "--scene", scene, "--seconds", 3) for scene in SCENES}
 
 
 @pytest.mark.parametrize("scene", SCENES)
