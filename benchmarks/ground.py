@@ -18,7 +18,7 @@ import numpy as np
 from support.ground import NOON_S
 from support.predictions import ZURICH, prediction
 
-from benchmarks.harness import duration, judged, table
+from benchmarks.harness import duration, judged, released_python, table
 from noctule.edge.core.status import NodeStatus
 from noctule.edge.ground import station
 from noctule.edge.ground.history import BATCH_S
@@ -119,24 +119,30 @@ def seek_row(nodes, folder, reports=REPORTS):
     ground = station.Station(LinkSettings(urls=()), history=path)
     with ground.history as history:
         ground._picture, end_s = picture, _ = fill(history, nodes, reports)
-        moments_s = np.random.default_rng(0).uniform(NOON_S, NOON_S + end_s, (MOMENTS, 2)).tolist()
-        with mock.patch.object(station, "time", SimpleNamespace(monotonic=lambda: end_s, time=time.time)):
+        moments_s = np.random.default_rng(0).uniform(NOON_S, NOON_S + end_s, (MOMENTS, 3)).tolist()
+        clock = SimpleNamespace(monotonic=lambda: end_s, time=time.time)
+        with mock.patch.object(station, "time", clock), path.open("rb") as file:
+            while file.read(1 << 20):  # the system may have dropped it from its cache since it was written
+                pass
             times_s = [
                 [timed(ground.view), timed(ground.view, t), timed(bare_view), timed(bare_view, other_t)]
-                for t, other_t in moments_s
+                for t, other_t, _ in moments_s
             ]
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            cold_s = np.median([[timed(ground.view), timed(ground.view, t)] for *_, t in moments_s], axis=0)
         assert not history.error
     live_s, past_s, bare_live_s, bare_past_s = np.median(times_s, axis=0)
     size = f"{path.stat().st_size / 1e9:.1f} GB"
     path.unlink()
     durations = map(duration, (live_s, past_s, np.percentile(times_s, 95, axis=0)[1]))
     ratios = f"{past_s / live_s:.1f}", judged(SEEK_TARGET, past_s <= SEEK_TARGET * live_s)
-    return [f"{nodes:,}", f"{end_s / 3600:.3g} h", size, *durations, *ratios, f"{bare_past_s / bare_live_s:.1f}"]
+    others = f"{bare_past_s / bare_live_s:.1f}", f"{cold_s[1] / cold_s[0]:.1f}"
+    return [f"{nodes:,}", f"{end_s / 3600:.3g} h", size, *durations, *ratios, *others]
 
 
 def report():
-    released = os.environ.get("NOCTULE_RELEASED")
-    assert released, "set NOCTULE_RELEASED to the Python of an environment that has Noctule 0.1.0"
+    released = released_python()
     gc.set_threshold(100_000)  # as `noctule ground` does
     with tempfile.TemporaryDirectory() as folder:
         many = list(view_rows(released, Path(folder)))
@@ -152,6 +158,7 @@ def report():
         "Ratio",
         "Target",
         "Bare",
+        "From the disk",
     ]
     return f"""
 # The ground station's view and history
@@ -172,7 +179,7 @@ so in a crowd both versions take close neighbours for one.
 
 The station's live view and its view of a random moment take turns, {MOMENTS} times, and each ends as JSON. The table
 has medians. "Bare" is the ratio without what the station adds to every view: its links, and the history's span. The
-file is in the system's cache, as it has just been written.
+file is in the system's cache. The last column is the ratio once it has been dropped from there, without the wait for the disk.
 
 {table(long_header, long)}
 """

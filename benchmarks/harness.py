@@ -10,6 +10,11 @@ NOCTULE = Path(sys.executable).with_name("noctule")
 RECORDINGS = Path(os.environ.get("NOCTULE_RECORDINGS", Path(__file__).parents[2] / "shared/data"))
 
 
+def released_python():
+    assert "NOCTULE_RELEASED" in os.environ, "set NOCTULE_RELEASED to the Python of an environment with Noctule 0.1.0"
+    return Path(os.environ["NOCTULE_RELEASED"])
+
+
 def race(contenders, rounds=7, round_s=0.05):
     """CPU seconds a call for each named function: the best of interleaved rounds, so that ratios hold under load."""
     timers = {name: timeit.Timer(call, timer=time.process_time) for name, call in contenders.items()}

@@ -1,5 +1,3 @@
-from collections.abc import Iterable
-
 from noctule.edge.core.ambiguity import Ambiguity
 
 TRAIL_SPACING_S: float
@@ -8,10 +6,11 @@ class HeardTrack:
     payload: bytes
     t: float
     heard_s: float
+    logged_s: float
     name: str | None
     ambiguity: Ambiguity | None
     ambiguity_heard_s: float
-    def keep(self, reports: bytearray) -> None: ...
+    def keep(self, points: bytearray, details: bytearray) -> None: ...
 
-def restore(tracks_by_run: dict[int, dict[int, HeardTrack]], logs: Iterable[bytes]) -> None: ...
-def split(log: bytes) -> list[tuple[int, int, float, bytes]]: ...
+def restore(tracks_by_run: dict[int, dict[int, HeardTrack]], logs: list[tuple[bytes, bytes | None]]) -> None: ...
+def split(points: bytes, details: bytes) -> list[tuple[int, int, float, bytes]]: ...

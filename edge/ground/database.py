@@ -14,10 +14,9 @@ LOG_BYTES = 16_000_000  # to which SQLite cuts its write-ahead log back
 
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE batches (
-    id INTEGER PRIMARY KEY, unix_s REAL NOT NULL, clock_s REAL NOT NULL, origin BLOB, nodes BLOB, reports BLOB
-);
-CREATE INDEX batches_by_time ON batches (unix_s);
+CREATE TABLE moments (id INTEGER PRIMARY KEY, unix_s REAL NOT NULL, clock_s REAL NOT NULL, points BLOB);
+CREATE INDEX moments_by_time ON moments (unix_s);
+CREATE TABLE batches (id INTEGER PRIMARY KEY, origin BLOB, nodes BLOB, details BLOB);
 CREATE TABLE lost_nodes (unix_s REAL PRIMARY KEY, nodes BLOB);
 CREATE TABLE runs (run INTEGER PRIMARY KEY, unix_s REAL NOT NULL, node TEXT);
 CREATE TABLE plans (run INTEGER, unix_s REAL, plan BLOB, PRIMARY KEY (run, unix_s));

@@ -35,11 +35,13 @@ _decode_origin = msgspec.msgpack.Decoder(Origin | None).decode
 _NO_NODES = encode_nodes([])
 _FIRST_HEARD = attrgetter("first_turn")
 _MOMENT = """SELECT id, unix_s, clock_s, origin, nodes,
-    (SELECT nodes FROM lost_nodes AS lost WHERE lost.unix_s <= batches.unix_s ORDER BY lost.unix_s DESC LIMIT 1)
-    FROM batches WHERE unix_s <= ? ORDER BY unix_s DESC LIMIT 1"""
+    (SELECT nodes FROM lost_nodes AS lost WHERE lost.unix_s <= moments.unix_s ORDER BY lost.unix_s DESC LIMIT 1)
+    FROM moments JOIN batches USING (id) WHERE unix_s <= ? ORDER BY unix_s DESC LIMIT 1"""
 # By id, as those rows lie together. Their number is bounded, should the computer's clock have been set back.
-_RECENT_REPORTS = """SELECT reports FROM batches WHERE id <= ?2
-    AND id >= (SELECT max(id, ?2 - 1000) FROM batches WHERE unix_s > ?1 ORDER BY unix_s LIMIT 1)"""
+_RECENT_REPORTS = """SELECT points, CASE WHEN clock_s >= ?3 THEN (SELECT details FROM batches WHERE id = moments.id) END
+    FROM moments WHERE id <= ?2
+    AND id >= (SELECT max(id, ?2 - 1000) FROM moments WHERE unix_s > ?1 ORDER BY unix_s LIMIT 1)"""
+_BATCH = "SELECT unix_s, clock_s, nodes, points, details FROM moments JOIN batches USING (id) WHERE id = ?"
 _NOTES = "LEFT JOIN runs USING (run) LEFT JOIN acknowledgements USING (key)"
 
 
@@ -94,7 +96,7 @@ class History:
             self._unsaved.acknowledge(keys, unix_s)
 
     def span_s(self) -> tuple[float, float] | None:
-        rows = self._rows("SELECT (SELECT min(unix_s) FROM batches), (SELECT max(unix_s) FROM batches)")
+        rows = self._rows("SELECT (SELECT min(unix_s) FROM moments), (SELECT max(unix_s) FROM moments)")
         return rows[0] if rows and rows[0][0] is not None else None
 
     def picture_at(self, unix_s: float) -> tuple[Picture, float]:
@@ -102,8 +104,8 @@ class History:
         for number, saved_s, clock_s, origin, nodes, lost_nodes in self._rows(_MOMENT, unix_s):
             try:
                 picture, heard = Picture(_decode_origin(origin)), decode_nodes(nodes)
-                since_s = saved_s - (clock_s - min([node.stalest_s for node in heard], default=clock_s)) - TRAIL_S
-                logs = [each for (each,) in self._rows(_RECENT_REPORTS, since_s, number)]
+                stalest_s = min([node.stalest_s for node in heard], default=clock_s)
+                logs = self._rows(_RECENT_REPORTS, saved_s - (clock_s - stalest_s) - TRAIL_S, number, stalest_s)
                 restore({node.run_id: node.tracks for node in heard}, logs)
                 heard += [msgspec.structs.replace(node, tracks={}) for node in decode_nodes(lost_nodes or _NO_NODES)]
             except DAMAGE as error:
@@ -118,10 +120,10 @@ class History:
 
     def batches(self, span: Span) -> Iterator[tuple[float, Batch]]:
         """Those with reports in the span, each after its Unix time. The station goes on saving meanwhile."""
-        query = "SELECT id FROM batches WHERE unix_s BETWEEN ? AND ?"
+        query = "SELECT id FROM moments WHERE unix_s BETWEEN ? AND ?"
         for (number,) in self._query(query, span.start_s, span.end_s + RETRY_S):
-            row = self._query("SELECT unix_s, clock_s, nodes, reports FROM batches WHERE id = ?", number)
-            yield from ((unix_s, Batch(clock_s, None, nodes, b"", reports)) for unix_s, clock_s, nodes, reports in row)
+            for unix_s, clock_s, nodes, points, details in self._query(_BATCH, number):
+                yield unix_s, Batch(clock_s, None, nodes, b"", points, details)
 
     def finds(self, span: Span, most: int = -1) -> list[HeardFind]:
         """Those seen within the span, the newest first."""
@@ -173,7 +175,8 @@ class History:
 
     def _trim(self, oldest_s: float) -> None:
         execute = self._connection.execute
-        for table in ("batches", "poses", "finds", "events"):
+        execute("DELETE FROM batches WHERE id IN (SELECT id FROM moments WHERE unix_s < ?)", (oldest_s,))
+        for table in ("moments", "poses", "finds", "events"):
             execute(f"DELETE FROM {table} WHERE unix_s < ?", (oldest_s,))
         for table in ("runs", "plans", "lost_nodes"):  # which hold until they are repeated
             execute(f"DELETE FROM {table} WHERE unix_s < ?", (oldest_s - 2 * REPEAT_S,))

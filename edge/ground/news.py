@@ -17,7 +17,8 @@ class Batch(NamedTuple):
     origin: Origin | None
     nodes: bytes
     lost_nodes: bytes
-    reports: bytes
+    points: bytes
+    details: bytes
 
 
 class Run(NamedTuple):

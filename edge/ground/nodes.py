@@ -38,7 +38,7 @@ class HeardNode(msgspec.Struct, eq=False, array_like=True):
     unheard_anchors: tuple[str, ...] = ()
     counts: dict[str, int] = {}  # by zone
     tracks: dict[int, HeardTrack] = {}
-    stalest_s: float = 0.0  # when the track that has waited longest was heard, as of the latest batch
+    stalest_s: float = 0.0  # when the oldest of its tracks' newest logged reports was heard, as of the latest batch
 
     @property
     def stale_s(self) -> float:

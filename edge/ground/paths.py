@@ -49,8 +49,8 @@ def track_paths(history: History, span: Span) -> Iterator[TrackPath]:
     paths: dict[object, TrackPath] = {}
     held = 0
     for unix_s, batch in history.batches(span):
-        nodes = {node.run_id: node for node in decode_nodes(batch.nodes)} if batch.reports else {}
-        for run_id, track_id, heard_s, data in split(batch.reports):
+        nodes = {node.run_id: node for node in decode_nodes(batch.nodes)} if batch.points else {}
+        for run_id, track_id, heard_s, data in split(batch.points, batch.details):
             node, heard_unix_s = nodes.get(run_id), unix_s + (heard_s - batch.at_s)
             if node is None or node.status is None or not span.start_s <= heard_unix_s <= span.end_s:
                 continue

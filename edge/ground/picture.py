@@ -30,7 +30,7 @@ class Picture:
         self.plans: defaultdict[int, site_payload.PlanPieces] = defaultdict(site_payload.PlanPieces)
         self.fusion = GroundFusion()  # which each view moves on
         self._news: list[News] = []
-        self._reports = bytearray()
+        self._log = bytearray(), bytearray()  # the points and details of the next batch
         self._turn = self._batched_turn = 0  # counts the payloads
         self._told_runs: dict[int, Run] = {}
         self._told_poses: dict[int, Pose] = {}
@@ -104,10 +104,10 @@ class Picture:
         nodes = [node for node in self.nodes.values() if node.status is not None]
         heard = [node for node in nodes if now_s - node.heard_s < node.expiry_s]
         for node in heard:
-            node.stalest_s = min([track.heard_s for track in node.tracks.values()], default=now_s)
+            node.stalest_s = min([now_s, *[track.logged_s for track in node.tracks.values()]])
         lost = [node for node in nodes if now_s - node.heard_s >= node.expiry_s]
-        self._news.append(Batch(now_s, self.origin, encode_nodes(heard), encode_nodes(lost), bytes(self._reports)))
-        self._reports, self._batched_turn = bytearray(), self._turn
+        self._news.append(Batch(now_s, self.origin, encode_nodes(heard), encode_nodes(lost), *map(bytes, self._log)))
+        self._log, self._batched_turn = (bytearray(), bytearray()), self._turn
 
     def _node(self, run_id: int, now_s: float) -> HeardNode:
         node = self.nodes.get(run_id)
@@ -147,7 +147,7 @@ class Picture:
         if now_s - track.ambiguity_heard_s > TRACK_EXPIRY_S:  # the word that one place is left was lost
             track.ambiguity = None
         if node.status is not None:
-            track.keep(self._reports)
+            track.keep(*self._log)
 
     def _add_status(self, status: NodeStatus, now_s: float) -> None:
         node = self._node(status.run_id, now_s)

@@ -74,9 +74,9 @@ class Unsaved:
     def write(self, connection: sqlite3.Connection) -> None:
         """The caller commits, and then calls `clear`."""
         insert = connection.executemany
-        for unix_s, (clock_s, origin, nodes, lost_nodes, reports) in self.batches:
-            row = unix_s, clock_s, _encode(origin), nodes, reports
-            connection.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)", row)
+        for unix_s, (clock_s, origin, nodes, lost_nodes, points, details) in self.batches:
+            row = connection.execute("INSERT INTO moments VALUES (NULL, ?, ?, ?)", (unix_s, clock_s, points)).lastrowid
+            connection.execute("INSERT INTO batches VALUES (?, ?, ?, ?)", (row, _encode(origin), nodes, details))
             if self._is_news(unix_s, lost_nodes):
                 connection.execute("REPLACE INTO lost_nodes VALUES (?, ?)", (unix_s, lost_nodes))
         insert("REPLACE INTO runs VALUES (?, ?, ?)", self._runs.values())

@@ -97,11 +97,12 @@ def test_two_stations_never_write_to_one_file(tmp_path):
         assert (first.error, second.error.endswith("another ground station has it open")) == ("", True)
 
 
-@pytest.mark.parametrize("column", ["nodes", "reports", "origin"])
-def test_a_damaged_moment_is_said_to_be(column):
+@pytest.mark.parametrize("place", ["batches.nodes", "batches.details", "batches.origin", "moments.points"])
+def test_a_damaged_moment_is_said_to_be(place):
     ground = Ground()
     ground.hear("mast", 1, prediction(0, [1, 2, 0], origin=ZURICH))
-    ground.history._connection.execute(f"UPDATE batches SET {column} = substr({column}, 1, 20)")
+    table, column = place.split(".")
+    ground.history._connection.execute(f"UPDATE {table} SET {column} = substr({column}, 1, 20)")
     assert not view(*ground.history.picture_at(NOON_S)).tracks
     assert ground.history.error.startswith("history is damaged")
 
