@@ -1,7 +1,6 @@
 """Passes the ground station's fused picture on, as Cursor-on-Target or over MQTT."""
 
 import math
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -11,6 +10,7 @@ import msgspec
 
 from noctule.edge.ground.relayed import FIND_LIFE_S, RelayedFind, RelayedTrack, Scene, scene_of
 from noctule.edge.ground.station import Station
+from noctule.edge.ground.worker import Worker
 from noctule.edge.link.channel import Channel
 from noctule.edge.link.markers import SENSOR, SPOT, Marker, alert
 from noctule.edge.link.settings import LinkSettings
@@ -111,13 +111,11 @@ class _MqttOutput:
         self._broker.close()
 
 
-class Forwarder:
+class Forwarder(Worker):
     """A context manager, whose thread serves `urls`. A peer that is slow or away holds up nothing else."""
 
     def __init__(self, station: Station, urls: Sequence[str], settings: LinkSettings) -> None:
         self._station, self._outputs = station, dict[str, _CotOutput | _MqttOutput]()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._forward, daemon=True)
         self._told_events = {each.key for each in station.latest(MOST_FINDS)[1]}
         with ExitStack() as opening:
             for url in map(parse_url, urls):
@@ -125,18 +123,9 @@ class Forwarder:
                     raise NoctuleError(f"--forward {url.text}: give cot+tcp:, cot+tls:, cot+udpout: or mqtt://")
                 output = (_CotOutput if url.format == "cot" else _MqttOutput)(url, settings)
                 self._outputs[url.text] = opening.enter_context(closing(output))
-            self._opened = opening.pop_all()
+            super().__init__(opening.pop_all())
 
-    def __enter__(self) -> "Forwarder":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stopping.set()
-        self._thread.join()
-        self._opened.close()
-
-    def _forward(self) -> None:
+    def _work(self) -> None:
         offered_s = -math.inf
         while self._outputs and not self._stopping.wait(TICK_S):
             now_s = time.monotonic()

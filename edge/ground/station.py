@@ -18,12 +18,13 @@ from noctule.edge.ground.picture import Picture
 from noctule.edge.ground.receivers import Receiver, open_receiver
 from noctule.edge.ground.site import Site, site
 from noctule.edge.ground.view import HistoryView, View, view
+from noctule.edge.ground.worker import Worker
 from noctule.edge.link.settings import LinkSettings
 
 TICK_S = 0.25
 
 
-class Station:
+class Station(Worker):
     """A context manager. `overlay` adds to each view; `observer` is told every payload and its type.
 
     Without a file for its `history`, that ends with the station.
@@ -42,8 +43,6 @@ class Station:
         self.troubles: list[str] = []  # of what runs beside it, for the alarms
         self._overlay, self._observer = overlay, observer
         self._lock, self._saving = threading.Lock(), threading.Lock()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._listen, daemon=True)
         with ExitStack() as opening:
             self.receivers = []
             for url in settings.urls:
@@ -51,16 +50,7 @@ class Station:
                 opening.callback(self.receivers[-1].close)
             self.history = opening.enter_context(History(history, keep_s=keep_s))
             self._picture = Picture(self.history.picture_at(time.time())[0].origin)
-            self._opened = opening.pop_all()
-
-    def __enter__(self) -> "Station":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stopping.set()
-        self._thread.join()
-        self._opened.close()
+            super().__init__(opening.pop_all())
 
     def view(self, t: float | None = None) -> View:
         """The present, or the moment at Unix time `t`. The links and the history are always as they are now."""
@@ -95,7 +85,7 @@ class Station:
         self._save()
         return EXPORTS[name](self.history, span)
 
-    def _listen(self) -> None:
+    def _work(self) -> None:
         saved_s = -math.inf
         while not self._stopping.is_set():
             wait_s = min(max(saved_s + BATCH_S - time.monotonic(), 0), TICK_S)
