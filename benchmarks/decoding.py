@@ -1,5 +1,6 @@
 """Sensor bytes to frames."""
 
+import re
 import struct
 from dataclasses import astuple
 from functools import partial
@@ -30,6 +31,7 @@ OTHER_FAMILIES = {
     "IWRL6432": "iwrl6432-sdk53/15_19_20_pHistBytes_1.bin",
 }
 NMEA = "gnss/gpsd/ublox-neo-m9n-nmea.log"
+SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z](GGA|GNS|RMC|GLL|GST|ZDA),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?")
 TARGET_MB_PER_S = 100
 
 
@@ -65,7 +67,7 @@ class LibraryDecoder(nmea.NmeaDecoder):
 
     def parse(self, line, end):
         decoded = []
-        for match in () if line.startswith(b"# ") else nmea._SENTENCE.finditer(line):
+        for match in () if line.startswith(b"# ") else SENTENCE.finditer(line):
             if match[2] in (b"GST", b"ZDA"):
                 continue
             try:

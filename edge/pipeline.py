@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,6 +51,7 @@ log = logging.getLogger(__name__)
 SourceFactory = Callable[[Settings, Extrinsics], Source[Any]]
 
 LATE_FRAMES_BEFORE_RESTART = 10  # in a row; by then it is the clock that has gone back
+_DUE_S = attrgetter("source.due_s")
 # By module in noctule.edge and class, so that a node loads only what its sensors need.
 _SOURCES: dict[type, tuple[str, str]] = {
     PointFrame: ("tracking.source", "RadarSource"),
@@ -113,7 +115,8 @@ class Pipeline:
 
         `sensor` counts `[sensor]`, then `[[more_sensors]]`.
         """
-        t = _checked(t)
+        if not (type(t) is float and -MAX_TIME_S < t < MAX_TIME_S):
+            t = _checked(t)
         predictions = self.flush(t) if t > self.due_s else []
         feed = self._routes.get((sensor, type(frame)))
         if feed is None:
@@ -139,9 +142,9 @@ class Pipeline:
     def flush(self, now_s: float) -> list[Prediction]:
         """The reports that have fallen due."""
         predictions = []
-        while self._feeds and (feed := min(self._feeds, key=lambda each: each.source.due_s)).source.due_s < now_s:
+        while self._feeds and (feed := min(self._feeds, key=_DUE_S)).source.due_s < now_s:
             predictions.append(self._report(feed, *feed.source.report()))
-        self.due_s = min((feed.source.due_s for feed in self._feeds), default=math.inf)
+        self.due_s = feed.source.due_s if self._feeds else math.inf
         return predictions
 
     def run(self, inputs: Iterable[tuple[float, Input] | tuple[float, Input, int]]) -> Iterator[Prediction]:

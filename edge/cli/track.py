@@ -10,6 +10,7 @@ from noctule.edge.core.predictions import to_json
 from noctule.edge.pipeline import Pipeline
 from noctule.edge.readers.merging import read_sensors
 
+WRITE_BYTES = 1 << 16
 HINT = "`noctule decode` shows a capture's frames, and a radar's still targets need tracker.still_targets"
 
 
@@ -22,9 +23,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings = settings_from(args)
-    tracked = False
-    for prediction in Pipeline(settings).run(read_sensors([args.file, *args.parts], args.others, settings)):
-        sys.stdout.buffer.write(to_json(prediction))
-        tracked = tracked or len(prediction.tracks.ids) > 0
+    tracked, lines = False, bytearray()
+    write_bytes = WRITE_BYTES if args.file.is_file() else 0  # a pipe may be live
+    try:
+        for prediction in Pipeline(settings).run(read_sensors([args.file, *args.parts], args.others, settings)):
+            lines += to_json(prediction)
+            if len(lines) > write_bytes:
+                full, lines = lines, bytearray()
+                sys.stdout.buffer.write(full)
+            tracked = tracked or len(prediction.tracks.ids) > 0
+    finally:
+        sys.stdout.buffer.write(lines)
     if not tracked:
         logging.getLogger(__name__).warning("%s gave no tracks; %s", args.file, HINT)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType
 
+from noctule.edge.core._lines import line_tracks
 from noctule.edge.core.ambiguity import Ambiguity, Candidate
 from noctule.edge.core.events import ZoneEvent
 from noctule.edge.core.tracks import Forecasts, TrackTable
@@ -99,44 +100,16 @@ _NOWHERE = (None, None, None)
 
 def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
     """One line, with its newline. MQTT has the run under the key `run_id` too."""
-    t, table, forecasts, world = prediction.t, prediction.tracks, prediction.forecasts, prediction.world
-    places = world.to_geodetic(table.states[:, :3]).tolist() if world else [_NOWHERE] * len(table.ids)
-    paths = [
-        [_Step(t + (k + 1) * step_s, *step) for k, step in enumerate(zip(positions, covariances, strict=True))]
-        for step_s, positions, covariances in zip(
-            forecasts.step_s.tolist(), forecasts.positions.tolist(), forecasts.covariances.tolist(), strict=True
-        )
-    ]
-    names, count = prediction.names, len(table.ids)
-    columns = [column.tolist() for column in (table.ids, table.states, table.covariances[:, :3, :3], table.coasting_s)]
-    sensors = prediction.sensors or [()] * count
-    existence = [1.0] * count if table.existence is None else table.existence.tolist()
-    tracks = [
-        _Track(
-            track_id,
-            names.get(track_id),
-            state[:3],
-            state[3:],
-            covariance,
-            coasting_s,
-            lat,
-            lon,
-            alt,
-            path,
-            seen,
-            exists,
-        )
-        for track_id, state, covariance, coasting_s, (lat, lon, alt), path, seen, exists in zip(
-            *columns, places, paths, sensors, existence, strict=True
-        )
-    ]
+    t, world, tracks = prediction.t, prediction.world, line_tracks(prediction, _Track, _Step)
     for track in tracks if prediction.ambiguities else ():
         if ambiguity := prediction.ambiguities.get(track.id):
             track.places = _place(ambiguity.places[0], world), _place(ambiguity.places[1], world)
             track.fly = _Leg(ambiguity.bearing_deg, ambiguity.distance_m, ambiguity.receiver_m.tolist())
-    for track in tracks if prediction.zones else ():
-        track.zones = [name for name, inside in prediction.zones.items() if track.id in inside]
-    counts = {name: len(inside) for name, inside in prediction.zones.items()}
+    counts = {}
+    if zones := prediction.zones:
+        counts = {name: len(inside) for name, inside in zones.items()}
+        for track in tracks:
+            track.zones = [name for name, inside in zones.items() if track.id in inside]
     smoothed = _smoothed(*prediction.smoothed) if prediction.smoothed else UNSET
     origin, utc = world.origin if world else None, format_utc(prediction.unix_s)
     line = _Line(t, origin, tracks, utc, prediction.run, run_id or UNSET, smoothed, counts, prediction.events)

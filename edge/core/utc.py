@@ -3,6 +3,7 @@
 import math
 from datetime import datetime, timedelta
 from enum import IntEnum
+from functools import lru_cache
 
 YEAR_2000_S, YEAR_2200_S = 946_684_800, 7_258_118_400  # between them, a number of seconds is a date
 TRUSTED_S = 3600.0  # for which a better source outlives its last word; a crystal drifts by a tenth of a second
@@ -34,7 +35,13 @@ def format_utc(unix_s: float | None) -> str | None:
     """Such as 2027-01-31T12:00:00.050Z."""
     if unix_s is None or not YEAR_2000_S < unix_s < YEAR_2200_S:
         return None
-    return (_EPOCH + timedelta(milliseconds=round(unix_s * 1e3))).isoformat(timespec="milliseconds") + "Z"
+    minutes, milliseconds = divmod(round(unix_s * 1e3), 60_000)
+    return f"{_minute(minutes)}:{milliseconds / 1e3:06.3f}Z"
+
+
+@lru_cache(maxsize=16)
+def _minute(unix_minutes: int) -> str:
+    return (_EPOCH + timedelta(minutes=unix_minutes)).isoformat(timespec="minutes")
 
 
 def parse_utc(text: str | None) -> float | None:

@@ -7,14 +7,15 @@ from noctule.edge.core.tracks import TrackTable
 
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from noctule.edge.fusion._association cimport Pair, may_pair
 from noctule.edge.fusion._ghosts cimport Witnesses
 from noctule.edge.fusion._intersection cimport intersect, weight_of
 from noctule.edge.fusion._local cimport RADAR, RECEIVER, TAG, LocalTrack
 from noctule.edge.fusion._neighbours cimport Rank, neighbours, ranked
-from noctule.firmware_bridge._arrays cimport as_doubles, doubles, new_doubles, new_ids
+from noctule.firmware_bridge cimport _arrays
+from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles, new_doubles, new_ids
 
 cdef Py_ssize_t MAX_ABSENT = 4096
 cdef Py_ssize_t LOPSIDED = 4  # a group this many times larger than another takes it in, which moves fewer tracks
@@ -31,8 +32,7 @@ cdef class Fusion:
     cdef Witnesses witnesses
     cdef int64_t last_serial, last_id
     cdef double t
-    cdef list only_ids  # the local ids of a lone source, and the system's for them
-    cdef object only_system_ids
+    cdef object only_ids, only_system_ids  # the local ids of a lone source, and the system's for them
 
     def __cinit__(self):
         self.sources, self.tracks, self.pairs, self.absent_ids = {}, {}, [], {}
@@ -43,17 +43,20 @@ cdef class Fusion:
         cdef LocalTrack track
         cdef int64_t* ids
         cdef Py_ssize_t row
-        cdef list local_ids = table.ids.tolist()
-        if local_ids != self.only_ids:
+        local_array = as_ids(table.ids)
+        cdef const int64_t* now = _arrays.ids(local_array)
+        cdef Py_ssize_t count = len(local_array)
+        if self.only_ids is None or not _holds(self.only_ids, now, count):
+            local_ids = local_array.tolist()
             tracks = self._renew(source, local_ids, t)
             self._retire({source})
-            self.only_ids, self.only_system_ids = local_ids, new_ids(&ids, len(local_ids))
+            self.only_ids, self.only_system_ids = local_array.copy(), new_ids(&ids, count)
             for row, track in enumerate(tracks):
                 track.group, track.name = [track], names.get(local_ids[row])
                 track.system_id = track.system_id or self._new_id()
                 ids[row] = track.system_id
         self.t = t
-        return replace(table, ids=self.only_system_ids.copy())
+        return table if _holds(self.only_system_ids, now, count) else replace(table, ids=self.only_system_ids.copy())
 
     def step(self, double t, list reports):
         """Takes every source's tracks at `t`. A source or a track that is left out has ended."""
@@ -291,3 +294,7 @@ cdef LocalTrack _lead_of(list group):
         if weight_of(track) * (LEAD_LOYALTY if track.leads else 1) > weight_of(lead) * (LEAD_LOYALTY if lead.leads else 1):
             lead = track
     return lead
+
+
+cdef inline bint _holds(array, const int64_t* ids, Py_ssize_t count) except -1:
+    return len(array) == count and memcmp(_arrays.ids(array), ids, count * sizeof(int64_t)) == 0

@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from noctule.edge.core.tracks import TrackTable
@@ -25,7 +26,7 @@ class Feed:
     reported_s: float = -math.inf
 
 
-class SystemTracks(NamedTuple):
+class SystemTracks(Struct, gc=False):
     table: TrackTable
     names: dict[int, str]
     sensors: list[tuple[int, ...]]  # behind each row

@@ -18,6 +18,7 @@ from noctule.edge.tables.points import holds_points, point_frames
 from noctule.edge.tables.reader import Table
 from noctule.edge.tables.scatter import RESOLUTION_M, Place, ScatterTest
 from noctule.edge.tables.targets import names_several, tagged_frames
+from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frame_period import SharedPeriod
 from noctule.firmware_bridge.frames import Fix, RssiReading
 from noctule.firmware_bridge.settings import SensorSettings
@@ -116,10 +117,9 @@ def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[st
     names, scatter = dict.fromkeys(naming, ""), ScatterTest(coordinates.resolution_m)
     line = 0
 
-    def check(apart_m: float) -> None:
-        if apart_m:
-            remedy = "name the targets' column by --columns id=HEADING, or a radar's by doppler=HEADING"
-            raise table.error(f"rows of one time lie {apart_m:.3g} m apart, so are not one target; {remedy}", line)
+    def scattered(apart_m: float) -> NoctuleError:
+        remedy = "name the targets' column by --columns id=HEADING, or a radar's by doppler=HEADING"
+        return table.error(f"rows of one time lie {apart_m:.3g} m apart, so are not one target; {remedy}", line)
 
     for values in table.rows("t", *coordinates.columns, optional=optional):
         for index, first in names.items():
@@ -128,10 +128,12 @@ def _of_one_target(table: Table, coordinates: Coordinates, optional: Sequence[st
             if first and name and radio_key(name) != radio_key(first):
                 problem = f"{first!r} and {name!r} under {table.quoted(index)} are different targets"
                 raise table.error(f"{problem}; give one, or {table.flag(table.naming(SKIP, index))}")
-        check(scatter.add(values[0], coordinates.place_m(values[1], values[2])))
+        if apart_m := scatter.add(values[0], coordinates.place_m(values[1], values[2])):
+            raise scattered(apart_m)
         line = table.line
         yield values
-    check(scatter.finish())
+    if apart_m := scatter.finish():
+        raise scattered(apart_m)
 
 
 def _check_uptime(table: Table, coordinates: Coordinates, *naming: str) -> None:
@@ -147,7 +149,9 @@ def _check_uptime(table: Table, coordinates: Coordinates, *naming: str) -> None:
 
 def _in_order(table: Table, frames: Frames) -> Frames:
     latest_t = -math.inf
-    for t, frame in frames:
-        times.check_order(table, t, latest_t)
-        latest_t = max(latest_t, t)
-        yield t, frame
+    for each in frames:
+        if each[0] >= latest_t:
+            latest_t = each[0]
+        else:
+            times.check_order(table, each[0], latest_t)
+        yield each

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from noctule.edge.measurements import MAX_TIME_S
 from noctule.edge.tables import advice, qualifiers, times
+from noctule.edge.tables._plain import Blank, Name, Number, read_row
 from noctule.edge.tables.cells import decimal_mark, in_hemisphere, parse_degrees, parse_number, parse_time
 from noctule.edge.tables.columns import SKIP
 from noctule.edge.tables.headings import COLUMNS, OTHER_UNITS, squeezed, tells_fix, tells_status
@@ -89,18 +90,18 @@ class Table(Sheet):
         readers = self.readers(required, optional)
         no_fix = qualifiers.no_fix_tests(self) if {"x", "lat"} & {*required, *optional} else {}
         self.used.update(index for index in no_fix if tells_fix(self.labels[index]) or tells_status(self.labels[index]))
-        zeros = slice(at := required.index("lat"), at + 2) if "lat" in required else slice(0)
+        zeros = slice(at := required.index("lat"), at + 2) if "lat" in required else None
         left_out: dict[str, list[int]] = {}  # by reason: how many rows, and the first one's line
         count, complete = len(required), after_line > self.header_line
         for cells in self.cells(after_line):
             if no_fix and (marked := [index for index, test in no_fix.items() if test(cells)]):
                 reason = f"no fix by column {self.quoted(marked[0])}"
             else:
-                values = [read(cells) for read in readers]
+                values = read_row(readers, cells)
                 needed = values[:count]
                 if math.nan in needed or "" in needed:  # the readers give this very NaN
                     reason = "no value"
-                elif values[zeros] == [0, 0]:  # as loggers write while they have no fix
+                elif zeros and values[zeros] == [0, 0]:  # as loggers write while they have no fix
                     reason = "no fix but 0, 0"
                 else:
                     complete, self.latest = True, cells
@@ -125,7 +126,7 @@ class Table(Sheet):
         readers, rows = self.readers(columns, ()), []
         for cells in self.sample:
             try:
-                values = [read(cells) for read in readers]
+                values = read_row(readers, cells)
             except NoctuleError:
                 continue
             if math.nan not in values:
@@ -154,11 +155,10 @@ class Table(Sheet):
     def _reader(self, column: str) -> Reader:
         index = qualifiers.target_column(self) if column == "target" else self.columns.get(column)
         if index is None:
-            blank = "" if column in _TEXT_COLUMNS else math.nan
-            return lambda _: blank
+            return Blank("" if column in _TEXT_COLUMNS else math.nan)
         self.used.add(index)
         if column in _TEXT_COLUMNS:
-            return partial(self.text, index)
+            return Name(index, partial(self.text, index))
         if (heading := self.headings[index]) and heading.in_other_unit:
             problem = f"column {self.quoted(index)} must be converted to {COLUMNS[column].units[0]}"
             raise self.error(f"{problem}, as by {self.flag(*advice.in_stated_units(self))}", self.header_line)
@@ -199,19 +199,8 @@ class Table(Sheet):
                 return unit.convert(parse_degrees(cell, mark, _HEMISPHERES[column]))
             return unit.convert(parse_number(cell, mark))
 
-        def read(row: list[str]) -> float:
-            cell = row[index]
-            if not cell:
-                return math.nan
-            try:
-                value = float(cell) if mark != "," else math.nan if "." in cell else float(cell.replace(",", "."))
-            except ValueError:
-                value = math.nan
-            if converts:
-                value = unit.convert(value)
-            return value if low <= value <= high else self._checked(column, index, parse, row)
-
-        return read
+        careful = partial(self._checked, column, index, parse)
+        return Number(index, careful, low, high, mark == ",", unit.convert if converts else None)
 
     def _checked(self, column: str, index: int, parse: Callable[[list[str]], float], row: list[str]) -> float:
         try:

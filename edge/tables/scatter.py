@@ -30,11 +30,14 @@ class ScatterTest:
         self._t, self._places = t, [place_m]
         if not places:
             return 0.0
+        if len(places) == 1:
+            return self.finish(math.dist(places[0], place_m))
         return self.finish(min(math.dist(each, place_m) for each in places))
 
     def finish(self, step_m: float = 0.0) -> float:
         """The same for the last time."""
         self.times, self._travelled_m = self.times + 1, self._travelled_m + step_m
-        usual_m = max(step_m, self._latest_m, self._travelled_m / self.times)
-        widest_m, self._widest_m, self._latest_m = self._widest_m, 0.0, step_m
-        return widest_m if widest_m > max(self._least_m, APART_STEPS * usual_m) else 0.0
+        widest_m, before_m, self._widest_m, self._latest_m = self._widest_m, self._latest_m, 0.0, step_m
+        if widest_m <= self._least_m:
+            return 0.0
+        return widest_m if widest_m > APART_STEPS * max(step_m, before_m, self._travelled_m / self.times) else 0.0

@@ -106,11 +106,15 @@ class Sheet:
             for cells in split(self._lines_after(max(after_line, self.header_line)), self.delimiter):
                 if len(cells) > width and is_strict and "".join(cells[width:]).strip():
                     raise self.error(f"{len(cells)} cells under a header of {width}; are decimal commas unquoted?")
-                first = next(filter(str.strip, cells), "").strip(" \t\0\x1a:")
-                if first.lower() in _SUMMARY_LABELS:
-                    self.summary_line = self.summary_line or self.line
-                elif first and cells != header:
-                    cells[width:] = [""] * max(1, width + 1 - len(cells))
+                if not (cells and "0" <= cells[0] < ":"):  # a row that begins with a digit needs no closer look
+                    first = next(filter(str.strip, cells), "").strip(" \t\0\x1a:")
+                    if first.lower() in _SUMMARY_LABELS:
+                        self.summary_line = self.summary_line or self.line
+                        continue
+                    if not first:
+                        continue
+                if cells != header:
+                    cells[width:] = ("",) if len(cells) >= width else [""] * (width + 1 - len(cells))
                     for index in self.skipped:
                         cells[index] = ""
                     yield cells

@@ -4,6 +4,7 @@ import csv
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from noctule.firmware_bridge.errors import NoctuleError
@@ -31,7 +32,7 @@ class Text:
 
     def numbered_lines(self) -> Iterator[tuple[int, str]]:
         with open_text(self._file) as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
                 if len(line) == MAX_LINE_CHARACTERS:
                     problem = f"over {MAX_LINE_CHARACTERS} characters long"
                     raise TooWideError(f"{self.path}, {self.place(number)}: {problem}")

@@ -56,20 +56,21 @@ class LineDecoder(Decoder):
         """The frames of one line. Raises `ValueError` or `LookupError` if it is damaged."""
 
     def feed(self, data: bytes) -> list[Decoded]:
-        *pieces, rest = data.replace(b"\r", b"\n").split(b"\n")
+        lines = data.replace(b"\r", b"\n").split(b"\n")
+        lines[0] = self._unfinished + lines[0]
+        end, self._fed = self._fed - len(self._unfinished), self._fed + len(data)
+        parse, most_bytes = self.parse, self.max_line_bytes
+        self._unfinished = lines.pop()[: most_bytes + 1]
         decoded: list[Decoded] = []
-        for piece in pieces:
-            self._fed += len(piece) + 1
-            line, self._unfinished = self._unfinished + piece, b""
-            if len(line) > self.max_line_bytes:
+        for line in lines:
+            end += (size := len(line)) + 1
+            if size > most_bytes:
                 self.bad_frames += 1
-            elif line:
+            elif size:
                 try:
-                    decoded += self.parse(line, self._fed)
+                    decoded += parse(line, end)
                 except (ValueError, LookupError):
                     self.bad_frames += 1
-        self._fed += len(rest)
-        self._unfinished = (self._unfinished + rest)[: self.max_line_bytes + 1]
         return decoded
 
     def finish(self) -> list[Decoded]:

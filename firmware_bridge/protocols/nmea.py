@@ -3,13 +3,13 @@
 Time is in seconds from the UTC midnight before the first epoch.
 """
 
-import re
 from collections import deque
 from functools import lru_cache, reduce
 from math import hypot, isfinite, isnan, nan, sqrt
 from operator import xor
 
 from noctule.firmware_bridge.frames import Fix
+from noctule.firmware_bridge.protocols._nmea import sentences
 from noctule.firmware_bridge.protocols.decoder import Decoded, LineDecoder
 from noctule.firmware_bridge.protocols.epochs import DAY_S, GPS_FIRST_YEAR, Calendar, unix_day
 from noctule.firmware_bridge.radar_profile import RadarProfile
@@ -20,7 +20,6 @@ VELOCITY_KEEPS_S = 1.5  # many receivers send an epoch's RMC after its GGA, so i
 RECENT_EPOCHS = 4  # whose sentences may still come, late or again
 # The GGA quality for each mode letter of RMC, GLL and GNS.
 QUALITIES = {b"A": 1, b"D": 2, b"P": 3, b"R": 4, b"F": 5, b"E": 6, b"M": 7, b"S": 8}
-_SENTENCE = re.compile(rb"\$([A-OQ-Z][A-Z](GGA|GNS|RMC|GLL|GST|ZDA),[^$*]*)(?:\*([0-9A-Fa-f]{2}))?")
 
 
 class NmeaDecoder(LineDecoder):
@@ -46,15 +45,12 @@ class NmeaDecoder(LineDecoder):
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         decoded: list[Decoded] = []
-        if line.startswith(b"# "):
-            return decoded
-        for body, kind, checksum in _SENTENCE.findall(line if b"$" in line else b"$" + line):  # a logger may drop it
+        for kind, fields in sentences(line):
             if kind == b"ZDA" and self._rmc_date_seen:
                 continue
             try:
-                if int(checksum, 16) != reduce(xor, body):
+                if fields is None:
                     raise ValueError("wrong checksum")
-                fields = body.split(b",")
                 if kind == b"GST":
                     self._read_gst(fields)
                 else:
@@ -219,7 +215,7 @@ def _degrees(field: bytes, sign: int, limit: int) -> float:
 
 
 def _number(field: bytes) -> float:
-    return float(field) if field and isfinite(float(field)) else nan
+    return number if field and isfinite(number := float(field)) else nan
 
 
 def _degrees_and_minutes(degrees: float, digits: int, hemispheres: str) -> str:
