@@ -60,7 +60,7 @@ ON_THE_HOST = {
 
 
 def record(path, inputs):
-    """As a node does, with its predictions and the topics for viewers."""
+    """As a node does."""
     pipeline = Pipeline(Settings())
     with closing(NodeRecorder(path, Settings())) as recorder:
         recorder.sensor_opened(0, 0.0, Settings().sensor, None)

@@ -61,6 +61,7 @@ class Recorder:
                 self._storage.check_writable()
             except NoctuleError as error:
                 raise NoctuleError(f"cannot record to {path}: {error}") from None
+        self.input_bytes = 0
         self._sensor_topics: dict[int, Topic] = {}
         self._writer = SeriesWriter(self._storage, label, indexed=indexed)
 
@@ -85,14 +86,18 @@ class Recorder:
         self._sensor_topics[index] = Topic(f"{SENSOR_PREFIX}{index}", "bytes")
 
     def sensor_bytes(self, index: int, now_s: float, data: bytes) -> None:
-        self.write(self._sensor_topics[index], now_s, data)
+        self.write_input(self._sensor_topics[index], now_s, data)
 
     def autopilot_bytes(self, now_s: float, data: bytes) -> None:
-        self.write(AUTOPILOT, now_s, data)
+        self.write_input(AUTOPILOT, now_s, data)
 
     def forwarded(self, t: float, reading: RssiReading) -> None:
         """A reading that came from another node."""
-        self.write(FORWARDED, t, encode_json(reading, t))
+        self.write_input(FORWARDED, t, encode_json(reading, t))
+
+    def write_input(self, topic: Topic, t: float, data: bytes) -> None:
+        self.input_bytes += len(data)
+        self.write(topic, t, data)
 
     def write(self, topic: Topic, t: float, data: bytes) -> None:
         self._writer.add(topic, self.log_time_ns(t), data)

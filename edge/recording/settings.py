@@ -1,7 +1,7 @@
 """Settings of the recorder."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -13,4 +13,5 @@ class RecordSettings(Section, frozen=True):
     # For all files of that name together. Unset, only the disk is the limit.
     max_mb: Annotated[float, msgspec.Meta(ge=1, le=1e9)] | None = None
     ring: bool = False  # at the limit, delete the ring's oldest file instead of stopping
-    inputs_only: bool = False  # leave out the predictions and views; `noctule track` needs neither
+    # The predictions and views, which no command needs. "some" take about as much room as the inputs.
+    outputs: Literal["some", "all", "none"] = "some"

@@ -2,7 +2,8 @@
 
 import math
 import socket
-from functools import cache
+from collections import defaultdict
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -27,6 +28,25 @@ COASTED = Topic("/coasted", schema_name="noctule.Prediction")
 UNRECORDED_TABLES = ("link", "node", "record", "memory")
 VIEW_INTERVAL_S = 0.09
 VIEWED_TRACKS_PER_S = 50  # a track's view is larger than its prediction, so a crowd is drawn less often
+# Of the inputs' bytes, before compression, which about halves the outputs.
+LINES_SHARE, SCENES_SHARE, CLOUDS_SHARE = 0.45, 0.8, 0.5
+LEAST_INPUT_BYTES_PER_S = 800  # that the shares are of, so that a quiet sensor's tracks are still drawn
+
+
+class _Ration:
+    """Paces one kind of output to a share of the inputs. Nothing is saved up, so that it comes evenly."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._earliest_t = self._paid_t = self._paid_bytes = -math.inf
+
+    def allows(self, t: float, input_bytes: int) -> bool:
+        return t >= self._earliest_t and (input_bytes >= self._paid_bytes or t >= self._paid_t)
+
+    def spend(self, t: float, input_bytes: int, size_bytes: int, interval_s: float = -math.inf) -> None:
+        price_bytes = size_bytes / self._share
+        self._paid_bytes, self._paid_t = input_bytes + price_bytes, t + price_bytes / LEAST_INPUT_BYTES_PER_S
+        self._earliest_t = t + interval_s
 
 
 class NodeRecorder(Recorder):
@@ -43,12 +63,14 @@ class NodeRecorder(Recorder):
             now_s,
             ring=ring,
             optional=node.wait,
-            indexed=not record.inputs_only,
+            indexed=record.outputs != "none",
             run_id=run_id,
         )
-        self._inputs_only = record.inputs_only
-        self._points_s: dict[int, float] = {}  # by sensor
-        self._tracks_s, self._shows_tracks = -math.inf, False
+        self._inputs_only = record.outputs == "none"
+        scale = math.inf if record.outputs == "all" else 1.0
+        self._lines, self._scenes = _Ration(scale * LINES_SHARE), _Ration(scale * SCENES_SHARE)
+        self._clouds = defaultdict[int, _Ration](partial(_Ration, scale * CLOUDS_SHARE / len(settings.sensors)))
+        self._shows_tracks = False
 
     def other_input(self, t: float, frame: Input, sensor: int = NO_SENSOR) -> None:
         """Whatever enters the pipeline without a sensor's bytes."""
@@ -61,7 +83,7 @@ class NodeRecorder(Recorder):
         elif isinstance(frame, SiteMemory):
             self.note(MEMORY, t, frame.to_bytes())
         elif not isinstance(frame, RunStart):  # which the label holds
-            self.write(INPUTS, t, encode_input(t, frame, sensor))
+            self.write_input(INPUTS, t, encode_input(t, frame, sensor))
 
     def status(self, status: NodeStatus) -> None:
         if not self._inputs_only:
@@ -69,28 +91,41 @@ class NodeRecorder(Recorder):
 
     def sensor_frame(self, t: float, frame: Input, pose: SensorPose, sensor: int = 0) -> None:
         """Only for viewing; a replay decodes the bytes."""
-        if self._inputs_only or self.stopped:
+        if self._inputs_only or self.stopped or not isinstance(frame, PointFrame):
             return
-        if isinstance(frame, PointFrame) and t >= self._points_s.get(sensor, -math.inf) + VIEW_INTERVAL_S:
-            self._points_s[sensor], time_ns, suffix = t, self.log_time_ns(t), f"_{sensor}" if sensor else ""
-            self.write(_view("/pose", FrameTransform), t, foxglove.frame_transform(time_ns, pose, f"sensor{suffix}"))
-            self.write(
-                _view(f"/points{suffix}", PointCloud), t, foxglove.point_cloud(time_ns, frame, f"sensor{suffix}")
-            )
+        if (ration := self._clouds[sensor]).allows(t, self.input_bytes):
+            time_ns, suffix = self.log_time_ns(t), f"_{sensor}" if sensor else ""
+            views = {
+                _view("/pose", FrameTransform): foxglove.frame_transform(time_ns, pose, f"sensor{suffix}"),
+                _view(f"/points{suffix}", PointCloud): foxglove.point_cloud(time_ns, frame, f"sensor{suffix}"),
+            }
+            self._write_rationed(ration, t, views, VIEW_INTERVAL_S)
 
     def prediction(self, prediction: Prediction, *, coasted: bool = False) -> None:
-        """A `coasted` one fills a silence of the live node's, and a replay has no such line."""
+        """A `coasted` one fills a silence of the live node's. A replay has no such line, so each is kept."""
         if self._inputs_only or self.stopped:
             return
         t, tracks = prediction.t, len(prediction.tracks.ids)
-        self.write(COASTED if coasted else PREDICTIONS, t, to_json(prediction))
-        interval_s = max(VIEW_INTERVAL_S, tracks / VIEWED_TRACKS_PER_S)
-        if t >= self._tracks_s + interval_s and (tracks or self._shows_tracks):  # an empty scene is shown once
-            self._tracks_s, self._shows_tracks, time_ns = t, tracks > 0, self.log_time_ns(t)
-            self.write(_view("/tracks", SceneUpdate), t, foxglove.scene_update(time_ns, prediction))
-            self.write(_view("/track_points", PointCloud), t, foxglove.track_points(time_ns, prediction))
+        if coasted:
+            self.write(COASTED, t, to_json(prediction))
+        elif prediction.events or self._lines.allows(t, self.input_bytes):
+            self._write_rationed(self._lines, t, {PREDICTIONS: to_json(prediction)})
+        if self._scenes.allows(t, self.input_bytes) if tracks else self._shows_tracks:  # an empty scene is shown once
+            self._shows_tracks, time_ns = tracks > 0, self.log_time_ns(t)
+            views = {
+                _view("/tracks", SceneUpdate): foxglove.scene_update(time_ns, prediction),
+                _view("/track_points", PointCloud): foxglove.track_points(time_ns, prediction),
+            }
             if prediction.world and tracks:  # an empty message would make Rerun drop its neighbours too
-                self.write(_view("/map", LocationFixes), t, foxglove.location_fixes(time_ns, prediction))
+                views[_view("/map", LocationFixes)] = foxglove.location_fixes(time_ns, prediction)
+            self._write_rationed(self._scenes, t, views, max(VIEW_INTERVAL_S, tracks / VIEWED_TRACKS_PER_S))
+
+    def _write_rationed(
+        self, ration: _Ration, t: float, messages: dict[Topic, bytes], interval_s: float = -math.inf
+    ) -> None:
+        for topic, data in messages.items():
+            self.write(topic, t, data)
+        ration.spend(t, self.input_bytes, sum(map(len, messages.values())), interval_s)
 
 
 @cache

@@ -114,7 +114,7 @@ def flight(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flight")
     (cfg := folder / "radar.cfg").write_text(PROFILE)
     flags = {"sensor": {"cfg": cfg}, "link": {"urls": ["mqtt://me:secret@127.0.0.1"]}, "pose": {"origin": [47, 8, 400]}}
-    settings, profile = load_settings([], flags), read_profile(cfg)
+    settings, profile = load_settings([], flags | {"record": {"outputs": "all"}}), read_profile(cfg)
     pipeline, stream = Pipeline(settings), Stream(settings.sensor, profile)
     with closing(NodeRecorder(folder / "f.mcap", settings, run_id=7)) as recorder:
         pipeline.step(0.0, RunStart(7))
@@ -142,13 +142,33 @@ def test_a_recording_is_compressed(flight):
     assert flight.stat().st_size < 0.6 * sum(len(data) for _, _, data in read_capture(flight).messages())
 
 
+@pytest.mark.parametrize(("count", "points_each"), [(1, 10), (3, 6), (8, 20)])
+def test_by_default_the_outputs_are_an_even_sample_that_keeps_every_event(tmp_path, count, points_each):
+    settings = load_settings(flags={"zones": [{"name": "left", "corners_m": [[-9, 0], [0, 0], [0, 20], [-9, 20]]}]})
+    pipeline, lines, eventful = Pipeline(settings), [], set()
+    with closing(NodeRecorder(tmp_path / "f.mcap", settings)) as recorder:
+        recorder.sensor_opened(0, 0.0, settings.sensor, None)
+        for moment in walkers(20, count=count, points_each=points_each):
+            recorder.sensor_bytes(0, moment.t, ti.encode(moment.frame))
+            (live,) = pipeline.step(moment.t, moment.frame)
+            recorder.prediction(live)
+            recorder.sensor_frame(moment.t, moment.frame, pipeline.extrinsics.latest)
+            lines.append(to_json(live))
+            eventful.update(lines[-1:] if live.events else ())
+    messages = list(read_capture(tmp_path / "f.mcap").messages())
+    assert eventful
+    assert eventful < {data for topic, _, data in messages if topic == "/predictions"} < set(lines)
+    for view in ("/points", "/tracks"):
+        assert np.diff([t for topic, t, _ in messages if topic == view]).max() < 0.5
+    assert (tmp_path / "f.mcap").stat().st_size < 2 * sum(len(data) for to, _, data in messages if to == "/sensor/0")
+
+
 @pytest.mark.parametrize(
-    ("tracks", "inputs_only", "counts"), [(2, False, (40, 40)), (50, False, (40, 5)), (2, True, (0, 0))]
+    ("tracks", "outputs", "counts"),
+    [(2, "all", (40, 40)), (50, "all", (40, 5)), (1, "some", (2, 5)), (2, "none", (0, 0))],
 )
-def test_a_crowd_is_drawn_less_often_and_every_prediction_is_kept(tmp_path, tracks, inputs_only, counts):
-    with closing(
-        NodeRecorder(tmp_path / "f.mcap", load_settings(flags={"record": {"inputs_only": inputs_only}}))
-    ) as recorder:
+def test_a_crowd_is_drawn_less_often_and_a_quiet_sensor_still_is(tmp_path, tracks, outputs, counts):
+    with closing(NodeRecorder(tmp_path / "f.mcap", load_settings(flags={"record": {"outputs": outputs}}))) as recorder:
         recorder.autopilot_bytes(0.0, b"")
         for n in range(40):
             recorder.prediction(prediction(n / 8, np.ones((tracks, 3))))

@@ -31,7 +31,7 @@ class Walk:
     """Two walkers, who then vanish, beside a second radar that sees nothing. Every frame is drawn."""
 
     def __init__(self, path):
-        settings = load_settings(flags={"pose": {"origin": [47, 8, 400]}})
+        settings = load_settings(flags={"pose": {"origin": [47, 8, 400]}, "record": {"outputs": "all"}})
         pipeline, nothing = Pipeline(settings), PointFrame(0, np.empty((0, 5)))
         self.path, self.frames = path, [moment.frame for moment in islice(walkers(count=2), 0, 60, 2)]
         with closing(NodeRecorder(path, settings)) as recorder:
