@@ -21,7 +21,8 @@ CPU_PROVIDER = "CPUExecutionProvider"
 PROVIDER_OPTIONS = {"CUDAExecutionProvider": {"use_tf32": "0"}}  # its default rounds products to 10 bits
 ORT_FATAL_ONLY = 4  # errors reach us as exceptions anyway
 MAX_TFLITE_BATCH = 32  # larger calls gain nothing, and each size costs an interpreter
-TINY_MODEL_BYTES, TINY_MODEL_BATCH = 32 << 10, 16  # for such a model, spare rows cost less than more interpreters
+# For such a model, or one that takes no sequence, spare rows cost less than more interpreters.
+TINY_MODEL_BYTES, TINY_MODEL_BATCH = 32 << 10, 16
 
 Run = Callable[[int], None]  # computes the first rows of the output buffers from those of the input buffers
 # An interpreter will not run while a view of its memory exists, so each buffer is paired with a maker of views.
@@ -123,7 +124,8 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
         interpreter_type = import_module(module).Interpreter
     capacity = min(map(len, inputs.values()))
     largest = min(capacity, MAX_TFLITE_BATCH) if graph.batched else 1
-    smallest = min(largest, TINY_MODEL_BATCH) if len(graph.content) < TINY_MODEL_BYTES else 1
+    takes_sequences = any(buffer.ndim > 2 for buffer in inputs.values())
+    smallest = 1 if takes_sequences and len(graph.content) >= TINY_MODEL_BYTES else min(largest, TINY_MODEL_BATCH)
 
     @cache
     def sized(rows: int) -> tuple[Any, dict[str, int], dict[str, int]]:

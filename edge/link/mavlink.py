@@ -1,15 +1,12 @@
 """MAVLink framing and signing, through pymavlink's generated code. No socket or port is touched here."""
 
-import hashlib
-import hmac
 import logging
 from pathlib import Path
 from typing import Any
 
-from pymavlink.dialects.v20 import ardupilotmega as dialect  # common's superset, with its estimator's report
-
 from noctule.edge.link import signing
 from noctule.edge.link._tunnel import frame_tunnels
+from noctule.edge.link.dialect import dialect
 from noctule.edge.link.payload import PAYLOAD_BYTES, TRACK
 
 log = logging.getLogger(__name__)
@@ -26,8 +23,7 @@ class _Parser(dialect.MAVLink):  # type: ignore[misc]
 
     def check_signature(self, frame: bytearray, system: int, component: int) -> bool:
         """The key alone. pymavlink keeps a frame's time before it checks the key, and holds every sender to it."""
-        digest = hashlib.sha256(self.signing.secret_key + frame[: _SIGNATURE.start]).digest()
-        right = hmac.compare_digest(digest[:6], frame[_SIGNATURE])
+        right = signing.is_signed(self.signing.secret_key, bytes(frame[: _SIGNATURE.start]), bytes(frame[_SIGNATURE]))
         self.key_has_fitted |= right
         return right
 

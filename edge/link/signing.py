@@ -1,6 +1,5 @@
 """The key and the times of MAVLink signing."""
 
-import hashlib
 import logging
 import re
 import time
@@ -25,7 +24,19 @@ def read_key(path: Path) -> bytes:
     text = path.read_text(encoding="utf-8-sig", errors="replace").strip()
     if not text:
         raise NoctuleError(f"{path}: the signing key is empty")
-    return bytes.fromhex(text) if re.fullmatch(r"[0-9a-fA-F]{64}", text) else hashlib.sha256(text.encode()).digest()
+    return bytes.fromhex(text) if re.fullmatch(r"[0-9a-fA-F]{64}", text) else _sha256(text.encode())
+
+
+def is_signed(key: bytes, signed: bytes, signature: bytes) -> bool:
+    import hmac
+
+    return hmac.compare_digest(_sha256(key + signed)[:6], signature)
+
+
+def _sha256(data: bytes) -> bytes:
+    import hashlib  # which a link without a key never loads
+
+    return hashlib.sha256(data).digest()
 
 
 def system_ticks() -> int:

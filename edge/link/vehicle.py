@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from pymavlink.dialects.v20 import ardupilotmega as dialect
+from noctule.edge.link.dialect import dialect
 
 if TYPE_CHECKING:
     from noctule.edge.link.following import Target

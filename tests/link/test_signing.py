@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 import time
 
 import pytest
@@ -126,3 +128,15 @@ def test_a_node_without_a_date_takes_its_own_autopilots_time_and_no_other(set_da
     for sender in (stock_end(8, TODAY_S + 3600), stock_end(7)):
         assert node.parse(sender.heartbeat_encode(2, 3, 0, 0, 4).pack(sender))
     assert signed_at_s(name_from(node)) == pytest.approx(TODAY_S, abs=0.001)
+
+
+def test_openssl_is_loaded_only_to_sign(tmp_path):
+    (tmp_path / "key").write_text("words")
+    code = """
+import pathlib, sys
+from noctule.edge.link import telemetry
+assert "_hashlib" not in sys.modules and "hashlib" not in sys.modules
+sender, receiver = (telemetry.Mavlink(1, pathlib.Path("key")) for _ in range(2))
+assert receiver.parse(sender.tunnel(1, b"signed"))
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
