@@ -43,6 +43,7 @@ class Channel:
             self._tls = tls_context(tls)
             self._would_block += (ssl.SSLWantReadError, ssl.SSLWantWriteError)
         self._stream: Any = None
+        self._fd: int | None = None
         self._max_clients = max_clients
         self._serviced_s = 0.0
         self._causes: set[str] = set()  # logged since the link went down
@@ -57,7 +58,7 @@ class Channel:
         self._reopen(0.0)
 
     def fileno(self) -> int | None:
-        return None if self._stream is None else int(self._stream.fileno())
+        return self._fd
 
     def service(self, now_s: float) -> Iterator[bytes]:
         """Keeps the channel open, and reads what has arrived as the result is iterated."""
@@ -89,7 +90,7 @@ class Channel:
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
-        self._stream, self._unsent, self.ready = None, b"", False
+        self._stream, self._fd, self._unsent, self.ready = None, None, b"", False
 
     def _send(self, data: bytes) -> None:
         try:
@@ -139,7 +140,7 @@ class Channel:
             if self.down:
                 log.info("link %s is up", self.url.text)
             self._stream, self._opener, self.down, self.deadline_s = self._opened, None, False, math.inf
-            self.ready = True
+            self._fd, self.ready = self._stream.fileno(), True
             self._causes.clear()
 
     def _start_opening(self) -> None:

@@ -85,6 +85,10 @@ def track_head(payload: bytes) -> tuple[int, int, float, list[float]]:
     return run_id, track_id, numbers[0], numbers[1:4]
 
 
+def coasting_s(track: bytes) -> float:
+    return int.from_bytes(track[_TRACK_HEAD.size : _TRACK_HEAD.size + 2], "little") / 100
+
+
 def unpack_tracks(payloads: Sequence[bytes]) -> ReceivedTracks:
     rows = np.array(payloads, dtype=f"S{PAYLOAD_BYTES}").view(_TRACK)
     positions_m = rows["position"].astype(float)

@@ -14,7 +14,7 @@ from noctule.edge.link.budget import STATUS_SHARE, Budget
 from noctule.edge.link.dispatch import Dispatch
 from noctule.edge.link.mavlink import Mavlink, tunnelled
 from noctule.edge.link.notices import Notices
-from noctule.edge.link.outbox import NAME_INTERVAL_S, Outbox
+from noctule.edge.link.outbox import NAME_INTERVAL_S, Message, Outbox
 from noctule.edge.link.streams import LEAST_RATE_HZ, StreamRequests
 from noctule.edge.link.urls import LinkUrl
 from noctule.edge.measurements import Input
@@ -107,7 +107,8 @@ class MavlinkLink(ChannelLink):
     def publish(self, prediction: Prediction, now_s: float) -> None:
         if self._shared.follower is not None:
             self._follow(self._shared.follower, prediction, now_s)
-        if records := self._dispatch.publish(prediction, self._outbox.replace(prediction)):
+        tracks = self._outbox.replace(prediction, self._send_at_once if self.channel.ready else None)
+        if records := self._dispatch.publish(prediction, tracks):
             self._notices.add(records, now_s)
         self._send_waiting(now_s)
 
@@ -157,6 +158,9 @@ class MavlinkLink(ChannelLink):
         if self.channel.ready:
             self.channel.write(frame)
             self._outbox.spend(len(frame), now_s)
+
+    def _send_at_once(self, messages: list[Message]) -> None:
+        self.channel.write(self._mavlink.tunnels(messages))
 
     def _tell(self, message: Any, now_s: float) -> None:
         self._send(self._mavlink.pack(message, version_1=self._version_1), now_s)

@@ -60,7 +60,7 @@ def test_a_peer_that_stops_reading_never_blocks_and_one_that_returns_is_served()
 
         def step():
             link.service(time.monotonic())
-            link.publish(prediction(0, np.zeros((50, 3))), time.monotonic())
+            link.publish(prediction(time.monotonic(), np.zeros((50, 3))), time.monotonic())
             return link
 
         assert step().down

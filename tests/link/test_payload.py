@@ -120,3 +120,13 @@ def test_forecasts_of_the_wrong_shape_are_refused():
     flat.forecasts.positions = flat.forecasts.covariances = np.zeros(1)
     with pytest.raises(ValueError, match="shapes"):
         pack_tracks(flat, 1)
+
+
+def test_a_time_is_repeated_only_for_a_new_track_or_one_that_had_coasted():
+    def sent(t, ids, coast):
+        messages = outbox.payloads(prediction(t, np.zeros((len(ids), 3)), ids=ids, coast=coast))
+        return [payload.track_head(data)[1] for kind, data in messages if kind == payload.TRACK]
+
+    outbox = Outbox(1)
+    assert [sent(0, [1], 0.05), sent(0, [1], 0), sent(0, [1, 2], 0)] == [[1], [], [2]]
+    assert [sent(1, [1, 2], 0.9), sent(1, [1, 2], 0)] == [[1, 2], [1, 2]]
