@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from benchmarks.pages import publish
 
 # These are about time, so nothing else runs beside them.
-ALONE = ("node", "fleet", "ground", "peers", "decoding", "inputs", "jobs")
+ALONE = ("node", "fleet", "ground", "release", "peers", "decoding", "inputs", "jobs")
 # These take a core each, the longest first.
 SIDE_BY_SIDE = (
     "track_classifiers",
