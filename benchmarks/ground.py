@@ -179,7 +179,8 @@ so in a crowd both versions take close neighbours for one.
 
 The station's live view and its view of a random moment take turns, {MOMENTS} times, and each ends as JSON. The table
 has medians. "Bare" is the ratio without what the station adds to every view: its links, and the history's span. The
-file is in the system's cache. The last column is the ratio once it has been dropped from there, without the wait for the disk.
+file is in the system's cache. The last column is the ratio once it has been dropped from there, without the wait
+for the disk.
 
 {table(long_header, long)}
 """

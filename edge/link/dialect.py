@@ -16,7 +16,7 @@ class _LazyHashlib:
         return getattr(import_module("hashlib"), name)
 
     def withdraw(self) -> None:
-        if sys.modules.get("hashlib") is self:
+        if sys.modules.get("hashlib") is _stand_in:
             del sys.modules["hashlib"]
 
 
