@@ -154,8 +154,8 @@ class Pipeline:
                 for news in each.context:
                     yield from self.step(*news)
                 yield from self.step(*each, each.sensor)
-            else:
-                yield from self.step(*each)
+            elif predictions := self.step(*each):
+                yield from predictions
         if self._heard_t > self._t:
             yield from self.flush(math.nextafter(self.due_s, math.inf))
 

@@ -36,7 +36,8 @@ def format_utc(unix_s: float | None) -> str | None:
     if unix_s is None or not YEAR_2000_S < unix_s < YEAR_2200_S:
         return None
     minutes, milliseconds = divmod(round(unix_s * 1e3), 60_000)
-    return f"{_minute(minutes)}:{milliseconds / 1e3:06.3f}Z"
+    digits = str(100_000 + milliseconds)  # a format with padding is slower
+    return f"{_minute(minutes)}:{digits[1:3]}.{digits[3:]}Z"
 
 
 @lru_cache(maxsize=16)

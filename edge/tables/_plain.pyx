@@ -4,7 +4,7 @@ from libc.math cimport NAN
 
 import math
 
-cdef object _NO_VALUE = math.nan  # callers know it by identity
+cdef object _NO_VALUE = math.nan  # every reader gives this very NaN
 
 
 cdef class Reader:
@@ -69,3 +69,11 @@ cdef class Number(Reader):
 
 def read_row(list readers not None, list cells not None):
     return [(<Reader> read).read(cells) if isinstance(read, Reader) else read(cells) for read in readers]
+
+
+def lacks_any(list values not None, Py_ssize_t count):
+    """Whether any of the first so many is blank."""
+    for value in values[:count]:
+        if value is _NO_VALUE or (isinstance(value, str) and not value):
+            return True
+    return False

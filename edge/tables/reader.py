@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from noctule.edge.measurements import MAX_TIME_S
 from noctule.edge.tables import advice, qualifiers, times
-from noctule.edge.tables._plain import Blank, Name, Number, read_row
+from noctule.edge.tables._plain import Blank, Name, Number, lacks_any, read_row
 from noctule.edge.tables.cells import decimal_mark, in_hemisphere, parse_degrees, parse_number, parse_time
 from noctule.edge.tables.columns import SKIP
 from noctule.edge.tables.headings import COLUMNS, OTHER_UNITS, squeezed, tells_fix, tells_status
@@ -98,8 +98,7 @@ class Table(Sheet):
                 reason = f"no fix by column {self.quoted(marked[0])}"
             else:
                 values = read_row(readers, cells)
-                needed = values[:count]
-                if math.nan in needed or "" in needed:  # the readers give this very NaN
+                if lacks_any(values, count):
                     reason = "no value"
                 elif zeros and values[zeros] == [0, 0]:  # as loggers write while they have no fix
                     reason = "no fix but 0, 0"

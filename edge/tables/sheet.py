@@ -114,7 +114,10 @@ class Sheet:
                     if not first:
                         continue
                 if cells != header:
-                    cells[width:] = ("",) if len(cells) >= width else [""] * (width + 1 - len(cells))
+                    if len(cells) == width:
+                        cells.append("")
+                    else:
+                        cells[width:] = [""] * max(1, width + 1 - len(cells))
                     for index in self.skipped:
                         cells[index] = ""
                     yield cells

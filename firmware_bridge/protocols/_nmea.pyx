@@ -15,7 +15,7 @@ def sentences(bytes line not None):
     cdef const char* at
     cdef int checksum
     cdef list found = []
-    if line.startswith(b"# "):
+    if start[0] == b"#" and start[1] == b" ":
         return found
     at = <const char*> memchr(start, b"$", end - start)
     start = start if at == NULL else at + 1  # a logger may drop the sign

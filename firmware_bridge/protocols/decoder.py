@@ -1,10 +1,12 @@
 """What every protocol's decoder offers: bytes go in, frames come out, and the caller owns the port and the clock."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from math import nan
 from typing import ClassVar, TypeAlias
 
 from noctule.firmware_bridge.frames import Frame
+from noctule.firmware_bridge.protocols._lines import split_lines
 from noctule.firmware_bridge.radar_profile import RadarProfile
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -50,27 +52,24 @@ class LineDecoder(Decoder):
         super().__init__(settings, profile)
         self._unfinished = b""
         self._fed = 0
+        self._wanted: Callable[[bytes], object] | None = None  # a quick test, where most lines are of no use
 
     @abstractmethod
     def parse(self, line: bytes, end: int) -> list[Decoded]:
         """The frames of one line. Raises `ValueError` or `LookupError` if it is damaged."""
 
     def feed(self, data: bytes) -> list[Decoded]:
-        lines = data.replace(b"\r", b"\n").split(b"\n")
-        lines[0] = self._unfinished + lines[0]
-        end, self._fed = self._fed - len(self._unfinished), self._fed + len(data)
-        parse, most_bytes = self.parse, self.max_line_bytes
-        self._unfinished = lines.pop()[: most_bytes + 1]
+        offset, self._fed = self._fed - len(self._unfinished), self._fed + len(data)
+        lines, too_long, self._unfinished = split_lines(
+            self._unfinished + data, offset, self.max_line_bytes, self._wanted
+        )
+        self.bad_frames += too_long
         decoded: list[Decoded] = []
-        for line in lines:
-            end += (size := len(line)) + 1
-            if size > most_bytes:
+        for line, end in lines:
+            try:
+                decoded += self.parse(line, end)
+            except (ValueError, LookupError):
                 self.bad_frames += 1
-            elif size:
-                try:
-                    decoded += parse(line, end)
-                except (ValueError, LookupError):
-                    self.bad_frames += 1
         return decoded
 
     def finish(self) -> list[Decoded]:

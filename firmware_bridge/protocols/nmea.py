@@ -34,7 +34,7 @@ class NmeaDecoder(LineDecoder):
 
     def __init__(self, settings: SensorSettings, profile: RadarProfile | None = None) -> None:
         super().__init__(settings, profile)
-        self._calendar = Calendar()
+        self._wanted, self._calendar = sentences, Calendar()
         self._epochs_s: deque[float] = deque(maxlen=RECENT_EPOCHS)
         self._fix: tuple[Fix, int] | None = None  # the latest epoch's best and its end, until it is reported
         self._is_final = self._is_dated = False  # of the latest epoch: no better fix is to come; its date has come
@@ -202,7 +202,7 @@ def _time_of_day_s(field: bytes) -> float:
     time_s = int(field[:2]) * 3600 + int(field[2:4]) * 60 + float(field[4:])
     if not 0 <= time_s < DAY_S + 1:
         raise ValueError("not a time of day")
-    return round(time_s, 6)
+    return round(time_s * 1e6) / 1e6
 
 
 @lru_cache(maxsize=2)  # an epoch's sentences repeat its place
