@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from noctule.edge.ground.maps import PlanSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(GUIDES.glob("*.md"))]
+LIVE_PAGE = ROOT / "docs/testing.md"
 
 
 def blocks(page, *languages):
@@ -37,18 +39,31 @@ def pages_with(*languages):
     return pytest.mark.parametrize("page", [each for each in PAGES if blocks(each, *languages)], ids=name_of)
 
 
-@pages_with("python", "sh")
-def test_examples_run(page, tmp_path):
+def run_examples(page, folder):
     for line in "".join(blocks(page, "sh")).splitlines():
         assert re.match(r"noctule (bench|check|decode|settings|track|verify) ", f"{line} "), "fence it as console"
-    shutil.copytree(Path(testing.__file__).with_name("examples"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(Path(testing.__file__).with_name("examples"), folder, dirs_exist_ok=True)
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    script = tmp_path / "test_example.py"
+    script = folder / "test_example.py"
     script.write_text("\n".join(blocks(page, "python")))
     python = ["-m", "pytest"] if "def test_" in script.read_text() else []
     for command in ([sys.executable, *python, script], ["sh", "-ec", "\n".join(blocks(page, "sh"))]):
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.fixture(scope="module", autouse=True)
+def live_examples(tmp_path_factory):
+    """They mostly wait for a sensor that plays in real time, so the other tests run meanwhile."""
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(run_examples, LIVE_PAGE, tmp_path_factory.mktemp("live"))
+
+
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if blocks(each, "python", "sh") and each != LIVE_PAGE], ids=name_of
+)
+def test_examples_run(page, tmp_path):
+    run_examples(page, tmp_path)
 
 
 @pages_with("toml")
@@ -82,3 +97,7 @@ def test_links_lead_somewhere(page):
 def test_the_index_lists_every_page():
     listed = set(re.findall(r"]\(([^)#]+)", (ROOT / "docs/README.md").read_text(encoding="utf-8")))
     assert {page.relative_to(ROOT / "docs").as_posix() for page in PAGES[2:]} - listed == {"README.md"}
+
+
+def test_live_examples_run(live_examples):
+    live_examples.result()

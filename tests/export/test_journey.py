@@ -2,11 +2,16 @@
 
 import re
 import shlex
+from contextlib import closing
 from pathlib import Path
 
 from support.board import Board, needs_sshd, wrap_checkout
 
 from noctule.edge.cli import main
+from noctule.edge.sim.points import walkers
+from noctule.firmware_bridge.protocols import ti
+from noctule.firmware_bridge.recorder import Recorder
+from noctule.firmware_bridge.settings import SensorSettings
 
 
 def manuals_commands():
@@ -15,11 +20,20 @@ def manuals_commands():
     return [shlex.split(line, comments=True) for line in re.findall(r"(?m)^noctule (.*)", block)]
 
 
+def record_walk(path):
+    """What the demo would record, without waiting for it. The guides' tests run the demo itself."""
+    with closing(Recorder(path)) as recorder:
+        recorder.sensor_opened(0, 0.0, SensorSettings(), None)
+        for t, frame, *_ in walkers(12, count=3):
+            recorder.sensor_bytes(0, t, ti.encode(frame))
+
+
 @needs_sshd
 def test_a_walk_is_recorded_tuned_narrowed_flashed_and_checked(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     demo, tune, store, export, check, (_, _, *settings) = manuals_commands()
-    for command in ([*demo, "--seconds=12"], [*tune, "--iterations=2", "--workers=1"], store, export, check):
+    record_walk(Path(demo[-1]))
+    for command in ([*tune, "--iterations=2", "--workers=1"], store, export, check):
         assert main(command) == 0, capfd.readouterr()
     assert [path.name for path in Path("bundles/tuned").glob("model.*")] == ["model.int8.tflite"]
     assert main([*export, "--out=tuned", "--force"]) == 1
