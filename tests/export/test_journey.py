@@ -1,15 +1,16 @@
 """The manual's way from a recording to a board, command by command."""
 
+import json
 import re
 import shlex
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 from support.board import Board, needs_sshd, wrap_checkout
 
 from noctule.edge.cli import main
-from noctule.edge.sim.points import walkers
-from noctule.firmware_bridge.protocols import ti
+from noctule.edge.demo.scenes import radar_scene
 from noctule.firmware_bridge.recorder import Recorder
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -22,10 +23,11 @@ def manuals_commands():
 
 def record_walk(path):
     """What the demo would record, without waiting for it. The guides' tests run the demo itself."""
-    with closing(Recorder(path)) as recorder:
+    scene = radar_scene(seed=0)
+    with closing(Recorder(path, settings_json=json.dumps(scene.settings).encode())) as recorder:
         recorder.sensor_opened(0, 0.0, SensorSettings(), None)
-        for t, frame, *_ in walkers(12, count=3):
-            recorder.sensor_bytes(0, t, ti.encode(frame))
+        for t, wire, _ in takewhile(lambda moment: moment.t < 12, scene.moments):
+            recorder.sensor_bytes(0, t, wire)
 
 
 @needs_sshd
