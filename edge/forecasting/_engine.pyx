@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from noctule.edge.core.tracks import Forecasts
 
+from noctule.edge.estimation._space cimport dot
 from noctule.edge.forecasting cimport _bank, _features, _history, _track
 from noctule.edge.forecasting._gate cimport Gate, adopt
 from noctule.edge.forecasting._site cimport Site, State
@@ -20,6 +21,7 @@ cdef double SAME_TIME_S = 1e-3
 cdef double FARTHEST_M = 1e11
 cdef double OVERDUE_S = 0.5, OVERDUE_INTERVALS = 2.5  # after both, a track is coasting
 cdef double LONGEST_UNIT_S = 5  # the gate knows no slower sensors, so a tracker does better for them
+cdef double CATCHING_UP_S = 1  # a tracker that saw a target before it reported it knows more for so long
 cdef int SAMPLES_TO_SET_HORIZON = 4
 # Learning is the dearest step, so a track gives 8 samples a horizon when it has little company, and 4 in a crowd.
 cdef double DENSEST = 1 / 8.0, SPARSEST = 1 / 4.0, SPACING_PER_TRACK = 1 / 20.0
@@ -152,6 +154,7 @@ cdef class Engine:
             return False
         if track.bank.samples == 1:
             track.history.count, track.waiting, track.kept_s = 0, 0, -INFINITY
+            track.caught_up_s = self.t + (CATCHING_UP_S if state != NULL and dot(state + 3, state + 3) else 0)
         if track.bank.clock.count:
             track.interval_s = track.bank.clock.interval_s
         if not self.state.horizon_s and track.bank.samples >= SAMPLES_TO_SET_HORIZON:
@@ -160,13 +163,13 @@ cdef class Engine:
         if self.own_forecast is not None and self.own_forecast[0] == slot.id and state != NULL:
             adopt(&track.path, track.bank.origin, state, self.own_forecast[1], self.steps * self._step_s(track))
         _history.remember(&track.history, self.t, position, self.state.horizon_s)
-        while (place := _track.settle(track, self.state.horizon_s, self.state.log_scale)) >= 0:
+        while (place := _track.settle(track, self.state)) >= 0:
             if track.pending[place].outcome.sound:
                 self.site.learn(slot.hidden + place * self.site.units, &track.pending[place].outcome,
                                 track.pending[place].weight)
         if not track.bank.due:  # the corrections and the region's scale hold until the next one is
             return False
-        _track.prepare(track, self.state.horizon_s, covariance, self.state.log_scale)
+        _track.prepare(track, self.state, covariance)
         return track.bank.samples > 1 and track.interval_s < 1.01 * self.state.horizon_s
 
     cdef inline double _step_s(self, const _track.Track* track) noexcept:
@@ -234,7 +237,8 @@ cdef class Engine:
         cdef double still[6]
         cdef double doubt[36]
         cdef int i
-        if state != NULL and (track.bank.samples < 2 or self._is_overdue(track) or track.interval_s > LONGEST_UNIT_S):
+        cdef bint is_new = track.bank.samples < 2 or self.t < track.caught_up_s
+        if state != NULL and (is_new or self._is_overdue(track) or track.interval_s > LONGEST_UNIT_S):
             _track.write_line(state, covariance, step_s, self.steps, positions, regions)
         elif track.bank.samples < 2:
             memset(doubt, 0, sizeof(doubt))

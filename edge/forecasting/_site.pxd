@@ -27,6 +27,7 @@ cdef struct State:
     double samples
     double recent_gain, lasting_gain
     double log_scale[2]  # of the region, at the first and last check
+    double judged  # forecasts that have calibrated it
 
 
 cdef class Site:

@@ -87,7 +87,7 @@ cdef class Site:
             if not -1e12 < found.min() <= found.max() < 1e12:
                 raise ValueError(f"its array '{name}' is out of range")
         least = min(arrays["place_diagonal"].min(), arrays["motion_diagonal"].min())
-        if not (least > 0 and arrays["state"][0] >= 1e-6 and arrays["state"][3] >= 0):
+        if not (least > 0 and arrays["state"][0] >= 1e-6 and min(arrays["state"][[3, 8]]) >= 0):
             raise ValueError("its numbers are out of range")
         if self.state.horizon_s and not shortest <= self.state.horizon_s / arrays["state"][0] <= longest:
             raise ValueError(f"it was learnt for forecasts of {arrays['state'][0]:g} s")

@@ -1,7 +1,7 @@
 from noctule.edge.forecasting._bank cimport Bank
 from noctule.edge.forecasting._gate cimport Belief, Path
 from noctule.edge.forecasting._history cimport History
-from noctule.edge.forecasting._site cimport CHECKS, Outcome
+from noctule.edge.forecasting._site cimport CHECKS, Outcome, State
 
 cdef enum:
     PENDING = 12
@@ -26,14 +26,15 @@ cdef struct Track:
     int oldest, waiting
     double kept_s  # when the newest of those was made
     double updated_s  # when its tracker last had news of it
+    double caught_up_s  # until then its tracker's forecast serves
     double interval_s
     double scatter_m2[2]  # of its samples about their estimates, along and across the path
     double log_scale[2]  # what this track's own errors add to the site's
 
 
-cdef void prepare(Track* track, double horizon_s, const double* covariance, const double* log_scale) noexcept nogil
+cdef void prepare(Track* track, const State* site, const double* covariance) noexcept nogil
 cdef int keep(Track* track, double spacing_s) noexcept nogil
-cdef int settle(Track* track, double horizon_s, double* log_scale) noexcept nogil
+cdef int settle(Track* track, State* site) noexcept nogil
 cdef void write_path(const Track* track, double ahead_s, double step_s, int steps, double horizon_s,
                      const double* covariance, double* positions, double* covariances) noexcept nogil
 cdef void write_line(const double* state, const double* covariance, double step_s, int steps, double* positions,

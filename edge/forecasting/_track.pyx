@@ -15,9 +15,11 @@ cdef double LINE_PROCESS_NOISE = 0.5  # m²/s³, while a forecast is the tracker
 cdef double MISS_RATE = 0.05, CHI_SQUARED_95 = 5.991
 cdef double TRACK_RATE = 0.08, SITE_RATE = 0.01
 cdef float LOG_SCALE_LIMIT = 1.5
+# People turn and set off far more at some sites than at others, so the region begins wide until forecasts tell.
+cdef double UNTRIED_LOG_SCALE = 0.5
 
 
-cdef void prepare(Track* track, double horizon_s, const double* covariance, const double* log_scale) noexcept nogil:
+cdef void prepare(Track* track, const State* site, const double* covariance) noexcept nogil:
     """Begins `track.latest` with the gate's forecast. `covariance` is the tracker's, or NULL."""
     cdef Pending* latest = &track.latest
     cdef Outcome* outcome = &latest.outcome
@@ -25,6 +27,7 @@ cdef void prepare(Track* track, double horizon_s, const double* covariance, cons
     cdef double sigma[3]
     cdef double known_m2[3]
     cdef double rate = 1 / min(<double> track.bank.samples, NOISE_MEMORY)
+    cdef double untried = UNTRIED_LOG_SCALE / (1 + site.judged / 2)
     cdef int check, axis, end
     outcome.t, outcome.measured, outcome.sound, outcome.used = track.bank.t, track.bank.measured, False, False
     memcpy(outcome.place, track.bank.origin, sizeof(outcome.place))
@@ -34,12 +37,12 @@ cdef void prepare(Track* track, double horizon_s, const double* covariance, cons
     for axis in range(2):
         track.scatter_m2[axis] += rate * (track.path.mean[axis][0] ** 2 - track.scatter_m2[axis])
     for check in range(CHECKS):
-        interpolate(&track.path, horizon_s * (check + 1) / CHECKS, mean, sigma)
+        interpolate(&track.path, site.horizon_s * (check + 1) / CHECKS, mean, sigma)
         for axis in range(3):
             latest.mean[check][axis] = mean[axis]
         if check == 0 or check == CHECKS - 1:
             end = check > 0
-            latest.log_scale[end] = log_scale[end] + track.log_scale[end]
+            latest.log_scale[end] = site.log_scale[end] + track.log_scale[end] + end * untried
             for axis in range(2):
                 outcome.variances[end][axis] = _beyond_tracker(track, axis, sigma[axis], known_m2[axis])
                 outcome.others[end][axis] = known_m2[axis] + track.scatter_m2[axis]
@@ -55,7 +58,7 @@ cdef int keep(Track* track, double spacing_s) noexcept nogil:
     return place
 
 
-cdef int settle(Track* track, double horizon_s, double* log_scale) noexcept nogil:
+cdef int settle(Track* track, State* site) noexcept nogil:
     """Finds the errors of the oldest forecast if its horizon has passed, and returns its place, or else -1."""
     cdef int place = track.oldest, check, axis, end
     cdef Pending* due = &track.pending[place]
@@ -63,11 +66,11 @@ cdef int settle(Track* track, double horizon_s, double* log_scale) noexcept nogi
     cdef double position[3]
     cdef double local[3]
     cdef double distance2, error, scale, surprise
-    if not track.waiting or track.bank.t < outcome.t + 0.999 * horizon_s:
+    if not track.waiting or track.bank.t < outcome.t + 0.999 * site.horizon_s:
         return -1
     track.oldest, track.waiting = (place + 1) % PENDING, track.waiting - 1
     for check in range(CHECKS):
-        look_back(&track.history, outcome.t + horizon_s * (check + 1) / CHECKS, position)
+        look_back(&track.history, outcome.t + site.horizon_s * (check + 1) / CHECKS, position)
         into_frame(due.frame, position, due.origin, local)
         for axis in range(2):
             outcome.errors_m[check][axis] = local[axis] - due.mean[check][axis]
@@ -81,7 +84,8 @@ cdef int settle(Track* track, double horizon_s, double* log_scale) noexcept nogi
             distance2 += error * error / (outcome.variances[end][axis] * _exp(2 * scale) + outcome.others[end][axis])
         surprise = (distance2 > CHI_SQUARED_95) - MISS_RATE
         track.log_scale[end] = clip(track.log_scale[end] + TRACK_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
-        log_scale[end] = clip(log_scale[end] + SITE_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
+        site.log_scale[end] = clip(site.log_scale[end] + SITE_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
+    site.judged += 1
     return place
 
 
