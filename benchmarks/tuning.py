@@ -14,6 +14,7 @@ from noctule.edge.config import write_settings
 from noctule.export.models import make_recipe
 from noctule.export.recipe import Job
 from noctule.export.tuning.design import Design
+from noctule.export.tuning.network import Elm
 from noctule.export.tuning.samples import join
 from noctule.export.tuning.search import Search, tune
 from noctule.export.tuning.swarms import METHODS, minimise
@@ -107,15 +108,24 @@ The tracks are not the paper's, so only the ranking compares. From the best:
 
 
 def site_ratios(name, searches):
-    """The error on a site's last fifth as a share of the gate's: of the default design, then of each search's."""
-    training, validation, test = make_recipe(Job("elm", recordings=(RECORDINGS / f"paths/{name}.csv.gz",))).parts
+    """The error on a site's last fifth as a share of the gate's.
+
+    It is that of the default design, of each search's, and of the last of those with any trained units.
+    """
+    recipe = make_recipe(Job("elm", recordings=(RECORDINGS / f"paths/{name}.csv.gz",)))
+    training, validation, test = recipe.parts
     seen = join([training, validation])
 
     def ratio(design):
-        hidden = tuple(design.activations(design.draw(0), each.inputs(design.isvmd)) for each in (seen, test))
+        network = Elm(design, 0)
+        if design.trained:
+            network.train_units(seen, validation, 0)
+        hidden = [network.activations(each.inputs(design.isvmd)) for each in (seen, test)]
         return design.held_out_error_m(hidden, seen, test) / test.mean_error_m()
 
-    return [ratio(design) for design in (Design(), *(tune(training, validation, each).design for each in searches))]
+    designs = [Design(), *(tune(training, validation, each).design for each in searches)]
+    recipe.adopt(designs[-1])
+    return [ratio(design) for design in (*designs, recipe.options)]
 
 
 def tuned_crossing():
@@ -135,7 +145,7 @@ def report():
     searches = {NAMES[method]: Search(method, SITE_BIRDS, SITE_ITERATIONS, isvmd=False) for method in METHODS}
     searches["RBMO-ISVMD-ELM"] = Search("rbmo", SITE_BIRDS, SITE_ITERATIONS, isvmd=True)
     columns = np.transpose([site_ratios(name, searches.values()) for name in SITES])
-    ratios = dict(zip(["Untuned default", *searches], columns, strict=True))
+    ratios = dict(zip(["Untuned default", *searches, "The same, with trained units where they win"], columns, strict=True))
     means = {name: geometric_mean(each) for name, each in ratios.items()}
     rows = [(name, *(f"{ratio:.3f}" for ratio in (*each, means[name]))) for name, each in ratios.items()]
     best_other = min(means[NAMES[method]] for method in METHODS if method != "rbmo")
@@ -155,6 +165,8 @@ After `noctule tune`, with its defaults, on the first half of the crossing, the 
 **{crossing:.3f}** of [the tuned Kalman filter's](README.md#forecasts) (target
 {judged(TARGET_CROSSING, crossing <= TARGET_CROSSING)}), and the 95% region holds {inside:.0%}.
 
-Most of the gain is the memory's, which the untuned ELM has too once it has watched as long. See also
+Most of the gain is the memory's, which the untuned ELM has too once it has watched as long. Trained units add to it
+where people keep to sharp rules, as at the crossing. Its tracks were cut so that many who wait set off 3 s into the
+track, which a tuned ELM learns too, so expect less from a live sensor. See also
 [the paper's comparison of optimisers](README.md#optimisers), and [the command's time](jobs.md).
 """

@@ -22,7 +22,7 @@ class Site:
         hidden: NDArray[np.float32],
         windows: Floats | None,
         guard: Guard,
-        cosine_units: int,
+        place_units: int,
         ridge: float,
         cell_m: float,
         learns: bool,

@@ -35,7 +35,7 @@ ROUNDING = ROUNDING_M, ROUNDING_SHARE
 
 
 cdef class Site:
-    def __init__(self, run, features, hidden, windows, Guard guard, int cosine_units, double ridge, double cell_m,
+    def __init__(self, run, features, hidden, windows, Guard guard, int place_units, double ridge, double cell_m,
                  bint learns, list recorded=None):
         """`run(rows)` fills rows of `hidden` from those of `features`, and of `windows` unless that is None.
 
@@ -50,8 +50,8 @@ cdef class Site:
         self.run, self.features, self.hidden, self.windows = run, features, hidden, windows
         self.guard, self.cell_m, self.learns, self.recorded = guard, cell_m, learns, recorded
         self.units = hidden.shape[1]
-        self.by_place = OutputLayer(cosine_units, OUTPUTS, ridge)
-        self.by_motion = OutputLayer(self.units - cosine_units, OUTPUTS, ridge)
+        self.by_place = OutputLayer(place_units, OUTPUTS, ridge)
+        self.by_motion = OutputLayer(self.units - place_units, OUTPUTS, ridge)
         self.visits = np.zeros(CELLS, np.uint8)
         self.flows = np.zeros((1 << FLOW_BITS, 3 + 2 * CHECKS), np.float32)  # a count, and the points of a path
         self.state.centre = [np.nan, np.nan]

@@ -40,7 +40,7 @@ Singles = NDArray[np.float32]
 class ElmProperties(Section, frozen=True):
     features_version: int = FEATURES_VERSION
     isvmd: IsvmdSettings | None = None  # if set, the modes of the track's history are further features
-    cosine_units: int = UNITS_STEP  # they come first, and see the place
+    place_units: int = UNITS_STEP  # they come first, and correct east and north
     ridge: Positive = 1.0
     cell_m: Positive = 4.0  # the ELM is used only in squares of this size that tracks have crossed
 
@@ -89,7 +89,7 @@ def load_site(bundle: Bundle, inference: InferenceSettings | None, learns: bool)
     weights = _singles(bundle, HIDDEN).reshape(FEATURE_COUNT + 1, -1)
     features, hidden = (np.zeros((ROWS_PER_RUN, width), np.float32) for width in (FEATURE_COUNT, weights.shape[1]))
     return make_site(
-        HiddenLayer(weights, properties.cosine_units, features, hidden), features, hidden, properties, learns
+        HiddenLayer(weights, properties.place_units, features, hidden), features, hidden, properties, learns
     )
 
 
@@ -106,7 +106,7 @@ def make_site(
     run: Callable[[int], None], features: Singles, hidden: Singles, properties: ElmProperties, learns: bool
 ) -> Site:
     """`run(rows)` fills rows of `hidden` from those of `features`."""
-    learning = new_guard(), properties.cosine_units, properties.ridge, properties.cell_m, learns
+    learning = new_guard(), properties.place_units, properties.ridge, properties.cell_m, learns
     if not (isvmd := properties.isvmd):
         return Site(run, features, hidden, None, *learning)
     from noctule.edge.forecasting.modes import mode_features

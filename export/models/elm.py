@@ -9,13 +9,12 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import torch
+from msgspec.structs import asdict, replace
 from torch import nn
 
 from noctule.edge.core.memory import SiteMemory
 from noctule.edge.forecasting import elm
-from noctule.edge.forecasting._features import GROUPS
 from noctule.edge.forecasting._site import CHECK_COUNT
-from noctule.edge.forecasting.elm import Singles
 from noctule.edge.inference.bundle import GATE, HIDDEN, MEMORY, Arrays, Tensor
 from noctule.edge.inference.model import Model
 from noctule.edge.learning import FORECASTER
@@ -23,16 +22,16 @@ from noctule.export.recipe import THIS_FOLDER, Network, Ranges, Recipe
 from noctule.export.runs import load_trained
 from noctule.export.training import Count, Schedule
 from noctule.export.tuning import samples
-from noctule.export.tuning.design import Design
-from noctule.export.tuning.gate import Gate, train_gate
+from noctule.export.tuning.design import TRAINED_UNITS, Design
+from noctule.export.tuning.gate import train_gate
+from noctule.export.tuning.network import Elm
 from noctule.export.tuning.samples import Reports, Samples
 from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.settings import Positive
 
-ACTIVATIONS = {"sigmoid": torch.sigmoid, "tanh": torch.tanh, "relu": torch.relu}
-SPREAD_FEATURE = sum(list(GROUPS.values())[: list(GROUPS).index("spread")])
 MOST_SAMPLES = 30_000  # the latest; the node remembers about as many
 CHECKING_PATHS = 6
+GAIN = 0.97  # the validation part also stops the training, so it flatters trained units
 
 
 class ElmOptions(Design, frozen=True):
@@ -53,39 +52,6 @@ class ElmOptions(Design, frozen=True):
         )
 
 
-class Elm(nn.Module):
-    """The node uses `hidden`, with the output weights of its memory. It runs the gate in a kernel."""
-
-    def __init__(self, design: Design, seed: int) -> None:
-        super().__init__()
-        self.gate = Gate()
-        self.waves, self.activation = design.cosine_units, design.activation
-        weights = torch.from_numpy(design.draw(seed))
-        # Phases in metres must stay exact, so they keep out of the layer that int8 rounds.
-        self.place = nn.ParameterList(row.clone() for row in weights[:4])
-        self.hidden = nn.Linear(len(weights) - 5, design.units)
-        self.hidden.load_state_dict({"weight": weights[4:-1].T, "bias": weights[-1]})
-        self.output = nn.Linear(design.units, 2 * CHECK_COUNT, bias=False)
-        nn.init.zeros_(self.output.weight)
-        self.quarter_turn = nn.Buffer(torch.eye(CHECK_COUNT).kron(torch.tensor([[0.0, -1], [1, 0]])))
-
-    def forward(self, features: torch.Tensor) -> dict[str, torch.Tensor]:
-        sums = self.hidden(features[:, 4:]) + sum(features[:, i : i + 1] * row for i, row in enumerate(self.place))
-        hidden = torch.cat((sums[:, : self.waves].cos(), ACTIVATIONS[self.activation](sums[:, self.waves :])), dim=1)
-        root = (features[:, SPREAD_FEATURE : SPREAD_FEATURE + 1] / 3).exp()
-        by_place, by_motion = (
-            nn.functional.linear(hidden[:, part], self.output.weight[:, part]) * hidden[:, part].shape[1] ** -0.5
-            for part in (slice(self.waves), slice(self.waves, None))
-        )
-        cosine, sine = (features[:, i : i + 1] for i in (elm.FEATURE_COUNT - 2, elm.FEATURE_COUNT - 1))
-        along = cosine * by_place + sine * (by_place @ self.quarter_turn)
-        return {"hidden": hidden, "correction": root * (along + by_motion)}
-
-    @torch.no_grad()
-    def hidden_weights(self) -> Singles:
-        return torch.vstack([*self.place, self.hidden.weight.T, self.hidden.bias]).numpy()
-
-
 class ElmRecipe(Recipe[ElmOptions]):
     role = elm.ROLE
     Options = ElmOptions
@@ -100,12 +66,29 @@ class ElmRecipe(Recipe[ElmOptions]):
         """Simulation trains the gate, and recordings the ELM."""
         assert isinstance(network, Elm)
         if not self.job.recordings:
+            if self.options.trained:
+                raise NoctuleError("trained units learn a site, so they need a recording")
             return train_gate(network.gate, self.options.tracks, self.options.schedule, self.job.seed, checkpoint)
-        seen = samples.join(self.gathered[0])[-MOST_SAMPLES:]
-        design = self.options
-        hidden = design.activations(network.hidden_weights(), seen.inputs(design.isvmd))
+        design, seen = self.options, samples.join(self.gathered[0])[-MOST_SAMPLES:]
+        if design.trained:  # they never see the last fifth, so that `score` stays honest
+            network.train_units(samples.join(self.parts[:2])[-MOST_SAMPLES:], self.parts[1], self.job.seed)
+        hidden = network.activations(seen.inputs(design.isvmd))
         network.output.load_state_dict({"weight": torch.from_numpy(design.solve(hidden, seen, rounds=6).T)})
         return {"forecasts": len(seen)}
+
+    def adopt(self, design: Design) -> None:
+        """Takes a search's design, with trained units added if they clearly lower the validation error."""
+        seen, judged = self.parts[0][-MOST_SAMPLES:], self.parts[1]
+
+        def error_m(candidate: Design) -> float:
+            network = Elm(candidate, self.job.seed)
+            if candidate.trained:
+                network.train_units(seen, judged, self.job.seed)
+            hidden = [network.activations(each.inputs(design.isvmd)) for each in (seen, judged)]
+            return candidate.held_out_error_m(hidden, seen, judged)
+
+        larger = replace(design, trained=TRAINED_UNITS)
+        self.options = replace(self.options, **asdict(larger if error_m(larger) < GAIN * error_m(design) else design))
 
     def ranges(self) -> Ranges:
         """The features are bounded by their making."""
@@ -142,7 +125,7 @@ class ElmRecipe(Recipe[ElmOptions]):
         return {"forecast": {"elm": True, "model": THIS_FOLDER, **horizon}}
 
     def properties(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self.options.properties())
+        return asdict(self.options.properties())
 
     def files(self, network: Network) -> dict[str, bytes]:
         if not isinstance(network, Elm):
@@ -182,19 +165,19 @@ class ElmRecipe(Recipe[ElmOptions]):
 
     def _learn(self, network: Elm) -> dict[str, Any]:
         """A node's memory after the recordings. Its output weights are those that `fit` refined."""
-        design, weights = self.options, network.hidden_weights()
+        design = self.options
         features, hidden = (
-            np.zeros((elm.ROWS_PER_RUN, width), np.float32) for width in (len(weights) - 1, design.units)
+            np.zeros((elm.ROWS_PER_RUN, width), np.float32) for width in (elm.feature_count(design.isvmd), design.units)
         )
 
         def run(rows: int) -> None:
-            hidden[:rows] = design.activations(weights, features[:rows])
+            hidden[:rows] = network.activations(features[:rows])
 
         site = elm.make_site(run, features, hidden, design.properties(), learns=True)
         for reports in self._recorded[0]:
             samples.replay(reports, network.gate.packed(), site, self.settings.forecast)
         arrays = site.remember()
         arrays["place_weights"][: 2 * CHECK_COUNT], arrays["motion_weights"][: 2 * CHECK_COUNT] = np.hsplit(
-            network.output.weight.detach().numpy(), [design.cosine_units]
+            network.output.weight.detach().numpy(), [design.place_units]
         )
         return arrays

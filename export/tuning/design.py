@@ -26,6 +26,7 @@ PLACE_SCALES = {"heading": 1.2, "entry": 0.25, "speed": 0.6, "bend": 0.5}
 MOTION_SCALES = {"speed": 0.6, "age": 0.3, "spread": 0.7, "bend": 1.2, "past": 0.35, "company": 0.3, "modes": 0.3}
 FARTHEST_LOOK = 1.5  # horizons
 SWEEPS = 3
+TRAINED_UNITS = 48  # that `noctule tune` tries
 
 
 class Design(Section, frozen=True):
@@ -43,30 +44,42 @@ class Design(Section, frozen=True):
     place_scales: dict[str, NonNegative] = msgspec.field(default_factory=PLACE_SCALES.copy)
     motion_scales: dict[str, NonNegative] = msgspec.field(default_factory=MOTION_SCALES.copy)
     isvmd: IsvmdSettings | None = None
+    trained: Annotated[int, msgspec.Meta(ge=0, multiple_of=UNITS_STEP)] = 0  # further units, which count twice
 
     def __post_init__(self) -> None:
         if unknown := {*self.place_scales, *self.motion_scales} - {*list(GROUPS)[2:], "modes"}:
             raise ValueError(f"'{min(unknown)}' is no group of features; choose from {', '.join(list(GROUPS)[2:])}")
+        if self.units > MAX_UNITS:
+            raise ValueError(f"hidden and twice trained come to {self.units} units, and the most is {MAX_UNITS}")
 
     @property
     def units(self) -> int:
+        return self.random_units + 2 * self.trained
+
+    @property
+    def place_units(self) -> int:
+        return self.cosine_units + self.trained
+
+    @property
+    def random_units(self) -> int:
         return UNITS_STEP * max(math.ceil(self.hidden / UNITS_STEP), 2)
 
     @property
     def cosine_units(self) -> int:
-        steps = self.units // UNITS_STEP
+        steps = self.random_units // UNITS_STEP
         return UNITS_STEP * min(max(round(self.place_share * steps), 1), steps - 1)
 
     def properties(self) -> ElmProperties:
         cell_m = max(self.shortest_m, self.longest_m)
-        return ElmProperties(isvmd=self.isvmd, cosine_units=self.cosine_units, ridge=self.ridge, cell_m=cell_m)
+        return ElmProperties(isvmd=self.isvmd, place_units=self.place_units, ridge=self.ridge, cell_m=cell_m)
 
     def draw(self, seed: int) -> Singles:
-        """The hidden weights (features + 1, units), with the biases last. Designs of one seed share their draws."""
+        """The random weights (features + 1, units), with the biases last. Designs of one seed share their draws."""
         waves, features = self.cosine_units, feature_count(self.isvmd)
         sizes = [*GROUPS.values(), features - FEATURE_COUNT]
         blocks = []
-        for kind, (units, scales) in enumerate(((waves, self.place_scales), (self.units - waves, self.motion_scales))):
+        kinds = (waves, self.place_scales), (self.random_units - waves, self.motion_scales)
+        for kind, (units, scales) in enumerate(kinds):
             rows = [np.random.default_rng([seed, kind, row]).standard_normal(units) for row in range(features + 1)]
             factors = np.repeat([scales.get(group, 0.0) for group in (*GROUPS, "modes")], sizes)
             blocks.append(np.array(rows[1:] + rows[:1]) * np.append(factors, 1.0)[:, None])
@@ -78,6 +91,7 @@ class Design(Section, frozen=True):
         return np.hstack(blocks, dtype=np.float32)
 
     def activations(self, weights: Singles, inputs: Singles) -> Singles:
+        """Of the random units, for a search's workers, which do without PyTorch."""
         hidden: Singles = inputs @ weights[:-1] + weights[-1]
         waves = self.cosine_units
         hidden[:, :waves], hidden[:, waves:] = (
@@ -105,7 +119,7 @@ class Design(Section, frozen=True):
 
     def corrections_m(self, hidden: Singles, samples: Samples, weights: Singles) -> Singles:
         (by_place, facing), (by_motion, _) = self._layers(hidden, samples)
-        place_weights, motion_weights = np.split(weights, [self.cosine_units])
+        place_weights, motion_weights = np.split(weights, [self.place_units])
         total: Singles = _turned(by_place @ place_weights, np.conj(facing)) + by_motion @ motion_weights
         return total
 
@@ -115,7 +129,7 @@ class Design(Section, frozen=True):
 
     def _layers(self, hidden: Singles, samples: Samples) -> list[tuple[Singles, Any]]:
         """Each kind's activations, as the node scales them, and the turn from the path's frame into that kind's."""
-        parts, roots = np.hsplit(hidden, [self.cosine_units]), np.cbrt(samples.spreads_m)[:, None]
+        parts, roots = np.hsplit(hidden, [self.place_units]), np.cbrt(samples.spreads_m)[:, None]
         by_place, by_motion = (part * (roots * part.shape[1] ** -0.5) for part in parts)
         return [(by_place, samples.facing), (by_motion, np.complex64(1))]
 

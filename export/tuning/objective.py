@@ -13,7 +13,7 @@ from noctule.edge.dsp.isvmd import isvmd_batch
 from noctule.edge.dsp.settings import IsvmdSettings
 from noctule.edge.forecasting._elm import MAX_UNITS
 from noctule.edge.forecasting.elm import Singles
-from noctule.export.tuning.design import Activation, Design
+from noctule.export.tuning.design import TRAINED_UNITS, Activation, Design
 from noctule.export.tuning.samples import Samples
 from noctule.firmware_bridge.frames import Floats
 
@@ -47,7 +47,7 @@ def decode(position: Floats, with_isvmd: bool) -> Design:
         for choices in (get_args(Activation), ALPHAS, BETAS, MODE_COUNTS)
     )
     return Design(
-        hidden=min(round(usual.hidden * factor["hidden"]), MAX_UNITS),
+        hidden=min(round(usual.hidden * factor["hidden"]), MAX_UNITS - 2 * TRAINED_UNITS),
         place_share=round(usual.place_share + 0.2 * next(genes), 3),
         activation=activation,
         ridge=usual.ridge * factor["ridge"],

@@ -24,6 +24,7 @@ from noctule.export.tuning.objective import DIMENSIONS, balance, decode, permuta
 from noctule.export.tuning.search import Search, tune
 from noctule.export.tuning.simulation import simulate
 from noctule.export.tuning.swarms import METHODS, minimise
+from noctule.firmware_bridge.errors import NoctuleError
 
 QUICK = Search(birds=5, iterations=1)
 
@@ -155,12 +156,36 @@ def test_an_unusable_recording_is_refused_and_nothing_is_written(tmp_path, capsy
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
-def test_the_graphs_correction_is_the_ridge_solution(walks, activation):
-    recipe = make_recipe(Job("elm", {"activation": activation, "hidden": 100}, recordings=(Path(walks),)))
+@pytest.mark.parametrize(("activation", "trained"), [("sigmoid", 0), ("tanh", 0), ("relu", 24)])
+def test_the_graphs_correction_is_the_ridge_solution(walks, activation, trained):
+    options = {"activation": activation, "hidden": 100, "trained": trained}
+    recipe = make_recipe(Job("elm", options, recordings=(Path(walks),)))
     network, seen = recipe.network(), recipe.parts[0]
     recipe.fit(network, None)
     assert (
         seen.mean_error_m(network(torch.from_numpy(seen.features))["correction"].detach().numpy())
         < 0.4 * seen.mean_error_m()
     )
+
+
+def test_trained_units_never_see_the_last_fifth_and_stay_small_far_from_the_site(walks):
+    found = []
+    for last_fifth in (1, -1):
+        recipe = make_recipe(Job("elm", {"hidden": 48, "trained": 24}, recordings=(Path(walks),)))
+        [whole], _ = recipe.gathered
+        whole.errors_m[whole.times_s >= recipe.parts[2].times_s[0]] *= last_fifth
+        del recipe.parts
+        recipe.fit(network := recipe.network(), None)
+        found.append(network.hidden_weights())
+    np.testing.assert_array_equal(*found)
+    far = whole.features + np.pad(np.float32([5e4, 5e4]), (0, elm.FEATURE_COUNT - 2))
+    assert np.abs(network.activations(far)).max() < 10 * np.abs(network.activations(whole.features)).max()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"trained": 240}, "the most is 960"), ({"trained": 24}, "recording")]
+)
+def test_trained_units_that_cannot_be_had_are_refused(options, message):
+    with pytest.raises(NoctuleError, match=message):
+        recipe = make_recipe(Job("elm", options))
+        recipe.fit(recipe.network(), None)

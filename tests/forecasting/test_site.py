@@ -158,6 +158,12 @@ def test_real_people_are_forecast_better_than_by_a_tuned_filter(recordings):
     assert inside.min() > 0.92 and inside.max() < 0.98
 
 
-def test_a_radars_walker_is_forecast_better_than_by_holding_still_or_a_straight_line(recordings):
-    own_m, still_m, line_m = radar_errors_m(recordings / "radar-scenes/mmgait-77/room2-free-089.points.csv.gz").mean(0)
-    assert own_m < 0.95 * min(still_m, line_m)
+def test_the_region_allows_for_a_site_where_people_turn_and_set_off_more_than_most(recordings):
+    assert RealSite(recordings, "crossing-pedestrians").alone()[1].min() > 0.9
+
+
+@pytest.mark.parametrize(("files", "share"), [("mmgait-77/room2-free-089", 0.95), ("dense-outdoor/*", 1)])
+def test_a_radars_walker_is_forecast_better_than_by_holding_still_or_a_straight_line(recordings, files, share):
+    paths = recordings.glob(f"radar-scenes/{files}.points.csv.gz")
+    own_m, still_m, line_m = np.concatenate([radar_errors_m(path) for path in paths]).mean(0)
+    assert own_m < share * min(still_m, line_m)

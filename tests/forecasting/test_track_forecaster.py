@@ -36,6 +36,14 @@ def test_a_new_track_goes_on_at_the_trackers_velocity():
     np.testing.assert_allclose(forecasts.covariances[0, 1], ((1 + 2**2) * 1e-3 + 0.5 * 2**3 / 3) * np.eye(3))
 
 
+def test_a_tracker_with_a_head_start_leads_for_a_second():
+    forecaster, rng, errors_m = TrackForecaster(ForecastSettings(steps=1, step_s=1)), np.random.default_rng(0), []
+    for t in np.arange(40) / 30:
+        found = forecaster.step(t, table([1], [t, 0, 0], [1, 0, 0], rng.normal([t, 0, 0], 0.1)))
+        errors_m.append(np.linalg.norm(found.positions[0, 0] - [t + 1, 0, 0]))
+    assert max(errors_m[:30]) < 1e-9 < min(errors_m[30:])
+
+
 def test_the_filters_take_over_where_the_trackers_straight_line_fails():
     forecaster = TrackForecaster()
     for t in TIMES:
