@@ -108,9 +108,9 @@ The tracks are not the paper's, so only the ranking compares. From the best:
 
 
 def site_ratios(name, searches):
-    """The error on a site's last fifth as a share of the gate's.
+    """The error on a site's last fifth as a share of the gate's: of the default design, then of each search's.
 
-    It is that of the default design, of each search's, and of the last of those with any trained units.
+    The last search is run again with trained units on offer, as the command does.
     """
     recipe = make_recipe(Job("elm", recordings=(RECORDINGS / f"paths/{name}.csv.gz",)))
     training, validation, test = recipe.parts
@@ -119,13 +119,12 @@ def site_ratios(name, searches):
     def ratio(design):
         network = Elm(design, 0)
         if design.trained:
-            network.train_units(seen, validation, 0)
+            network.train_units(seen, 0)
         hidden = [network.activations(each.inputs(design.isvmd)) for each in (seen, test)]
         return design.held_out_error_m(hidden, seen, test) / test.mean_error_m()
 
-    designs = [Design(), *(tune(training, validation, each).design for each in searches)]
-    recipe.adopt(designs[-1])
-    return [ratio(design) for design in (*designs, recipe.options)]
+    found = [*(tune(training, validation, each) for each in searches), tune(*recipe.search_parts(), searches[-1])]
+    return [ratio(design) for design in (Design(), *(each.design for each in found))]
 
 
 def tuned_crossing():
@@ -144,8 +143,8 @@ def report():
     crossing, inside = tuned_crossing()
     searches = {NAMES[method]: Search(method, SITE_BIRDS, SITE_ITERATIONS, isvmd=False) for method in METHODS}
     searches["RBMO-ISVMD-ELM"] = Search("rbmo", SITE_BIRDS, SITE_ITERATIONS, isvmd=True)
-    columns = np.transpose([site_ratios(name, searches.values()) for name in SITES])
-    ratios = dict(zip(["Untuned default", *searches, "The same, with trained units where they win"], columns, strict=True))
+    columns = np.transpose([site_ratios(name, [*searches.values()]) for name in SITES])
+    ratios = dict(zip(["Untuned default", *searches, "The same, with trained units on offer"], columns, strict=True))
     means = {name: geometric_mean(each) for name, each in ratios.items()}
     rows = [(name, *(f"{ratio:.3f}" for ratio in (*each, means[name]))) for name, each in ratios.items()]
     best_other = min(means[NAMES[method]] for method in METHODS if method != "rbmo")

@@ -9,6 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec.structs import replace
+
 from noctule.edge.cli.options import add_file_flags, add_settings_flags
 from noctule.export.bundling import PLOT, check_destination
 from noctule.export.commands.options import collect_garbage_rarely, how_to_use, usable_formats, with_job_options
@@ -44,15 +47,16 @@ def run(args: argparse.Namespace) -> None:
     from noctule.export.tuning.search import Search, local_executor, tune, usable_cores
 
     recipe = ElmRecipe(with_job_options(Job("elm", seed=args.seed), args))
-    training, validation, test = recipe.parts  # an unusable recording is refused before any folder exists
+    test = recipe.parts[2]  # an unusable recording is refused before any folder exists
     args.out.parent.mkdir(parents=True, exist_ok=True)
 
     search = Search(args.method, args.birds, args.iterations, args.seed, args.isvmd)
     workers = min(args.workers or usable_cores(), search.birds, MOST_WORKERS)
+    training, validation = recipe.search_parts()
     with local_executor(workers) as executor:
         tuned = tune(training, validation, search, executor, workers)
 
-    recipe.adopt(tuned.design)
+    recipe.options = replace(recipe.options, **msgspec.structs.asdict(tuned.design))
     network = recipe.network()
     figures = {**asdict(search), "cost": tuned.costs[-1], **recipe.fit(network, None)}
     report = export_bundle(recipe, network, args.out, usable_formats(), training=figures, replace=args.force)
@@ -62,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
         "untuned ELM": report.default_error_m,
         "tuned ELM": report.original_error_m,
     }
-    print(_summary(recipe.options, errors_m))
+    print(_summary(tuned.design, errors_m))
     if report.original_error_m < min(errors_m["without the ELM"], 1.02 * report.default_error_m):
         print(how_to_use(args.out))  # its memory saves a node the learning, even where the design gains little
     else:
@@ -81,12 +85,13 @@ def _plot(costs: list[float], method: str, path: Path) -> None:
 
 
 def _summary(design: "Design", errors_m: dict[str, float]) -> str:
+    shortest_m, longest_m = sorted((design.shortest_m, design.longest_m))
     lines = [
-        f"ELM: {design.cosine_units} cosine units on scales of {design.shortest_m:.2g} to {design.longest_m:.2g} m, "
+        f"ELM: {design.cosine_units} cosine units on scales of {shortest_m:.2g} to {longest_m:.2g} m, "
         f"{design.random_units - design.cosine_units} {design.activation} units, ridge {design.ridge:.3g}"
     ]
     if design.trained:
-        lines.append(f"{design.trained} trained units were added, as they lowered the error")
+        lines.append(f"{design.trained} trained units, at a scale of {design.trained_scale:.2g}")
     if isvmd := design.isvmd:
         lines.append(f"ISVMD: alpha {isvmd.alpha:g}, beta {isvmd.beta:g}, {isvmd.max_modes} modes")
     lines.append("Mean error of the last step, on the last fifth of the recording, which the search never saw:")

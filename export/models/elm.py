@@ -1,5 +1,6 @@
 """The forecaster's bundle: the gating network, trained on simulation, and the ELM that learns a site."""
 
+import dataclasses
 import math
 import zlib
 from functools import cached_property
@@ -9,7 +10,6 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import torch
-from msgspec.structs import asdict, replace
 from torch import nn
 
 from noctule.edge.core.memory import SiteMemory
@@ -31,7 +31,6 @@ from noctule.firmware_bridge.settings import Positive
 
 MOST_SAMPLES = 30_000  # the latest; the node remembers about as many
 CHECKING_PATHS = 6
-GAIN = 0.97  # the validation part also stops the training, so it flatters trained units
 
 
 class ElmOptions(Design, frozen=True):
@@ -71,24 +70,19 @@ class ElmRecipe(Recipe[ElmOptions]):
             return train_gate(network.gate, self.options.tracks, self.options.schedule, self.job.seed, checkpoint)
         design, seen = self.options, samples.join(self.gathered[0])[-MOST_SAMPLES:]
         if design.trained:  # they never see the last fifth, so that `score` stays honest
-            network.train_units(samples.join(self.parts[:2])[-MOST_SAMPLES:], self.parts[1], self.job.seed)
+            network.train_units(samples.join(self.parts[:2])[-MOST_SAMPLES:], self.job.seed)
         hidden = network.activations(seen.inputs(design.isvmd))
         network.output.load_state_dict({"weight": torch.from_numpy(design.solve(hidden, seen, rounds=6).T)})
         return {"forecasts": len(seen)}
 
-    def adopt(self, design: Design) -> None:
-        """Takes a search's design, with trained units added if they clearly lower the validation error."""
-        seen, judged = self.parts[0][-MOST_SAMPLES:], self.parts[1]
-
-        def error_m(candidate: Design) -> float:
-            network = Elm(candidate, self.job.seed)
-            if candidate.trained:
-                network.train_units(seen, judged, self.job.seed)
-            hidden = [network.activations(each.inputs(design.isvmd)) for each in (seen, judged)]
-            return candidate.held_out_error_m(hidden, seen, judged)
-
-        larger = replace(design, trained=TRAINED_UNITS)
-        self.options = replace(self.options, **asdict(larger if error_m(larger) < GAIN * error_m(design) else design))
+    def search_parts(self) -> list[Samples]:
+        """The training and validation parts, with the activations of units that were trained on the first."""
+        network = Elm(Design(trained=TRAINED_UNITS), self.job.seed)
+        network.train_units(self.parts[0][-MOST_SAMPLES:], self.job.seed)
+        assert network.trained is not None
+        with torch.no_grad():
+            found = [network.trained(torch.from_numpy(part.features)).numpy() for part in self.parts[:2]]
+        return [dataclasses.replace(part, trained=each) for part, each in zip(self.parts, found, strict=False)]
 
     def ranges(self) -> Ranges:
         """The features are bounded by their making."""
@@ -125,7 +119,7 @@ class ElmRecipe(Recipe[ElmOptions]):
         return {"forecast": {"elm": True, "model": THIS_FOLDER, **horizon}}
 
     def properties(self) -> dict[str, Any]:
-        return asdict(self.options.properties())
+        return msgspec.structs.asdict(self.options.properties())
 
     def files(self, network: Network) -> dict[str, bytes]:
         if not isinstance(network, Elm):

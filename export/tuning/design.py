@@ -26,7 +26,8 @@ PLACE_SCALES = {"heading": 1.2, "entry": 0.25, "speed": 0.6, "bend": 0.5}
 MOTION_SCALES = {"speed": 0.6, "age": 0.3, "spread": 0.7, "bend": 1.2, "past": 0.35, "company": 0.3, "modes": 0.3}
 FARTHEST_LOOK = 1.5  # horizons
 SWEEPS = 3
-TRAINED_UNITS = 48  # that `noctule tune` tries
+TRAINED_UNITS = 48  # that `noctule tune` offers to its search
+PLACE_GAIN = 1.6  # of trained units in that output layer, which has more units and so divides each by more
 
 
 class Design(Section, frozen=True):
@@ -45,6 +46,7 @@ class Design(Section, frozen=True):
     motion_scales: dict[str, NonNegative] = msgspec.field(default_factory=MOTION_SCALES.copy)
     isvmd: IsvmdSettings | None = None
     trained: Annotated[int, msgspec.Meta(ge=0, multiple_of=UNITS_STEP)] = 0  # further units, which count twice
+    trained_scale: Positive = 0.7  # their RMS; a cosine's is 0.7
 
     def __post_init__(self) -> None:
         if unknown := {*self.place_scales, *self.motion_scales} - {*list(GROUPS)[2:], "modes"}:
@@ -69,6 +71,11 @@ class Design(Section, frozen=True):
         steps = self.random_units // UNITS_STEP
         return UNITS_STEP * min(max(round(self.place_share * steps), 1), steps - 1)
 
+    @property
+    def trained_gains(self) -> tuple[float, float]:
+        """Trained units lie between the two kinds of random ones, once for each output layer."""
+        return PLACE_GAIN * self.trained_scale, self.trained_scale
+
     def properties(self) -> ElmProperties:
         cell_m = max(self.shortest_m, self.longest_m)
         return ElmProperties(isvmd=self.isvmd, place_units=self.place_units, ridge=self.ridge, cell_m=cell_m)
@@ -90,15 +97,11 @@ class Design(Section, frozen=True):
         blocks[0][-1] = 2 * np.pi * phase
         return np.hstack(blocks, dtype=np.float32)
 
-    def activations(self, weights: Singles, inputs: Singles) -> Singles:
-        """Of the random units, for a search's workers, which do without PyTorch."""
-        hidden: Singles = inputs @ weights[:-1] + weights[-1]
-        waves = self.cosine_units
-        hidden[:, :waves], hidden[:, waves:] = (
-            np.cos(hidden[:, :waves]),
-            ACTIVATIONS[self.activation](hidden[:, waves:]),
-        )
-        return hidden
+    def activations(self, weights: Singles, inputs: Singles, trained: Singles | None = None) -> Singles:
+        """For a search's workers, which do without PyTorch. `trained` has those units' activations at an RMS of 1."""
+        waves, others = np.hsplit(inputs @ weights[:-1] + weights[-1], [self.cosine_units])
+        middle = [] if trained is None else [gain * trained[:, : self.trained] for gain in self.trained_gains]
+        return np.hstack([np.cos(waves), *middle, ACTIVATIONS[self.activation](others)])
 
     def solve(self, hidden: Singles, samples: Samples, rounds: int = 3) -> Singles:
         """Output weights (units, 8) of least mean distance at the horizon, by iteratively reweighted ridge regression.

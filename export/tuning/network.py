@@ -22,24 +22,22 @@ WIDTH = 192
 LARGEST_INPUT = 4.0  # so a place far from the recording's cannot swamp the random units
 ROWS_PER_EPOCH = 3200
 SCHEDULE = Schedule(epochs=80, batch_size=128, learning_rate=0.006, decay_epochs=20, patience_epochs=30)
-PLACE_GAIN = 1.6  # that output layer has more units, so it divides each by more
-TRAINED_RMS = 0.7  # that of a cosine
 
 
 class TrainedUnits(nn.Module):
     """Two layers, which find what random units miss: sharp rules that join place, time and motion."""
 
-    def __init__(self, inputs: int, units: int) -> None:
+    def __init__(self, units: int) -> None:
         super().__init__()
-        self.centre, self.scale = nn.Buffer(torch.zeros(inputs)), nn.Buffer(torch.ones(inputs))
-        self.gain = nn.Buffer(torch.ones(1))
+        self.centre, self.scale = nn.Buffer(torch.zeros(FEATURE_COUNT)), nn.Buffer(torch.ones(FEATURE_COUNT))
+        self.gain = nn.Buffer(torch.ones(1))  # to an RMS of 1
         self.layers = nn.Sequential(
-            nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(WIDTH, units), nn.ReLU()
+            nn.Linear(FEATURE_COUNT, WIDTH), nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(WIDTH, units), nn.ReLU()
         )
         self.head = nn.Linear(units, 4 * CHECK_COUNT)  # for training only
 
     def forward(self, features: Tensor) -> Tensor:
-        inputs = ((features - self.centre) * self.scale).clamp(-LARGEST_INPUT, LARGEST_INPUT)
+        inputs = ((features[:, :FEATURE_COUNT] - self.centre) * self.scale).clamp(-LARGEST_INPUT, LARGEST_INPUT)
         if self.training:
             inputs = inputs + INPUT_NOISE * torch.randn_like(inputs)
         units: Tensor = self.gain * self.layers(inputs)
@@ -51,14 +49,14 @@ class Elm(nn.Module):
 
     def __init__(self, design: Design, seed: int) -> None:
         super().__init__()
-        torch.manual_seed(seed)
         self.gate, self.design = Gate(), design
         weights = torch.from_numpy(design.draw(seed))
         # Phases in metres must stay exact, so they keep out of the layer that int8 rounds.
         self.place = nn.ParameterList(row.clone() for row in weights[:4])
         self.hidden = nn.Linear(len(weights) - 5, design.random_units)
         self.hidden.load_state_dict({"weight": weights[4:-1].T, "bias": weights[-1]})
-        self.trained = TrainedUnits(len(weights) - 1, design.trained) if design.trained else None
+        torch.manual_seed(seed)  # so a search's trained units and the bundle's begin alike
+        self.trained = TrainedUnits(design.trained) if design.trained else None
         self.output = nn.Linear(design.units, 2 * CHECK_COUNT, bias=False)
         nn.init.zeros_(self.output.weight)
         self.quarter_turn = nn.Buffer(torch.eye(CHECK_COUNT).kron(torch.tensor([[0.0, -1], [1, 0]])))
@@ -72,13 +70,12 @@ class Elm(nn.Module):
         return {"hidden": hidden, "correction": self.correction_m(features, by_place, by_motion)}
 
     def units(self, features: Tensor) -> Tensor:
-        """Trained units lie in the middle, once for each output layer."""
         sums = self.hidden(features[:, 4:]) + sum(features[:, i : i + 1] * row for i, row in enumerate(self.place))
         waves = self.design.cosine_units
         parts = [sums[:, :waves].cos(), ACTIVATIONS[self.design.activation](sums[:, waves:])]
         if self.trained is not None:
             trained = self.trained(features)
-            parts[1:1] = PLACE_GAIN * trained, trained
+            parts[1:1] = (gain * trained for gain in self.design.trained_gains)
         return torch.cat(parts, dim=1)
 
     def correction_m(self, features: Tensor, by_place: Tensor, by_motion: Tensor) -> Tensor:
@@ -98,21 +95,21 @@ class Elm(nn.Module):
         trained = self.trained.state_dict().values() if self.trained is not None else ()
         return torch.cat([each.flatten() for each in (random, *trained)]).numpy()
 
-    def train_units(self, training: Samples, validation: Samples, seed: int) -> None:
+    def train_units(self, seen: Samples, seed: int) -> None:
+        """Nothing stops it early: a search chooses how much the units count, on samples that they never saw."""
         assert self.trained is not None
-        inputs, rng = training.inputs(self.design.isvmd), np.random.default_rng(seed)
-        self.trained.centre[:], self.trained.gain[:] = torch.from_numpy(inputs.mean(0)), 1
+        features, rng = torch.from_numpy(seen.features), np.random.default_rng(seed)
+        self.trained.centre[:], self.trained.gain[:] = features.mean(0), 1
         for columns in IN_METRES:
-            self.trained.scale[columns] = 1 / max(float(inputs[:, columns].std(0).mean()), ROUNDING[0])
+            self.trained.scale[columns] = 1 / features[:, columns].std(0).mean().clamp(min=ROUNDING[0])
 
         def batches(epoch: int) -> list[Singles]:
-            rows = rng.permutation(len(inputs))[:ROWS_PER_EPOCH]
-            return [inputs[rows], training.errors_m[rows]]
+            rows = rng.permutation(len(seen))[:ROWS_PER_EPOCH]
+            return [seen.features[rows], seen.errors_m[rows]]
 
-        judged = validation[:: 1 + len(validation) // ROWS_PER_EPOCH]
-        train(self, _loss, batches, [judged.inputs(self.design.isvmd), judged.errors_m], SCHEDULE, seed)
+        train(self, _loss, batches, batches(0), SCHEDULE, seed)
         with torch.no_grad():
-            self.trained.gain[:] = TRAINED_RMS / (self.trained(torch.from_numpy(inputs)).square().mean().sqrt() + 1e-6)
+            self.trained.gain[:] = (self.trained(features).square().mean() + 1e-12).rsqrt()
 
 
 def _loss(network: Elm, features: Tensor, errors_m: Tensor) -> Tensor:

@@ -27,14 +27,15 @@ FACTORS = {"hidden": 1.75, "ridge": 12, "size": 6, "span": 3, "place": 2.5, "mot
 PLACE_GROUPS = ("heading", "entry", "speed", "bend")
 ADDED_GROUPS = ("age", "past")  # which the cosine units see only if their coordinate is positive
 MOTION_GROUPS = ("past", "company")
-CHOICES = 5  # the share of cosine units, the activation, and ISVMD's three
+CHOICES = 6  # the share of cosine units, the activation, ISVMD's three, and the scale of trained units
+LARGEST_TRAINED_SCALE = 1.5  # at a coordinate of 1; they are left out from 0 down
 DIMENSIONS = len(FACTORS) + len(PLACE_GROUPS + ADDED_GROUPS + MOTION_GROUPS) + CHOICES
 
 ENTROPY_WEIGHT = BALANCE_WEIGHT = 0.01  # beside the error as a share of the gate's
 JUDGED_WINDOWS = 100
 
 
-def decode(position: Floats, with_isvmd: bool) -> Design:
+def decode(position: Floats, with_isvmd: bool, trained_units: int = 0) -> Design:
     usual, genes = Design(), iter(position.tolist())
     factor = {name: most ** next(genes) for name, most in FACTORS.items()}
     place = {name: usual.place_scales[name] * factor["place"] * 2 ** next(genes) for name in PLACE_GROUPS}
@@ -46,6 +47,7 @@ def decode(position: Floats, with_isvmd: bool) -> Design:
         choices[min(int((next(genes) + 1) / 2 * len(choices)), len(choices) - 1)]
         for choices in (get_args(Activation), ALPHAS, BETAS, MODE_COUNTS)
     )
+    trained_scale = LARGEST_TRAINED_SCALE * next(genes)
     return Design(
         hidden=min(round(usual.hidden * factor["hidden"]), MAX_UNITS - 2 * TRAINED_UNITS),
         place_share=round(usual.place_share + 0.2 * next(genes), 3),
@@ -56,6 +58,8 @@ def decode(position: Floats, with_isvmd: bool) -> Design:
         place_scales=place,
         motion_scales=motion,
         isvmd=IsvmdSettings(alpha=alpha, beta=beta, max_modes=modes) if with_isvmd else None,
+        trained=trained_units if trained_scale > 0 else 0,
+        trained_scale=trained_scale if trained_scale > 0 else usual.trained_scale,
     )
 
 
@@ -71,12 +75,18 @@ class Objective:
 
     def __call__(self, positions: Floats) -> Floats:
         with threadpool_limits(1):  # sums then round alike on any worker
-            return np.array([self._cost(decode(position, self.with_isvmd)) for position in positions])
+            return np.array([self._cost(self.design(position)) for position in positions])
+
+    def design(self, position: Floats) -> Design:
+        return decode(position, self.with_isvmd, self.training.trained.shape[1])
 
     def _cost(self, design: Design) -> float:
         seen, judged, penalty = _decomposed(self, design.isvmd)
         weights = design.draw(self.seed)
-        hidden = [design.activations(weights, inputs) for inputs in (seen, judged)]
+        hidden = [
+            design.activations(weights, *each)
+            for each in ((seen, self.training.trained), (judged, self.validation.trained))
+        ]
         error_m = design.held_out_error_m(hidden, self.training, self.validation, rounds=2)
         return error_m / self.validation.mean_error_m() + penalty
 

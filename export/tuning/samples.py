@@ -48,6 +48,7 @@ class Samples:
     spreads_m: Singles  # the gate's standard deviation at the horizon
     errors_m: Singles  # (N, 8): along and across the path, at each quarter of the horizon
     weights: Singles  # larger where samples were taken less often
+    trained: Singles  # (N, any): for a search, the activations of trained units that it may add
 
     def __len__(self) -> int:
         return len(self.times_s)
@@ -156,7 +157,7 @@ def _as_samples(recorded: list[Any], horizon_s: float) -> Samples:
         times_s,
         inputs[:, :FEATURE_COUNT],
         inputs[:, FEATURE_COUNT : FEATURE_COUNT + 2 * WINDOW_SAMPLES].reshape(len(inputs), 2, -1).astype(float),
-        *(each.astype(np.float32) for each in (spreads_m, errors_m, weights)),
+        *(each.astype(np.float32) for each in (spreads_m, errors_m, weights, inputs[:, :0])),
     )
     if samples.mean_error_m() < LEAST_ERROR_M:
         raise NoctuleError("the forecasts of this recording are exact already, so there is nothing to learn")

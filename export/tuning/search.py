@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from noctule.export.tuning.design import Design
-from noctule.export.tuning.objective import DIMENSIONS, Objective, decode
+from noctule.export.tuning.objective import DIMENSIONS, Objective
 from noctule.export.tuning.samples import Samples
 from noctule.export.tuning.swarms import minimise
 from noctule.firmware_bridge.frames import Floats
@@ -56,7 +56,7 @@ def tune(
             costs.append(best.cost)
             progress.set_postfix(cost=f"{best.cost:.4f}", refresh=False)
             progress.update()
-    return Tuned(decode(best.position, search.isvmd), costs)
+    return Tuned(objective.design(best.position), costs)
 
 
 def usable_cores() -> int:

@@ -19,7 +19,8 @@ from noctule.export.models import make_recipe
 from noctule.export.recipe import Job
 from noctule.export.runs import load_trained
 from noctule.export.tuning import gate
-from noctule.export.tuning.design import Design
+from noctule.export.tuning.design import TRAINED_UNITS, Design
+from noctule.export.tuning.network import Elm
 from noctule.export.tuning.objective import DIMENSIONS, balance, decode, permutation_entropy
 from noctule.export.tuning.search import Search, tune
 from noctule.export.tuning.simulation import simulate
@@ -124,6 +125,15 @@ def test_the_kernel_the_graph_and_the_search_compute_one_hidden_layer(recipe):
     HiddenLayer(weights, design.cosine_units, features.copy(), hidden)(len(features))
     np.testing.assert_allclose(hidden, expected, atol=3e-4)
     np.testing.assert_allclose(design.activations(design.draw(0), features), expected, atol=3e-4)
+
+
+def test_the_search_sees_trained_units_as_the_graph_does(recipe):
+    training, design = recipe.search_parts()[0], decode(np.full(DIMENSIONS, 0.3), True, TRAINED_UNITS)
+    network, inputs = Elm(design, 0), training.inputs(design.isvmd)
+    network.train_units(training, 0)
+    found = design.activations(design.draw(0), inputs, training.trained)
+    assert found.shape[1] == design.units == design.random_units + 2 * TRAINED_UNITS
+    np.testing.assert_allclose(found, network.activations(inputs), atol=3e-4)
 
 
 def test_the_gate_that_is_trained_agrees_with_the_kernel():
