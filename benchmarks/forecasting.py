@@ -3,12 +3,13 @@
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from support.forecasts import WARM_UP, geometric_mean, real_trajectories, run, score, tuned_kalman_error
 from support.sites import SITES, RealSite, radar_errors_m
 
-from benchmarks.harness import RECORDINGS, duration, judged, race, table
+from benchmarks.harness import RECORDINGS, duration, judged, race, race_release, table
 from benchmarks.pages import on_front, verdict
 from noctule.edge.core.tracks import TrackTable
 from noctule.edge.forecasting.forecaster import Forecaster, TrackForecaster
@@ -178,6 +179,20 @@ def speed_rows():
     return [(name, duration(seconds / frames)) for name, seconds in race(contenders).items()]
 
 
+def release_rows():
+    def frames(rate_hz, count=5):
+        rng, times_s = np.random.default_rng(SEED), np.arange(1000) / rate_hz
+        paths = np.stack([random_motion("walker", times_s[-1], rng).at(times_s) for _ in range(count)], axis=1)
+        states = np.concatenate([paths, np.gradient(paths, times_s, axis=0)], axis=2)
+        ids, covariances = np.arange(1, count + 1), np.tile(0.01 * np.eye(6), (count, 1, 1))
+        columns = ((ids, each, covariances, rng.normal(each[:, :3], 0.05), np.zeros(count)) for each in states)
+        return list(zip(times_s.tolist(), columns, strict=True))
+
+    cases = {f"{rate_hz} Hz": frames(rate_hz) for rate_hz in (10, 20)}
+    for name, before_s, now_s in race_release(Path(__file__).with_name("forecasting_peer.py"), cases):
+        yield name, duration(before_s), duration(now_s), f"{now_s / before_s:.2f}", judged(1, now_s <= before_s)
+
+
 def report():
     rng = np.random.default_rng(SEED)
     by_name = {
@@ -214,4 +229,8 @@ Real point clouds through the default node. Mean horizontal errors in metres, ag
 CPU time from Python, for simulated walkers at 20 Hz. Learning is included, at the node's horizon of 3 s.
 
 {table(["Call", "Time"], speed_rows())}
+
+The node's forecaster with five such tracks, each version with its defaults: the best of interleaved rounds.
+
+{table(["Rate", "Release 0.1.0", "Now", "Ratio", "Target"], release_rows())}
 """

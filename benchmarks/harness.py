@@ -1,9 +1,13 @@
 """Timing and tables, shared by all topics."""
 
 import os
+import pickle
+import subprocess
 import sys
+import tempfile
 import time
 import timeit
+from contextlib import ExitStack
 from pathlib import Path
 
 NOCTULE = Path(sys.executable).with_name("noctule")
@@ -25,6 +29,23 @@ def race(contenders, rounds=7, round_s=0.05):
             calls[name] *= 2
     samples = [{name: timer.timeit(calls[name]) / calls[name] for name, timer in timers.items()} for _ in range(rounds)]
     return {name: min(sample[name] for sample in samples) for name in timers}
+
+
+def race_release(script, cases, rounds=9):
+    """For each case, its name and the least seconds that `script` prints under release 0.1.0 and now, in turns."""
+
+    def one_round(process, name):
+        print(name, file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        (path := Path(folder, "cases")).write_bytes(pickle.dumps(cases))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        commands = ([python, "-I", script, path] for python in (released_python(), sys.executable))
+        both = [stack.enter_context(subprocess.Popen(command, **pipes)) for command in commands]
+        for name in cases:
+            samples = [[one_round(each, name) for each in both] for _ in range(rounds)]
+            yield name, *map(min, zip(*samples, strict=True))
 
 
 def duration(seconds):
