@@ -1,7 +1,7 @@
 from noctule.firmware_bridge.frames import Floats
 
 def find_centres(
-    magnitudes: Floats,
+    spectra: Floats,
     trends: Floats,
     samples: int,
     alpha: float,

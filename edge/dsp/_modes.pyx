@@ -2,7 +2,7 @@
 
 A real series is mirrored, so that its modes hold to its ends. The spectrum of that is a cosine transform, which Makhoul
 (1980) takes from an FFT of the series' own length: of its even samples, followed by the odd ones backwards.
-Complex series come as interleaved real and imaginary parts.
+Complex series and spectra come as interleaved real and imaginary parts.
 """
 
 cimport cython
@@ -10,6 +10,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from noctule.edge.dsp._band cimport Band, cut_at, distance_to, gain_at, make_band, peak_near
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length, new_doubles
 
 import numpy as np
 
@@ -42,76 +43,84 @@ cdef class Splitter:
         self.line_norms = taper.sum(), taper @ ramp**2
         self.line_peaks = np.abs(np.fft.rfft((taper, taper * ramp))).max(axis=1)
 
-    def prepare(self, const double[:, ::1] rows, const double[::1] scales):
+    def prepare(self, rows, scales):
         """Scales each row and takes off its line, whose ends would spread over the whole spectrum.
 
         Returns the rows tapered and plain (reordered if real), each part's offset and slope, and the lines' heights.
         """
-        cdef Py_ssize_t count = rows.shape[0], row, part
-        if rows.shape[1] != self.parts * self.samples or scales.shape[0] != count:
-            raise ValueError("inconsistent arguments")
-        results = np.empty((2, count, rows.shape[1])), np.zeros((count, 4)), np.empty(count)
-        cdef double[:, :, ::1] series = results[0]
-        cdef double[:, ::1] lines = results[1]
-        cdef double[::1] heights = results[2]
+        cdef Py_ssize_t count = len(rows), width = self.parts * self.samples, row, part, first
+        cdef const double* values = doubles(rows, count, width)
+        cdef const double* peaks = doubles(scales, count)
+        cdef double* series
         cdef double* line
+        cdef double* heights
+        results = new_doubles(&series, 2, count, width), new_doubles(&line, count, 4), new_doubles(&heights, count)
         with nogil:
             for row in range(count):
-                line = &lines[row, 0]
+                line[2] = line[3] = 0
                 for part in range(self.parts):
-                    self.detrend(
-                        &rows[row, part], 1 / scales[row], line + 2 * part, &series[0, row, part], &series[1, row, part]
-                    )
+                    first = row * width + part
+                    self.detrend(values + first, 1 / peaks[row], line + 2 * part, series + first,
+                                 series + count * width + first)
                 heights[row] = self.line_peaks[0] * size(line[0], line[2]) + self.line_peaks[1] * size(line[1], line[3])
+                line += 4
         return results
 
-    def share(self, const double complex[:, ::1] spectra, const double[:, :] centres, double alpha, double beta):
-        """Splits each plain row's spectrum among modes at the given centres: (rows, modes, bins)."""
-        cdef Py_ssize_t rows = spectra.shape[0], modes = centres.shape[1], row, mode
-        if centres.shape[0] != rows or spectra.shape[1] != self.bins or modes > MAX_MODES or not alpha > 0:
+    def share(self, spectra, centres, double alpha, double beta):
+        """Splits each plain row's spectrum among modes at the given centres: (rows, modes, interleaved bins)."""
+        centres = as_doubles(centres)
+        cdef Py_ssize_t rows = len(spectra), modes = length(centres, 1), row, mode
+        if not (0 <= modes <= MAX_MODES and alpha > 0):
             raise ValueError("inconsistent arguments")
+        cdef const double complex* spectrum = <const double complex*> doubles(spectra, rows, 2 * self.bins)
+        cdef const double* centre = doubles(centres, rows, modes)
         cdef bint circular = self.parts == 2
         cdef double step = (1.0 if circular else 0.5) / self.samples
         cdef Band band = make_band(self.samples + (not circular), circular, step, alpha, beta)
-        result = np.empty((rows, modes, self.bins), np.complex128)
-        cdef double complex[:, :, ::1] shared = result
-        cdef double[:, ::1] work = np.zeros((modes + 2, band.bins + BLOCK))
-        cdef double* magnitude = &work[modes, 0]
-        cdef double* cosines = &work[modes + 1, 0]
+        cdef Py_ssize_t stride = band.bins + BLOCK
+        cdef double* shared
+        cdef double* shares
         cdef double in_bins[MAX_MODES]
+        result, held = new_doubles(&shared, rows, modes, 2 * self.bins), new_doubles(&shares, modes + 2, stride)
+        cdef double* cosines = shares + modes * stride
+        cdef double* magnitude = cosines + stride
         with nogil:
+            memset(magnitude + band.bins, 0, BLOCK * sizeof(double))
             for row in range(rows):
-                self.measure(&spectra[row, 0], magnitude, cosines)
+                self.measure(spectrum, magnitude, cosines)
                 for mode in range(modes):
-                    in_bins[mode] = (centres[row, mode] + (centres[row, mode] < 0)) / step
-                find_shares(&band, magnitude, in_bins, modes, work)
+                    in_bins[mode] = (centre[mode] + (centre[mode] < 0)) / step
+                find_shares(&band, magnitude, in_bins, modes, shares, stride)
                 for mode in range(modes):
-                    self.apportion(&spectra[row, 0], cosines, &work[mode, 0], &shared[row, mode, 0])
+                    self.apportion(spectrum, cosines, shares + mode * stride, <double complex*> shared)
+                    shared += 2 * self.bins
+                spectrum, centre = spectrum + self.bins, centre + modes
         return result
 
-    def restore(
-        self, const double[:, :, ::1] modes, const double[:, ::1] lines, const double[:, :] centres,
-        const double[::1] scales, double alpha,
-    ):
-        """Undoes `prepare`. Each row's line goes to its mode whose band holds 0 Hz."""
-        cdef Py_ssize_t rows = modes.shape[0], count = modes.shape[1], row, mode, lowest, part
+    def restore(self, modes, lines, centres, scales, double alpha):
+        """Undoes `prepare`, after an unscaled inverse FFT. Each row's line goes to its mode whose band holds 0 Hz."""
+        modes, centres = as_doubles(modes), as_doubles(centres)
+        cdef Py_ssize_t rows = len(modes), count = length(modes, 1), width = self.parts * self.samples
+        cdef const double* plain = doubles(modes, rows, count, width)
+        cdef const double* line = doubles(lines, rows, 4)
+        cdef const double* centre = doubles(centres, rows, count)
+        cdef const double* peaks = doubles(scales, rows)
+        cdef Py_ssize_t row, mode, lowest, part
         cdef double nearest
-        cdef const double* line
-        if not (rows == lines.shape[0] == centres.shape[0] == scales.shape[0] and count == centres.shape[1]
-                and modes.shape[2] == self.parts * self.samples and lines.shape[1] == 4):
-            raise ValueError("inconsistent arguments")
-        result = np.empty((rows, count, modes.shape[2]))
-        cdef double[:, :, ::1] restored = result
+        cdef double* restored
+        result = new_doubles(&restored, rows, count, width)
         with nogil:
             for row in range(rows):
                 lowest, nearest = -1, 0.5 / sqrt(alpha)
                 for mode in range(count):
-                    if fabs(centres[row, mode]) < nearest:
-                        lowest, nearest = mode, fabs(centres[row, mode])
+                    if fabs(centre[mode]) < nearest:
+                        lowest, nearest = mode, fabs(centre[mode])
                 for mode in range(count):
                     for part in range(self.parts):
-                        line = &lines[row, 2 * part] if mode == lowest else NULL
-                        self.retrend(&modes[row, mode, part], scales[row], line, &restored[row, mode, part])
+                        self.retrend(plain + part, peaks[row], line + 2 * part if mode == lowest else NULL,
+                                     restored + part)
+                    plain, restored = plain + width, restored + width
+                line, centre = line + 4, centre + count
         return result
 
     cdef inline Py_ssize_t place(self, Py_ssize_t index) noexcept nogil:
@@ -138,8 +147,14 @@ cdef class Splitter:
 
     cdef void retrend(self, const double* plain, double scale, const double* line, double* values) noexcept nogil:
         cdef Py_ssize_t index
-        for index in range(self.samples):
-            values[index * self.parts] = scale * plain[self.place(index)]
+        cdef double gain = scale / self.samples
+        if self.parts == 2:
+            for index in range(self.samples):
+                values[2 * index] = gain * plain[2 * index]
+        else:
+            for index in range(self.samples // 2):  # in pairs, which makes it vector code
+                values[2 * index], values[2 * index + 1] = gain * plain[index], gain * plain[self.samples - 1 - index]
+            values[self.samples - 1] = gain * plain[self.place(self.samples - 1)]
         for index in range(self.samples if line else 0):
             values[index * self.parts] += scale * (line[0] + line[1] * self.ramp[index])
 
@@ -177,36 +192,44 @@ cdef inline double size(double real, double imag) noexcept nogil:
     return sqrt(real * real + imag * imag)
 
 
-cdef void find_shares(
-    const Band* band, const double* magnitude, const double* centres, Py_ssize_t modes, double[:, ::1] shares
-) noexcept nogil:
+cdef void find_shares(const Band* band, const double* magnitude, const double* centres, Py_ssize_t modes,
+                      double* shares, Py_ssize_t stride) noexcept nogil:
     """Each mode's share of each bin, with all modes updated together. A mode whose centre is NaN gets none."""
     cdef double peaks[MAX_MODES]
     cdef double cuts[MAX_MODES][BLOCK]
     cdef double gains[MAX_MODES][BLOCK]
     cdef double held[MAX_MODES][BLOCK]
     cdef double residual[BLOCK]
-    cdef double distance, available
-    cdef int block, first, mode, i
+    cdef int present[MAX_MODES]  # the modes whose soft threshold leaves them something of a block
+    cdef double distance, available, highest
+    cdef int block, first, mode, count, k, i
     for mode in range(modes):
         peaks[mode] = peak_near(band, magnitude, centres[mode])
     for block in range((band.bins + BLOCK - 1) // BLOCK):
-        first = block * BLOCK
+        first, count, highest = block * BLOCK, 0, 0
         memcpy(residual, magnitude + first, sizeof(residual))
-        for mode in range(modes):
-            memset(held[mode], 0, sizeof(residual))
-            for i in range(BLOCK):
-                distance = distance_to(band, centres[mode], first + i)
-                cuts[mode][i], gains[mode][i] = cut_at(band, distance, peaks[mode]), gain_at(band, distance)
-        for _ in range(JOINT_SWEEPS):
-            for mode in range(modes):
-                if centres[mode] == centres[mode]:
-                    for i in range(BLOCK):
-                        available = residual[i] + held[mode][i]
-                        held[mode][i] = max(available - cuts[mode][i], 0.0) * gains[mode][i]
-                        residual[i] = available - held[mode][i]
         for i in range(BLOCK):
-            residual[i] = 1 / max(magnitude[first + i], ROUNDING)
+            highest = max(residual[i], highest)
         for mode in range(modes):
+            distance = distance_to(band, centres[mode], first + BLOCK // 2) - BLOCK // 2
+            if highest > cut_at(band, distance, peaks[mode]):
+                present[count] = mode
+                count += 1
+            else:
+                memset(shares + mode * stride + first, 0, sizeof(residual))
+        for k in range(count):
+            memset(held[k], 0, sizeof(residual))
             for i in range(BLOCK):
-                shares[mode, first + i] = held[mode][i] * residual[i]
+                distance = distance_to(band, centres[present[k]], first + i)
+                cuts[k][i], gains[k][i] = cut_at(band, distance, peaks[present[k]]), gain_at(band, distance)
+        for _ in range(JOINT_SWEEPS if count > 1 else 1):
+            for k in range(count):
+                for i in range(BLOCK):
+                    available = residual[i] + held[k][i]
+                    held[k][i] = max(available - cuts[k][i], 0.0) * gains[k][i]
+                    residual[i] = available - held[k][i]
+        for i in range(BLOCK if count else 0):
+            residual[i] = 1 / max(magnitude[first + i], ROUNDING)
+        for k in range(count):
+            for i in range(BLOCK):
+                shares[present[k] * stride + first + i] = held[k][i] * residual[i]

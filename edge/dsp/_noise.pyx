@@ -5,6 +5,7 @@ from libc.math cimport fabs, pow
 from libc.string cimport memset
 
 from noctule.edge.dsp._spectra cimport median
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles, length, new_doubles
 
 import numpy as np
 
@@ -21,17 +22,19 @@ cdef double BURST_END = 3.0
 cdef double QUIET = 1e-14  # of the power of a record scaled to 1: below it there is only rounding
 
 
-def finite_peaks(const double[:, ::1] rows):
+def finite_peaks(rows):
     """Each row's largest magnitude, never 0; or None if a value is NaN or infinite."""
-    result = np.empty(rows.shape[0])
-    cdef double[::1] peaks = result
-    cdef Py_ssize_t row, index
+    rows = as_doubles(rows)
+    cdef Py_ssize_t count = len(rows), width = length(rows, 1), row, index
+    cdef const double* values = doubles(rows, count, width)
+    cdef double* peaks
     cdef double peak
-    for row in range(rows.shape[0]):
+    result = new_doubles(&peaks, count)
+    for row in range(count):
         peak = DBL_MIN
-        for index in range(rows.shape[1]):
-            if not fabs(rows[row, index]) <= peak:
-                peak = fabs(rows[row, index])
+        for index in range(row * width, (row + 1) * width):
+            if not fabs(values[index]) <= peak:
+                peak = fabs(values[index])
                 if not peak <= DBL_MAX:
                     return None
         peaks[row] = peak

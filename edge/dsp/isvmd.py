@@ -5,10 +5,10 @@ They are then updated together on the untapered signal, so that they hold to its
 """
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,7 +16,7 @@ from noctule.edge.core.schema import convert
 from noctule.edge.dsp._isvmd import find_centres
 from noctule.edge.dsp._modes import Splitter
 from noctule.edge.dsp.settings import IsvmdSettings
-from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, hann, peak_scale, require_positive, spectrum
+from noctule.edge.dsp.signals import MIN_SAMPLES, Signal, as_signal, hann, peak_scale, require_positive
 from noctule.edge.dsp.thresholds import median_to_mean, power_threshold
 from noctule.firmware_bridge.frames import Floats
 
@@ -25,8 +25,7 @@ WIDTH_LIMITS_BINS = (3.0, 12.0)  # an automatic α keeps a mode's half-width bet
 _DEFAULTS = IsvmdSettings()
 
 
-@dataclass(frozen=True, slots=True)
-class Decomposition:
+class Decomposition(msgspec.Struct, frozen=True, gc=False):
     """Modes in order of frequency. What they leave of the signal is noise."""
 
     modes: Signal  # (K, N), or (series, K, N) from `isvmd_batch`; complex if the signal is
@@ -42,7 +41,7 @@ def isvmd(signal: ArrayLike, sample_rate_hz: float, **settings: Any) -> Decompos
     require_positive(sample_rate_hz, "sample_rate_hz")
     rows = as_signal(signal, (1,))[None]
     scale = peak_scale(rows)
-    if rows.size < MIN_SAMPLES or (rows[0, 0] == rows[0, -1] and (rows == rows[0, 0]).all()):
+    if rows.size < MIN_SAMPLES or (rows.item(0) == rows.item(-1) and (rows == rows[0, 0]).all()):
         return Decomposition(np.empty((0, rows.size), rows.dtype), np.empty(0))
     modes, centres = _decompose(rows, scale, chosen, always_trend=False)
     return Decomposition(modes[0], centres[0] * sample_rate_hz)
@@ -85,13 +84,14 @@ def _decompose(rows: Signal, scales: Floats, settings: IsvmdSettings, always_tre
     # Each stage's array replaces the last: a long signal's time would otherwise go to fetching fresh memory.
     work: Signal
     work, lines, trends = splitter.prepare(rows.view(np.float64), scales)
-    work = spectrum(work.view(rows.dtype))
+    work = np.fft.fft(work.view(np.complex128)) if is_complex else np.fft.rfft(work)
     if always_trend:
         trends.fill(np.inf)
-    limits = threshold, settings.tolerance, settings.max_modes
-    centres = find_centres(np.abs(work[0]), trends, samples, alpha, beta, *limits)
-    work = splitter.share(work[1], centres, alpha, beta)
-    work = np.fft.ifft(work).view(np.float64) if is_complex else np.fft.irfft(work, samples)
+    centres = find_centres(
+        np.abs(work[0]), trends, samples, alpha, beta, threshold, settings.tolerance, settings.max_modes
+    )
+    work = splitter.share(work[1].view(np.float64), centres, alpha, beta).view(np.complex128)
+    work = (np.fft.ifft if is_complex else np.fft.irfft)(work, samples, norm="forward").view(np.float64)
     return splitter.restore(work, lines, centres, scales, alpha).view(rows.dtype), centres
 
 

@@ -63,7 +63,7 @@ def test_a_mode_minimises_the_l1_and_l2_objective():
             abs(spectrum - mode) ** 2 + 4 * alpha * (distance * abs(mode)) ** 2 + 2 * beta * 10 * distance * abs(mode)
         )
 
-    mode = Splitter(np.ones(64), True).share(spectrum[None], np.array([[0.25]]), alpha, beta)[0, 0]
+    mode = Splitter(np.ones(64), True).share(spectrum[None].view(float), [[0.25]], alpha, beta)[0, 0].view(complex)
     assert (mode == 0).any()
     assert all((cost(mode) < cost(mode + nudge)).all() for nudge in (1e-3, -1e-3, 1e-3j, -1e-3j))
 
@@ -73,8 +73,8 @@ def test_a_real_series_is_shared_as_its_mirrored_extension_would_be(samples):
     rows, centres, ones = np.random.default_rng(5).normal(size=(1, samples)), np.array([[0.2]]), np.ones(1)
     splitter = Splitter(np.ones(samples), False)
     (plain, reordered), lines, _ = splitter.prepare(rows, ones)
-    shared = splitter.share(np.fft.rfft(reordered), centres, 40.0, 0.0)
-    found = splitter.restore(np.fft.irfft(shared, samples), 0 * lines, centres, ones, 40.0)
+    shared = splitter.share(np.fft.rfft(reordered).view(float), centres, 40.0, 0.0).view(complex)
+    found = splitter.restore(np.fft.irfft(shared, samples, norm="forward"), 0 * lines, centres, ones, 40.0)
     gains = 1 / (1 + 4 * 40.0 * (np.fft.rfftfreq(2 * samples) - 0.2) ** 2)
     expected = np.fft.irfft(gains * np.fft.rfft(np.append(plain, plain[:, ::-1])))[:samples]
     np.testing.assert_allclose(found[0, 0], expected, atol=1e-12)
