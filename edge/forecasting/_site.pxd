@@ -46,6 +46,7 @@ cdef class Site:
 
     cdef bint answer(self, Py_ssize_t row, Outcome* outcome) noexcept
     cdef learn(self, const float* hidden, const Outcome* outcome, double weight)
+    cdef bint _visit(self, const double* place) noexcept
     cdef void note_flow(self, const Outcome* outcome, const float* gate_m) noexcept
     cdef void _predict(self, const float* hidden, const float* facing, float* outputs) noexcept
     cdef unsigned char* _cell(self, const double* place) noexcept

@@ -141,6 +141,8 @@ cdef class Site:
         gain = (gate_m - own_m) / (gate_m + own_m + outcome.spread_m)
         self.state.recent_gain += (gain - self.state.recent_gain) / min(self.state.samples, RECENT)
         self.state.lasting_gain += (gain - self.state.lasting_gain) / min(self.state.samples, LASTING)
+        if not self._visit(outcome.place):  # a road that is driven once would only take time, and crowd the memory
+            return
 
         self._predict(hidden, outcome.facing, outputs)
         for i in range(2 * CHECKS):
@@ -162,10 +164,15 @@ cdef class Site:
             self.by_motion.doubt()
             self.state.lasting_gain = self.state.recent_gain
 
-        cdef unsigned char* visits = self._cell(outcome.place)
+    cdef bint _visit(self, const double* place) noexcept:
+        """Counts a sample there, and tells whether any came before."""
+        cdef unsigned char* visits = self._cell(place)
+        cdef bint is_known = visits[0] > 0
+        cdef int i
         visits[0] += visits[0] < 255
         for i in range(CELLS_FADED):
             self.visits[(<int64_t> self.state.samples * CELLS_FADED + i) % CELLS] //= 2
+        return is_known
 
     cdef void note_flow(self, const Outcome* outcome, const float* gate_m) noexcept:
         """Keeps a corrected forecast for a ground station to draw, as the latest from its place and heading."""

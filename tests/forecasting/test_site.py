@@ -75,6 +75,17 @@ def test_it_falls_back_where_it_has_seen_nothing(learnt):
     assert plain.forecaster.health.yielded is None
 
 
+def test_a_road_that_is_driven_once_teaches_nothing():
+    car = forecaster()
+    for t in np.arange(60.0):
+        place_m = np.array([[20 * t, 30 * np.sin(t / 5), 0]])
+        state = np.hstack([place_m, [[20, 6 * np.cos(t / 5), 0]]])
+        car.step(t, TrackTable(np.array([1]), state, np.eye(6)[None], place_m, np.zeros(1)))
+    learnt = car.remember()
+    assert learnt["visits"].any()
+    assert not learnt["place_weights"].any()
+
+
 def test_it_forgets_when_the_site_changes(learnt):
     corner, (cold_m, _) = knowing(learnt), Corner().walk(1)
     corner.walk(45, sides=(-1,))
