@@ -1,6 +1,7 @@
 """A ground station's .tlog: MAVLink frames, each after its time of arrival."""
 
 import math
+import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
@@ -23,6 +24,7 @@ NEIGHBOURS, MAX_WRONG_TIMES = 6, 3  # on each side of a message; among them all
 SAMPLED_POSITIONS = 50  # among whose senders the autopilot is sought
 PLACING = frozenset(("GLOBAL_POSITION_INT", "GPS_RAW_INT"))
 READ = POSE_MESSAGES - {"TIMESYNC", "SYSTEM_TIME", "HEARTBEAT"}  # TIMESYNC is not on the log's clock
+TIME_BYTES, SIGNATURE_BYTES = 8, 13
 Sender = tuple[int, int]  # system and component
 
 
@@ -67,9 +69,33 @@ class TlogReader(FlightLog):
             # Otherwise the log's first frame would choose the MAVLink version, and for the whole process.
             log.mav, log.first_byte = dialect.MAVLink(log), False
             log.mav.robust_parsing = True
-            while message := log.recv_msg():
+            wanted = {number for number, each in dialect.mavlink_map.items() if each.msgname in kinds}
+            while True:
+                if not log.mav.buf_len():
+                    log.f.seek(_unwanted_bytes(log.f.peek(), wanted), os.SEEK_CUR)
+                if not (message := log.recv_msg()):
+                    return
                 if message.get_type() in kinds and self.settings.link.system_id in (None, message.get_srcSystem()):
                     yield (message.get_srcSystem(), message.get_srcComponent()), message
+
+
+def _unwanted_bytes(ahead: bytes, wanted: set[int]) -> int:
+    """Of the first records, as far as each ends where another begins. Most of a log need not be decoded."""
+    skipped = at = 0
+    while len(head := ahead[at + TIME_BYTES : at + TIME_BYTES + dialect.HEADER_LEN_V2]) == dialect.HEADER_LEN_V2:
+        if head[0] == dialect.PROTOCOL_MARKER_V1:
+            number, size = head[5], dialect.HEADER_LEN_V1
+        elif head[0] == dialect.PROTOCOL_MARKER_V2:
+            number, size = int.from_bytes(head[7:], "little"), dialect.HEADER_LEN_V2 + SIGNATURE_BYTES * (head[2] & 1)
+        else:
+            break
+        if ahead[at : at + 2] != ahead[:2]:  # these bytes of the time change every nine years
+            break
+        skipped = at
+        if number in wanted:
+            break
+        at += TIME_BYTES + size + head[1] + 2
+    return skipped
 
 
 def _dated(messages: Iterator[Any]) -> Iterator[tuple[float, Any]]:
