@@ -37,6 +37,9 @@ class Transport(ABC):
     def receive(self, now_s: float) -> bytes:
         """What has arrived, without waiting."""
 
+    def expect(self, missing_bytes: int) -> None:  # noqa: B027
+        """Fewer bytes than these can complete no frame, so they need not make it readable."""
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -64,6 +67,7 @@ class TransportSensor(Sensor):
         now_s = self._begin_read(now_s)
         data = self._transport.receive(now_s)
         frames = self._feed(now_s, data) if data else []
+        self._transport.expect(self._stream.decoder.missing_bytes if self._stream.decoder else 0)
         self.problem = None
         self.deadline_s = self._watch(now_s, data)
         self.problem = self._transport.problem or self.problem

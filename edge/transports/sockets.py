@@ -16,12 +16,14 @@ from noctule.firmware_bridge.sensor import MAX_DRAIN_BYTES
 from noctule.firmware_bridge.settings import SensorSettings
 
 CONNECT_TIMEOUT_S = 5.0
+MAX_AWAITED_BYTES = 4096  # so that a damaged length holds up few frames
 MAX_DATAGRAMS = 1024  # in one read, so that a flood cannot starve the node
 GPSD_REQUESTS: dict[str, dict[str, int]] = {"gpsd": {"json": True}, "nmea": {"nmea": True}, "ubx": {"raw": 2}}
 
 
 class TcpTransport(Transport):
     _request = b""
+    _low_water_bytes = 1
 
     def open(self) -> None:
         try:
@@ -50,6 +52,12 @@ class TcpTransport(Transport):
         if not count:
             raise SensorLostError(f"{self.address.text}: the other end closed the connection")
         return bytes(self._buffer[:count])
+
+    def expect(self, missing_bytes: int) -> None:
+        """A bridge sends a frame in dozens of pieces, and waking for each would cost more than tracking."""
+        if (size_bytes := min(missing_bytes, MAX_AWAITED_BYTES) or 1) != self._low_water_bytes:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size_bytes)
+            self._low_water_bytes = size_bytes
 
     def close(self) -> None:
         self._socket.close()
