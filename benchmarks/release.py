@@ -19,7 +19,7 @@ from noctule.edge.sim.rssi import Hall
 from noctule.firmware_bridge.fake_device import FakeDevice
 from noctule.firmware_bridge.frames import RssiReading
 from noctule.firmware_bridge.protocols import ti
-from noctule.firmware_bridge.protocols.rssi_text import encode_csv
+from noctule.firmware_bridge.protocols.rssi_text import encode_csv, encode_json
 from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.settings import SensorSettings
 
@@ -64,6 +64,8 @@ def long_files(folder):
     for before, flight in pairwise(flights):
         flight += before[-1] - flight[0] + (0.005, 0, 0, 0)
     counted = RADAR / "iwr6843-people-counting-legacy/data.bin"
+    lines = folder / "r.jsonl"
+    lines.write_bytes(b"".join(encode_json(RssiReading(*packet), t) for t, *packet in ble_packets(10)))
     drive = GNSS / "google-mtv/MTV.Local1.ublox-F9K.20200206-181434.nmea"
     return {
         "Radar: people, 68 points a frame, 20 times over": [joined(folder / "a.dat", PEOPLE, 20), "--rate", 18],
@@ -75,6 +77,7 @@ def long_files(folder):
             write_table(folder / "r.csv", "t,anchor,tag,rssi", ble_packets(10)),
             *ble_hall(folder),
         ],
+        "RSSI: the same, as a gateway's JSON lines": [lines, *ble_hall(folder)],
     }
 
 

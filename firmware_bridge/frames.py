@@ -76,10 +76,11 @@ class RssiReading:
 
     def fields(self) -> dict[str, str | float]:
         """Its one JSON form: in `noctule decode`, in recordings, from gateways and between nodes."""
-        names = ("x", "y", "z") if self.anchor_position else ("lat", "lon", "alt")
-        place = zip(names, self.anchor_position or self.anchor_geodetic or (), strict=False)
         dbm = int(self.dbm) if self.dbm % 1 == 0 else self.dbm
-        return {"anchor": self.anchor, "tag": self.tag, "dbm": dbm, **dict(place)}
+        fields: dict[str, str | float] = {"anchor": self.anchor, "tag": self.tag, "dbm": dbm}
+        if place := self.anchor_position or self.anchor_geodetic:
+            fields.update(zip(("x", "y", "z") if self.anchor_position else ("lat", "lon", "alt"), place, strict=False))
+        return fields
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from math import nan
 from typing import Any
 
@@ -83,12 +84,18 @@ def field_names(names: Iterable[str]) -> list[str]:
 
 def named_values(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
     """By field, without the empty ones. A field's own name goes before its synonyms, in whatever order they come."""
-    given = zip(names, values, strict=True)
-    fields = {name.strip().lower(): value for name, value in given if value is not None and value != ""}
-    for synonym, name in SYNONYMS.items():
+    lowered, synonyms = _spelling(*names)
+    fields = {name: value for name, value in zip(lowered, values, strict=True) if value is not None and value != ""}
+    for synonym in synonyms:
         if synonym in fields:
-            fields.setdefault(name, fields.pop(synonym))
+            fields.setdefault(SYNONYMS[synonym], fields.pop(synonym))
     return fields
+
+
+@lru_cache(maxsize=8)  # line after line has the same
+def _spelling(*names: str) -> tuple[list[str], list[str]]:
+    lowered = [name.strip().lower() for name in names]
+    return lowered, [synonym for synonym in SYNONYMS if synonym in lowered]
 
 
 def is_relayed(fields: Mapping[str, Any]) -> bool:
@@ -132,7 +139,7 @@ def _paths(fields: Mapping[str, str]) -> dict[str, list[str]]:
 
 def _id(value: Any) -> str:
     text = str(value).strip()
-    if not isinstance(value, str | int) or not 0 < len(text) <= MAX_ID_LENGTH or not text.isprintable():
+    if not isinstance(value, (str, int)) or not 0 < len(text) <= MAX_ID_LENGTH or not text.isprintable():
         raise ValueError("not an id")
     return text
 

@@ -35,7 +35,9 @@ def objects(value: Any) -> list[dict[str, Any]]:
 
 
 def finite(value: Any) -> float:
-    number = float(str(value)) if isinstance(value, str | int | float) else None
+    if isinstance(value, int):
+        value = str(value)  # as text, a truth value is refused, and an integer that is too large is infinite
+    number = float(value) if isinstance(value, (str, float)) else None
     if number is None or not isfinite(number):
         raise ValueError("not a finite number")
     return number

@@ -88,10 +88,11 @@ class CsvDecoder(GatewayLineDecoder):
             raise NoctuleError("setting 'sensor.gateway.columns' must include 'rssi'")
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
-        cells = [cell.strip(' \t"') for cell in line.decode("utf-8-sig").split(",")]
+        text = line.decode().removeprefix("\ufeff")
+        cells = [cell.strip(' \t"') for cell in text.split(",")]
         if len(cells) < 2:
             return []
-        if "rssi" in field_names(cells):
+        if ("rssi" in (lowered := text.lower()) or "dbm" in lowered) and "rssi" in field_names(cells):
             self._columns = list(self.settings.gateway.columns or cells)
             return []
         fields = named_values(self._columns or _usual_columns(cells), cells)
@@ -125,10 +126,10 @@ def _json_fields(text: bytes) -> dict[str, Any]:
     return named_values(values, values.values())
 
 
-def _usual_columns(cells: list[str]) -> list[str]:
+def _usual_columns(cells: list[str]) -> tuple[str, ...]:
     """A number with a fraction is no id: first of three it is the time, and elsewhere the line is something else."""
     columns = ("t", "id", "rssi") if len(cells) == 3 and _FRACTION.fullmatch(cells[0]) else USUAL_COLUMNS[len(cells)]
     for name, cell in zip(columns[:-1], cells, strict=False):
-        if name != "t" and (_FRACTION.fullmatch(cell) or cell.startswith("-")):
+        if name != "t" and (cell.startswith("-") or ("." in cell and _FRACTION.fullmatch(cell))):
             raise ValueError("not an id")
-    return list(columns)
+    return columns
