@@ -35,7 +35,8 @@ def as_signal(values: ArrayLike, dimensions: tuple[int, ...]) -> Signal:
         raise NoctuleError(f"expected a {' or '.join(f'{n}-D' for n in dimensions)} signal, not shape {signal.shape}")
     if signal.shape[-1] > MAX_SAMPLES:
         raise NoctuleError(f"a signal may hold at most {MAX_SAMPLES} samples, not {signal.shape[-1]}")
-    return np.ascontiguousarray(signal, np.complex128 if signal.dtype.kind == "c" else np.float64)
+    signal = np.ascontiguousarray(signal, np.complex128 if signal.dtype.kind == "c" else np.float64)
+    return signal if signal.flags.aligned else signal.copy()
 
 
 def require_positive(value: float, name: str) -> None:
