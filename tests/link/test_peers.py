@@ -10,6 +10,7 @@ import time
 import tty
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import count
 
 import pytest
 from pymavlink.dialects.v20 import ardupilotmega as stock
@@ -82,10 +83,13 @@ def say(sender, data, link, now_s):
     arrived(link).service(now_s)
 
 
+TIMES = count()  # a link sends no time twice
+
+
 def served(link, *clients):
     for client in clients:
         datagrams(client)
-    link.publish(prediction(0, [1, 2, 0]), 0)
+    link.publish(prediction(next(TIMES), [1, 2, 0]), 0)
     return [bool(datagrams(client)) for client in clients]
 
 
