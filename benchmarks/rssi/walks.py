@@ -113,7 +113,7 @@ for each run on the others.
 
 These recordings were in view too. The hall's survey stood still, so calibration makes two promises, and widens the
 region for a tag at rest. That tag stands at each point of a second survey, nine months later, for ten packets an anchor
-drawn from the point's histograms; no constant was chosen on it.
+drawn from the point's histograms; it was in view when the promise was designed, but not the filter.
 
 {table(["The tag in the hall", "Mean error, m", "Promised", "In the 95% region"], promises)}
 """

@@ -19,15 +19,17 @@ from noctule.edge.rssi.tracker import RssiTracker
 from noctule.edge.scoring import CHI_SQUARED_95
 from noctule.firmware_bridge.frames import Floats
 
-FOLDS = 4
+# A point that is left out leaves a gap that the whole survey does not have. A small survey misses it most, and is quick
+# to fit, so it gets more folds.
+LEAST_FOLDS, MOST_FOLDS, FITTED_SPOTS = 4, 12, 1000
 ENOUGH_PACKETS = 15_000  # played, after which further folds tell little
 CELL_SHARE = 0.5  # of the site's own number of cells
 EPISODE_SCANS, STANDING_SCANS = 60, 10  # the most that one tag plays of a walk, and at a point
-LEAST_EPISODES, FOLD_EPISODES = 8, 80  # fewer show nothing; a fold with fewer than the latter is played again
-FOLD_PACKETS = 8000  # until it has so many
-# A survey is made on one day with one radio held one way. Each episode's levels are shifted, anchor by anchor,
-# by this share of the shadows' deviation. A walk has seen more ways of holding it than a survey that stood still.
-WALKED_SHIFT, STOOD_SHIFT = 0.5, 0.85
+LEAST_EPISODES, EPISODES = 8, 320  # fewer show nothing; folds are played again until they give the latter
+PACKETS = 32_000  # or so many packets
+# A survey is made on one day with one radio held one way. Each episode's levels are shifted, anchor by anchor, by this
+# share of the shadows' deviation. Packets that scatter have seen several fades, so for them it is less.
+SHIFT = 0.85
 LEAST_GAIN = 0.02  # of the network: less may be chance, and is not worth an inference runtime
 COVERAGE = 0.95
 WIDEST_SCALE = 6.0
@@ -48,7 +50,7 @@ class Errors(NamedTuple):
 class Validation:
     places_m: Floats  # (episodes, 2)
     filter: Errors
-    trial: tuple[Errors, Errors] | None = None  # the first fold without the network, and with it
+    trial: tuple[Errors, Errors] | None = None  # a quarter of the survey without the network, and with it
     moving_error_m: float = math.nan  # on made-up walks, where the survey stood still
 
     @property
@@ -82,36 +84,52 @@ class Validation:
 def validate(
     survey: Survey, positions_m: dict[str, Floats], whole: SiteFit, trainer: Trainer | None = None
 ) -> Validation:
-    """`trainer` gives a network for a site and its survey. It is slow, so only the first fold tries one."""
+    """`trainer` gives a network for a site and its survey. It is slow, so only a quarter of the survey tries one."""
     survey = survey.where(np.isin(survey.anchor, [i for i, name in enumerate(survey.names) if name in positions_m]))
     scans, rng = find_scans(survey), np.random.default_rng(0)
-    parts = scans.parts()
-    shift_db = whole.settings.shadow_db * (WALKED_SHIFT if scans.walked else STOOD_SHIFT)
-    places_m: list[Floats] = []
-    found, trial, packets = [Errors(np.empty(0, np.intp), np.empty(0), np.empty(0))], None, 0
-    for fold in range(FOLDS):
-        held_out = parts % FOLDS == fold
-        if packets >= ENOUGH_PACKETS or not held_out.any():
-            break
+    parts, shift_db = scans.parts(), _shift_db(whole)
+    folds = LEAST_FOLDS if scans.walked else min(max(FITTED_SPOTS // (parts.max() + 1), LEAST_FOLDS), MOST_FOLDS)
+
+    def split(fold: int, folds: int) -> tuple[Survey, SiteFit, list[Indices]] | None:
+        held_out = parts % folds == fold
+        if not held_out.any():
+            return None
         known = survey.where(~held_out[scans.of_packet])
         try:
             fit = fit_site(known, positions_m, whole, round(CELL_SHARE * whole.map.cells[0, :, :, 0].size))
         except TooFewPlacesError:
-            continue
-        episodes = _episodes(scans, parts, held_out, rng)
-        shifts_db = rng.normal(0, shift_db, (len(episodes), len(scans.names)))
-        found.append(_play(RssiTracker(fit.settings, radio_map=fit.map), scans, episodes, shifts_db, len(places_m)))
-        if trainer and trial is None:
-            settings = replace(fit.settings, method="conv-bilstm")
-            alone = RssiTracker(fit.settings, radio_map=fit.map)
-            joined = RssiTracker(settings, radio_map=fit.map, model=trainer(fit, known))
-            # Without the shifts: the network is trained on the like, so they would flatter it.
-            trial = _play(alone, scans, episodes, 0 * shifts_db, 0), _play(joined, scans, episodes, 0 * shifts_db, 0)
-        places_m += [scans.places_m[episode].mean(axis=0) for episode in episodes]
-        packets += np.isfinite(scans.dbm[np.concatenate(episodes)]).sum()
+            return None
+        return known, fit, _episodes(scans, parts, held_out, folds, rng)
+
+    places_m: list[Floats] = []
+    found, trial, packets, first = [Errors(np.empty(0, np.intp), np.empty(0), np.empty(0))], None, 0, None
+    for fold in range(folds):
+        if packets < ENOUGH_PACKETS and (fitted := split(fold, folds)):
+            first, (_, fit, episodes) = first or fitted, fitted
+            shifts_db = rng.normal(0, shift_db, (len(episodes), len(scans.names)))
+            found.append(_play(RssiTracker(fit.settings, radio_map=fit.map), scans, episodes, shifts_db, len(places_m)))
+            places_m += [scans.places_m[episode].mean(axis=0) for episode in episodes]
+            packets += np.isfinite(scans.dbm[np.concatenate(episodes)]).sum()
+    if trainer and (fitted := first if folds == LEAST_FOLDS else split(0, LEAST_FOLDS)):
+        trial = _trial(trainer, scans, *fitted)
     errors = Errors(*map(np.concatenate, zip(*found, strict=True)))
     moving_m = math.nan if scans.walked else _moving_error_m(whole, scans, rng)
     return Validation(np.reshape(places_m, (-1, 2)), errors, trial, moving_m)
+
+
+def _shift_db(site: SiteFit) -> float:
+    shadow2, scatter2 = site.settings.shadow_db**2, np.mean([anchor.scatter_db**2 for anchor in site.anchors])
+    return SHIFT * shadow2 / math.sqrt(shadow2 + scatter2)
+
+
+def _trial(
+    trainer: Trainer, scans: Scans, known: Survey, fit: SiteFit, episodes: list[Indices]
+) -> tuple[Errors, Errors]:
+    """Without shifts: the network is trained on the like, so they would flatter it."""
+    alone = RssiTracker(fit.settings, radio_map=fit.map)
+    joined = RssiTracker(replace(fit.settings, method="conv-bilstm"), radio_map=fit.map, model=trainer(fit, known))
+    shifts_db = np.zeros((len(episodes), len(scans.names)))
+    return _play(alone, scans, episodes, shifts_db, 0), _play(joined, scans, episodes, shifts_db, 0)
 
 
 def _moving_error_m(site: SiteFit, stood: Scans, rng: np.random.Generator) -> float:
@@ -121,7 +139,9 @@ def _moving_error_m(site: SiteFit, stood: Scans, rng: np.random.Generator) -> fl
     return float(_play(RssiTracker(site.settings, radio_map=site.map), walks, episodes, shifts_db, 0).error_m.mean())
 
 
-def _episodes(scans: Scans, parts: Indices, held_out: NDArray[np.bool_], rng: np.random.Generator) -> list[Indices]:
+def _episodes(
+    scans: Scans, parts: Indices, held_out: NDArray[np.bool_], folds: int, rng: np.random.Generator
+) -> list[Indices]:
     """The scans that each tag plays."""
     rows = np.flatnonzero(held_out)
     ends = (np.diff(parts[rows]) != 0) | (np.diff(scans.t[rows]) > RssiSettings().expire_s)
@@ -131,11 +151,11 @@ def _episodes(scans: Scans, parts: Indices, held_out: NDArray[np.bool_], rng: np
     else:
         distinct = [run[:STANDING_SCANS] for run in runs]
     episodes, packets = distinct[:0], 0
-    while len(episodes) < FOLD_EPISODES and packets < FOLD_PACKETS:
+    while len(episodes) < EPISODES / folds and packets < PACKETS / folds:
         for index in rng.permutation(len(distinct)):
             episodes.append(distinct[index])
             packets += np.isfinite(scans.dbm[distinct[index]]).sum()
-            if packets >= 2 * FOLD_PACKETS:
+            if packets >= 2 * PACKETS / folds:
                 break
     return episodes
 

@@ -32,7 +32,7 @@ def site(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for stage in ("TRIAL", "FINISH"):
             patch.setattr(f"noctule.export.models.site_trainer.{stage}", BRIEF)
-        patch.setattr("noctule.calibration.rssi.validation.FOLD_EPISODES", 8)
+        patch.setattr("noctule.calibration.rssi.validation.EPISODES", 32)
         patch.setattr("noctule.calibration.rssi.report.find_spec", lambda name: None)
         patch.setattr(Validation, "best", "conv-bilstm")
         assert main(["calibrate", "rssi", str(folder / "survey.csv"), f"--out={folder}/site.toml"]) == 0

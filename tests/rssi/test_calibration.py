@@ -246,7 +246,9 @@ def test_real_ble_walks(recordings):
     error_m, covered = scores(site, real.ble_walks(recordings).values(), seeds=12)  # not widened for tags at rest
     assert error_m < 1.2
     assert 0.9 <= covered <= 0.99
-    assert validate(survey, anchors, site).moving_error_m == pytest.approx(error_m, rel=0.3)
+    promised, resting_m = validate(survey, anchors, site), scores(site, real.ble_points(recordings), seeds=1)[0]
+    assert promised.moving_error_m == pytest.approx(error_m, rel=0.3)
+    assert promised.expected_error_m == pytest.approx(resting_m, rel=0.3)
     assert all(likelier_position(fit, site) is None for fit in site.anchors)
 
 
