@@ -14,7 +14,6 @@ ROUNDING_DB = 1.0
 LOUD_SHARE = 0.05  # of the packets, at the strongest spots: the rest may lie on the noise floor, and hardly vary
 CONFIRMING_PACKETS = 3  # a spot with so many vouches for those near its median
 LEVEL_ORDER = 2  # of the mean of powers that gives a spot's level
-LEVEL_CAP = 0.9  # the quantile at which a spot's packets are capped first
 LEANING_PACKETS = (10, 30)  # a spot with fewer takes its plain mean, and one with more leans fully
 
 
@@ -58,10 +57,9 @@ class Hearing:
         A fade on one channel belongs to the very point, whereas the strong packets tell of its surroundings.
         """
         residuals = self.residuals(law, near_m)
-        caps = group_quantiles(self.spot, residuals, LEVEL_CAP)
-        powers = 10 ** (LEVEL_ORDER * np.minimum(residuals - caps[self.spot], 0) / 10)
         means = group_means(self.spot, residuals)
-        leans = caps + 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers)) - means
+        powers = 10 ** (LEVEL_ORDER * (residuals - means[self.spot]) / 10)
+        leans = 10 / LEVEL_ORDER * np.log10(group_means(self.spot, powers))
         trust = np.interp(np.bincount(self.spot), LEANING_PACKETS, (0, 1))
         levels: Floats = means + trust * (leans - trust @ leans / (trust.sum() or 1))
         return levels

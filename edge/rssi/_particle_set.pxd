@@ -39,7 +39,7 @@ cdef class ParticleSet:
 
     cdef double normalise(self) noexcept nogil
     cdef void resample(self, ParticleSet source) noexcept nogil
-    cdef void separate(self, double widest, double step_m) noexcept nogil
+    cdef void separate(self, float bandwidth) noexcept nogil
     cdef void sum_up(self) noexcept nogil
     cdef void approach_median(self, double* place, double softness2) noexcept nogil
 

@@ -91,13 +91,9 @@ cdef class ParticleSet:
                 self.block[b].log_weight[i], self.block[b].weight[i] = 0, 1
         self.total_weight = self.count
 
-    cdef void separate(self, double widest, double step_m) noexcept nogil:
-        """Moves copies apart, keeping the mean and covariance (Liu and West's kernel).
-
-        The step is at most `widest` of the spread, and at most `step_m`, so that a ring or rival places keep shape.
-        """
-        cdef double size_m = sqrt(self.spread[0][0] + self.spread[1][1])
-        cdef float h = min(widest, step_m / (size_m + 1e-9)), shrink = sqrt(1 - h * h)
+    cdef void separate(self, float bandwidth) noexcept nogil:
+        """Moves copies apart by that share of the spread, keeping the mean and covariance (Liu and West's kernel)."""
+        cdef float shrink = sqrt(1 - bandwidth * bandwidth)
         cdef double L[4][4]
         cdef float noise[4][LANES]
         cdef float* values
@@ -112,7 +108,7 @@ cdef class ParticleSet:
                 for i in range(LANES):
                     values[i] = centre + shrink * (values[i] - centre)
                 for k in range(j + 1):
-                    factor = h * L[j][k] if k < j else h / L[j][j]
+                    factor = bandwidth * L[j][k] if k < j else bandwidth / L[j][j]
                     for i in range(LANES):
                         values[i] += factor * noise[k][i]
 

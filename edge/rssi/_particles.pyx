@@ -1,37 +1,23 @@
 """The particle filter of one tag.
 
-A particle is a position, a velocity and a pace (its speed's scale, so the filter learns how fast the tag is). Given
-its path, the tag's power is linear, so each particle carries its Kalman estimate (the filter is Rao-Blackwellised).
+Given a particle's path, the tag's power is linear, so each particle carries its Kalman estimate (the filter is
+Rao-Blackwellised).
 """
 
-from libc.math cimport INFINITY, M_LN2, M_LN10, M_SQRT1_2, cos, exp, hypot, sin, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LN10, exp, hypot, sqrt
 from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from noctule.edge.estimation._fast cimport clip, exp2_fast, log2_fast, sqrtf
-from noctule.edge.rssi._particle_set cimport (
-    DENSITY_STEPS, LANES, Block, ParticleSet, lane_sum, normals, uniform,
-)
+from noctule.edge.estimation._fast cimport clip, log2_fast, sqrtf
+from noctule.edge.rssi._motion cimport MovingSet
+from noctule.edge.rssi._particle_set cimport DENSITY_STEPS, LANES, Block, lane_sum
 from noctule.edge.rssi._recent cimport Centroid, add_steady_error, misfit_since, weighted_centroid
-from noctule.edge.rssi._site cimport (
-    MOST_RECENT, Anchor, Field, Grid, Heard, RecentAnchors, cell_at, from_half, local_variance, note,
-)
+from noctule.edge.rssi._site cimport MOST_RECENT, Anchor, Field, Heard, RecentAnchors, from_half, local_variance, note
 
 from noctule.edge.rssi.radio_map import STEPS_PER_OCTAVE
 
-# Motion
-cdef double STEP_S = 0.05  # packets closer in time share one move
-cdef double COURSE_S = 10  # the mean time for which a tag keeps a course
-cdef double VELOCITY_MEMORY_S = 100
-cdef double STRAY_S = 2  # times the squared pace: the variance of a second's random walk beside the course
-cdef double PACE_SPREAD = 0.4  # of its logarithm, about the site's typical speed
-cdef double PACE_KEPT = 0.7  # the correlation of that logarithm across a change of course
-cdef double DASH_SHARE = 0.05  # of new courses, which are faster by DASH_OCTAVES
-cdef double DASH_OCTAVES = 2
-cdef double WALL_RATE = 4  # halvings of weight for a second spent outside the area
-cdef double WALL_DEPTH = 0.02  # of the area's diagonal: how far outside that rate is reached
-cdef double BOUNCE = 3  # the power of the ground's prior, in turning a step back
 # Packets
+cdef double STEP_S = 0.05  # packets closer in time share one move
 cdef double CAUTION = 1.4  # tempers an anchor's further packets by the share of their error that lasts
 cdef double CROWDING = 0.025  # tempers a packet for each recent anchor: neighbours' errors are alike
 cdef double SHADOW_REPEATS = 50  # packets that one shadow spoils alike
@@ -58,36 +44,29 @@ cdef double FIX_DOUBT = 3  # multiplies the covariance of its fix, for it has se
 # Sampling
 cdef int BATCH_PACKETS = 32  # after so many in one move, the weights are renewed
 cdef double LEAST_EFFECTIVE = 0.4  # share of the particles, below which they are resampled
-cdef double BANDWIDTH = 0.1  # of their spread: how far copies are moved apart
-cdef double COURSE_BANDWIDTH = 0.4  # likewise on a known course, whose own noise is too slight to part them
-cdef double RESOLUTION = 2  # times what a packet can resolve: the limit of that move
+cdef double BANDWIDTH = 0.4  # of their spread: how far copies are moved apart on a known course, which has little noise
 cdef double LOST_MISFIT = 3  # the mean squared residual, in variances, at which a filter starts afresh
 cdef double LOST_PACKETS = 24  # the memory of that mean
 cdef double START_S = 2  # a start uses the packets of so long
-cdef double RAREST_OCTAVES = 4  # below that, unlikely ground gets lighter particles at a start, not fewer
 cdef int MEDIAN_STEPS = 2
 cdef double MEDIAN_SOFTNESS = 0.05  # of the particles' variance
-cdef double[2] SEQUENCE_STEPS = [0.7548776662466927, 0.5698402909980532]  # of the low-discrepancy sequence R2
 cdef float DB_PER_OCTAVE = 10 * M_LN2 / M_LN10
 cdef float OCTAVES_PER_STEP = 1.0 / STEPS_PER_OCTAVE
 
 
-cdef class ParticleFilter(ParticleSet):
+cdef class ParticleFilter(MovingSet):
     """`candidates` is a larger filter, shared by all tags, from which each draws its particles at a start."""
 
-    cdef Field field
     cdef ParticleFilter candidates
     cdef RecentAnchors recent
     cdef int unweighed  # packets since the weights were renewed
-    cdef double t, settled_s, misfit, resolution_m
-    cdef double scattered[4]  # the area as it was at the last `scatter`
+    cdef double t, settled_s, misfit
     cdef double settled_at[3]  # x, y and the tag's power
     cdef double place[2]  # these two are the summary, beside the set's moments
     cdef double lasting[3]  # xx, xy and yy of the error that the particles do not show
     cdef double fix[5]  # the network's x, y, xx, xy and yy, while it waits for the next `settle`
     cdef double correction[2]  # what its latest fix adds to the reported place
-    cdef bint has_fix, starting, unmoved, summarised, settled, on_course
-    cdef double turn, ax, ay, density, start_vx, start_vy, start_sigma_mps
+    cdef bint has_fix, starting, unmoved, summarised, settled
 
     def __cinit__(self, scratch, int particles, Field field not None, ParticleFilter candidates, double t):
         self.field, self.candidates, self.t, self.settled_s, self.starting = field, candidates, t, -INFINITY, True
@@ -99,21 +78,8 @@ cdef class ParticleFilter(ParticleSet):
 
     def follow(self, course, double x, double y):
         """Starts from a known course at (x, y), and keeps to its model of motion."""
-        cdef int b, i
-        cdef double sigma_m = course.position_sigma_m
         self.forget_packets()
-        self.on_course, self.turn, self.density = True, course.turn_rad_per_s, course.acceleration_density
-        self.ax, self.ay = course.acceleration_mps2
-        self.start_vx, self.start_vy = course.velocity_mps
-        self.start_sigma_mps = course.velocity_sigma_mps
-        for b in range(self.blocks):
-            for i in range(LANES):
-                self.block[b].x[i] = x + sigma_m * normals(self)[0]
-                self.block[b].y[i] = y + sigma_m * normals(self)[0]
-                self.block[b].log_weight[i] = 0
-        self.draw_velocities()
-        self.locate()
-        self.keep_to_area(1)
+        self.start_course(course, x, y)
         self.normalise()
         self.starting = False
 
@@ -156,29 +122,16 @@ cdef class ParticleFilter(ParticleSet):
         if not (0 <= row < min(states.shape[0], covariances.shape[0])
                 and states.shape[1] == covariances.shape[1] == covariances.shape[2] == 6):
             raise ValueError("no such row in a track table")
-        cdef double dt = max(t - self.t, 0), memory_s = 1 / (1 / VELOCITY_MEMORY_S + 1 / COURSE_S)
-        cdef double kept = exp(-dt / memory_s), travel = memory_s * (1 - kept)
-        cdef int i, j
         if not self.summarised:
             if self.starting:
                 self.start()
             self.summarise()
-        cdef double wander = self.pace2 * 2 * memory_s * max(dt - travel - 0.5 * travel * (1 - kept), 0)
+        self.carry(max(t - self.t, 0), &states[row, 0], <double (*)[6]>&covariances[row, 0, 0])
+        cdef int i, j
         for i in range(2):
-            states[row, i] = self.place[i] + self.correction[i] + travel * self.mean[i + 2]
-            states[row, i + 3] = kept * self.mean[i + 2]
+            states[row, i] += self.place[i] + self.correction[i]
             for j in range(2):
-                covariances[row, i, j] = (
-                    self.spread[i][j] + travel * (self.spread[i][j + 2] + self.spread[i + 2][j])
-                    + travel * travel * self.spread[i + 2][j + 2] + wander * (i == j) + self.lasting[i + j]
-                )
-                covariances[row, i, j + 3] = covariances[row, j + 3, i] = (
-                    kept * (self.spread[i][j + 2] + travel * self.spread[i + 2][j + 2])
-                    + self.pace2 * travel * (1 - kept) * (i == j)
-                )
-                covariances[row, i + 3, j + 3] = (
-                    kept * kept * self.spread[i + 2][j + 2] + self.pace2 * (1 - kept * kept) * (i == j)
-                )
+                covariances[row, i, j] += self.lasting[i + j]
 
     cdef void correct(self) noexcept:
         """A Kalman update of the report. The particles are left alone, or they would count each packet many times."""
@@ -202,12 +155,7 @@ cdef class ParticleFilter(ParticleSet):
         if self.unmoved:  # so far the packets have only thinned out the velocities
             self.draw_velocities()
             self.unmoved = False
-        if self.on_course:
-            self.steer(dt)
-        else:
-            self.roam(dt)
-        self.locate()
-        self.keep_to_area(dt)
+        self.move(dt)
         self.forget_power(dt)
         if not (field.calibrated or self.on_course):
             self.draw_towards(weighted_centroid(&self.recent, field, t), CENTROID_WEIGHT)
@@ -222,14 +170,15 @@ cdef class ParticleFilter(ParticleSet):
             if self.normalise() < LEAST_EFFECTIVE * self.count:
                 if summary:
                     self.summarise()
-                else:
-                    self.sum_up()
                 self.regenerate()
         self.unweighed = 0
 
     cdef void regenerate(self) noexcept:
+        if self.on_course:
+            self.sum_up()
         self.resample(self)
-        self.separate(COURSE_BANDWIDTH if self.on_course else BANDWIDTH, RESOLUTION * self.resolution_m)
+        if self.on_course:
+            self.separate(BANDWIDTH)
         self.locate()
 
     cdef void start(self) noexcept:
@@ -237,12 +186,9 @@ cdef class ParticleFilter(ParticleSet):
         if self.candidates is None:
             return
         cdef ParticleFilter candidates = self.candidates
-        cdef Field field = self.field
-        cdef const double* area = candidates.scattered
         cdef int row
         self.random = candidates.random = self.scratch.seed + 1
-        if (area[0], area[1], area[2], area[3]) != (field.west, field.south, field.east, field.north):
-            candidates.scatter()
+        candidates.spread_out()
         candidates.forget_packets()
         for row in range(self.recent.count):
             if self.recent.heard[row].t >= self.t - START_S:
@@ -251,7 +197,7 @@ cdef class ParticleFilter(ParticleSet):
             candidates.draw_towards(weighted_centroid(&self.recent, self.field, self.t), CENTROID_START)
         candidates.normalise()
         self.resample(candidates)
-        self.on_course, self.unmoved, self.misfit, self.resolution_m = False, True, 0, candidates.resolution_m
+        self.on_course, self.unmoved, self.misfit = False, True, 0
         self.correction = [0, 0]
         self.draw_velocities()
         self.locate()
@@ -310,24 +256,6 @@ cdef class ParticleFilter(ParticleSet):
                 anchor.learn_drift(heard.residual_sum / heard.residuals, variance, weight)
                 heard.residual_sum = heard.residuals = 0
 
-    cdef void scatter(self) noexcept:
-        """Spreads the particles evenly over the area, as thickly as its ground is likely."""
-        cdef Field field = self.field
-        cdef double east = uniform(&self.random), north = uniform(&self.random), owed = 0
-        cdef float x = 0, y = 0
-        cdef int b, i
-        for b in range(self.blocks):
-            for i in range(LANES):
-                while owed < 0.5:
-                    east, north = east + SEQUENCE_STEPS[0], north + SEQUENCE_STEPS[1]
-                    east, north = east - <int>east, north - <int>north
-                    x = field.west + (field.east - field.west) * east
-                    y = field.south + (field.north - field.south) * north
-                    owed += exp2_fast(max(field.ground[cell_at(field.grid, x, y)], -RAREST_OCTAVES))
-                self.block[b].x[i], self.block[b].y[i], owed = x, y, owed - 1
-        self.scattered = [field.west, field.south, field.east, field.north]
-        self.locate()
-
     cdef void forget_packets(self) noexcept:
         """Gives scattered particles their prior weights and powers."""
         cdef Field field = self.field
@@ -338,116 +266,10 @@ cdef class ParticleFilter(ParticleSet):
         for b in range(self.blocks):
             p = self.block + b
             for i in range(LANES):
-                p.log_weight[i], p.weight[i] = min(field.ground[p.cell[i]] + RAREST_OCTAVES, 0), 1
+                p.log_weight[i], p.weight[i] = 0, 1
                 p.power[i], p.power_variance[i] = 0, usual
             for i in range(LANES // ODD_EVERY):
                 p.power_variance[i * ODD_EVERY] = odd
-
-    cdef void locate(self) noexcept:
-        """Finds each particle's cell."""
-        cdef Grid grid = self.field.grid
-        if grid.rows * grid.columns == 1:
-            return
-        cdef float west = grid.west, south = grid.south, scale = grid.cells_per_m
-        cdef float last_row = grid.rows - 1, last_column = grid.columns - 1
-        cdef int b, i, columns = grid.columns
-        cdef Block* p
-        for b in range(self.blocks):
-            p = self.block + b
-            for i in range(LANES):
-                p.cell[i] = (
-                    <int>clip((p.y[i] - south) * scale, 0, last_row) * columns
-                    + <int>clip((p.x[i] - west) * scale, 0, last_column)
-                )
-
-    cdef void draw_velocities(self) noexcept nogil:
-        cdef int b, i
-        for b in range(self.blocks):
-            for i in range(LANES):
-                if self.on_course:
-                    self.block[b].vx[i] = self.start_vx + self.start_sigma_mps * normals(self)[0]
-                    self.block[b].vy[i] = self.start_vy + self.start_sigma_mps * normals(self)[0]
-                else:
-                    self.jump(self.block + b, i, 0)
-
-    cdef inline void jump(self, Block* p, int i, double kept) noexcept nogil:
-        """A new course, at a pace that has the correlation `kept` with the old."""
-        cdef const float* noise = normals(self)
-        cdef double usual = self.field.speed_mps * M_SQRT1_2  # along one axis
-        cdef double octaves = sqrt(1 - kept * kept) * PACE_SPREAD / M_LN2 * noise[0]
-        if uniform(&self.random) < DASH_SHARE:
-            octaves += DASH_OCTAVES
-        if p.pace[i] > 0:
-            octaves += kept * log2_fast(p.pace[i] / usual)
-        p.pace[i] = usual * exp2_fast(octaves)
-        p.vx[i], p.vy[i] = p.pace[i] * noise[1], p.pace[i] * noise[2]
-
-    cdef void steer(self, double dt) noexcept nogil:
-        """A coordinated turn with a steady acceleration, by the trapezium rule."""
-        cdef float c = cos(self.turn * dt), s = sin(self.turn * dt), kick = sqrt(self.density * dt), half = dt / 2
-        cdef float gain_x = self.ax * dt, gain_y = self.ay * dt, vx, vy
-        cdef const float* east
-        cdef const float* north
-        cdef Block* p
-        cdef int b, i
-        for b in range(self.blocks):
-            p, east, north = self.block + b, normals(self), normals(self)
-            for i in range(LANES):
-                vx = c * p.vx[i] - s * p.vy[i] + gain_x + kick * east[i]
-                vy = s * p.vx[i] + c * p.vy[i] + gain_y + kick * north[i]
-                p.x[i] += half * (p.vx[i] + vx)
-                p.y[i] += half * (p.vy[i] + vy)
-                p.vx[i], p.vy[i] = vx, vy
-
-    cdef void roam(self, double dt) noexcept nogil:
-        """Velocities drift as Ornstein and Uhlenbeck's, and now and then a particle takes a wholly new one."""
-        cdef float kept = exp(-dt / VELOCITY_MEMORY_S), kick = sqrt(1 - kept * kept)
-        cdef float half = VELOCITY_MEMORY_S * (1 - kept) / (1 + kept)  # dt / 2 for a short step
-        cdef float stray = sqrt(2 * VELOCITY_MEMORY_S * max(dt - 2.0 * half, 0) + STRAY_S * dt)
-        cdef double stride = 1 / (1 - exp(-dt / COURSE_S)), chosen = stride * uniform(&self.random)
-        cdef float before[2][LANES]
-        cdef Block* p
-        cdef int b
-        while chosen < self.blocks * LANES:
-            self.jump(self.block + <int>chosen // LANES, <int>chosen % LANES, PACE_KEPT)
-            chosen += stride
-        for b in range(self.blocks):
-            p = self.block + b
-            memcpy(before, p.x, sizeof(before))
-            drift(p.x, p.vx, p.pace, normals(self), normals(self), kept, kick, half, stray)
-            drift(p.y, p.vy, p.pace, normals(self), normals(self), kept, kick, half, stray)
-            if self.field.ground.shape[0] > 1:
-                self.bounce(p, before[0], before[1])
-
-    cdef void bounce(self, Block* p, const float* from_x, const float* from_y) noexcept nogil:
-        """A step onto less likely ground is turned back by Metropolis's rule, along the axis that led there.
-
-        Were it only to cost weight, tags would be drawn out of narrow passages and small rooms, into open ground.
-        """
-        cdef const float* ground = &self.field.ground[0]
-        cdef float least
-        cdef int i
-        for i in range(LANES):
-            least = ground[p.cell[i]]
-            if ground[cell_at(self.field.grid, p.x[i], p.y[i])] < least:
-                least += log2_fast(uniform(&self.random) + 1e-9) / BOUNCE
-                if ground[cell_at(self.field.grid, p.x[i], from_y[i])] < least:
-                    p.x[i], p.vx[i] = from_x[i], -p.vx[i]
-                if ground[cell_at(self.field.grid, p.x[i], p.y[i])] < least:
-                    p.y[i], p.vy[i] = from_y[i], -p.vy[i]
-
-    cdef void keep_to_area(self, double dt) noexcept nogil:
-        """Time outside the area costs weight, so only clear evidence leads there."""
-        cdef float west = self.field.west, south = self.field.south, east = self.field.east, north = self.field.north
-        cdef float steepness = 1 / (WALL_DEPTH * hypot(east - west, north - south)), cost = WALL_RATE * min(dt, 1.0)
-        cdef float dx, dy
-        cdef Block* p
-        cdef int b, i
-        for b in range(self.blocks):
-            p = self.block + b
-            for i in range(LANES):
-                dx, dy = p.x[i] - clip(p.x[i], west, east), p.y[i] - clip(p.y[i], south, north)
-                p.log_weight[i] -= cost * clip(steepness * sqrtf(dx * dx + dy * dy), 0, 1)
 
     cdef void draw_towards(self, Centroid centroid, float weight) noexcept nogil:
         """Without laws, a far and loud tag fits as well as a near one. This prior is Student's t, with 2 degrees."""
@@ -516,8 +338,6 @@ cdef class ParticleFilter(ParticleSet):
         if anchor.has_rarity:
             self.weigh_hearing(anchor, temper)
         self.misfit += (lane_sum(misfit) / self.total_weight - self.misfit) / LOST_PACKETS
-        dx, dy = self.block.x[0] - x, self.block.y[0] - y  # any particle gives the range well enough
-        self.resolution_m = sqrt((dx * dx + dy * dy + rise2) * usual2) * M_LN10 / (10 * anchor.exponent)
 
     cdef void weigh_hearing(self, Anchor anchor, float weight) noexcept:
         """Weighs each particle by the chance that a packet heard there is this anchor's, and not a silent one's.
@@ -533,13 +353,3 @@ cdef class ParticleFilter(ParticleSet):
             p = self.block + b
             for i in range(LANES):
                 p.log_weight[i] -= weight * (octaves * rarity[p.cell[i]] + listeners[p.cell[i]])
-
-
-cdef inline void drift(float* position, float* velocity, const float* pace, const float* first, const float* second,
-                       float kept, float kick, float half, float stray) noexcept nogil:
-    cdef float after
-    cdef int i
-    for i in range(LANES):
-        after = kept * velocity[i] + kick * pace[i] * first[i]
-        position[i] += half * (velocity[i] + after) + stray * pace[i] * second[i]
-        velocity[i] = after
