@@ -132,6 +132,14 @@ cdef void _mix(const ModelSet* bank, const Estimate* estimates, const double* we
 
     What another model lacks is taken from the target's own estimate; zeros there would bias it.
     """
+    if n == 6:  # the commonest size as a constant, so that the compiler unrolls its loops
+        _mix_entries(bank, estimates, weights, target, 6, mixed)
+    else:
+        _mix_entries(bank, estimates, weights, target, n, mixed)
+
+
+cdef inline void _mix_entries(const ModelSet* bank, const Estimate* estimates, const double* weights, int target, int n,
+                              Estimate* mixed) noexcept nogil:
     cdef double means[MAX_MODELS][MAX_SIZE]
     cdef const Estimate* own = &estimates[target]
     cdef int shared[MAX_MODELS]
@@ -156,7 +164,9 @@ cdef void _mix(const ModelSet* bank, const Estimate* estimates, const double* we
             means[i][row] -= mixed.x[row]
         for row in range(n):
             _add_scaled(&mixed.P[row * n], means[i], weights[i] * means[i][row], 0, n)
-            if row < shared[i]:
+            if shared[i] == n:
+                _add_scaled(&mixed.P[row * n], &estimates[i].P[row * bank.models[i].size], weights[i], 0, n)
+            elif row < shared[i]:
                 _add_scaled(&mixed.P[row * n], &estimates[i].P[row * bank.models[i].size], weights[i], 0, shared[i])
             else:
                 _add_scaled(&mixed.P[row * n], &own.P[row * own_size], weights[i], shared[i], n)

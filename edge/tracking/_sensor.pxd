@@ -94,7 +94,7 @@ cdef inline double leak_span_mps(const Sensor* sensor) noexcept nogil:
 
 
 cdef int configure(Sensor* sensor, settings) except -1
-cdef int place(Sensor* sensor, pose) except -1
+cdef int place(Sensor* sensor, pose, bint is_checked) except -1
 cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t count) noexcept nogil
 cdef void read_echoes(Sensor* sensor, const double* values, const double* variances, const double* snr_db,
                       Py_ssize_t count) noexcept nogil

@@ -45,10 +45,10 @@ cdef int configure(Sensor* sensor, settings) except -1:
         for x, y in (*zone.corners_m, zone.corners_m[0]):
             sensor.corners[sensor.corner_count] = Corner(x, y, zone.low_m, zone.high_m, first)
             sensor.corner_count += 1
-    return place(sensor, None)
+    return place(sensor, None, True)
 
 
-cdef int place(Sensor* sensor, pose) except -1:
+cdef int place(Sensor* sensor, pose, bint is_checked) except -1:
     cdef int i, j
     if pose is None:
         memset(sensor.position, 0, sizeof(sensor.position))
@@ -63,7 +63,7 @@ cdef int place(Sensor* sensor, pose) except -1:
         for i in range(9):
             for j in range(i):
                 sensor.covariance[9 * j + i] = sensor.covariance[9 * i + j]
-        if not is_covariance(9, sensor.covariance):
+        if not is_checked and not is_covariance(9, sensor.covariance):
             memset(sensor.covariance, 0, sizeof(sensor.covariance))
             raise NoctuleError("a pose's covariance must be positive semidefinite")
     _ekf.multiply(1, 3, 3, sensor.velocity, sensor.rotation, sensor.local_velocity)
@@ -274,16 +274,25 @@ cdef void add_lasting_errors(const Sensor* sensor, const double* position, doubl
 
 cdef void add_pose_error(const Sensor* sensor, const double* position, int size, double* covariance) noexcept nogil:
     """To the covariance of a position (size 3), or of a position and a velocity (size 6)."""
-    cdef double J[6 * 9]
+    cdef const double* C = &sensor.covariance[0]
+    cdef double rows[3][9]  # the position's covariance with each error of the pose
     cdef double ray[3]
-    cdef int i
-    if sensor.uncertain:
-        subtract(position, sensor.position, ray)
-        memset(J, 0, sizeof(J))
-        for i in range(3):
-            J[9 * i + i] = J[9 * (3 + i) + 6 + i] = 1
-            J[9 * i + 3 + (i + 1) % 3], J[9 * i + 3 + (i + 2) % 3] = ray[(i + 2) % 3], -ray[(i + 1) % 3]
-        _ekf.transform(size, 9, J, sensor.covariance, covariance, covariance)
+    cdef double term
+    cdef int i, j, k, a, b
+    if not sensor.uncertain:
+        return
+    subtract(position, sensor.position, ray)
+    for i in range(3):  # its error is the sensor's, plus the small rotation crossed with the ray
+        a, b = (i + 1) % 3, (i + 2) % 3
+        for k in range(9):
+            rows[i][k] = C[9 * i + k] + ray[b] * C[9 * (3 + a) + k] - ray[a] * C[9 * (3 + b) + k]
+        for j in range(i + 1):
+            a, b = (j + 1) % 3, (j + 2) % 3
+            term = rows[i][j] + ray[b] * rows[i][3 + a] - ray[a] * rows[i][3 + b]
+            covariance[size * j + i] = covariance[size * i + j] = covariance[size * i + j] + term
+        for j in range(3, size):
+            covariance[size * j + i] = covariance[size * i + j] = covariance[size * i + j] + rows[i][3 + j]
+            covariance[size * (3 + i) + j] += C[9 * (6 + i) + 3 + j]
 
 
 cdef inline double _to_local(const Sensor* sensor, const double* position, double* local) noexcept nogil:

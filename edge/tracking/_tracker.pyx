@@ -149,7 +149,7 @@ cdef class TrackerKernel:
         return 0
 
     cdef Arrival _arrive(self, double t, pose) except *:
-        _sensor.place(&self.state.sensor, pose)
+        _sensor.place(&self.state.sensor, pose, False)
         return arrive(&self.state.timeline, self.state.tracks.t - t)
 
     cdef int _correct_pose(self, double t, points, pose) except -1:
@@ -160,7 +160,7 @@ cdef class TrackerKernel:
             self.corrector = PoseCorrector(sqrt(sensor.noise.azimuth), sqrt(sensor.noise.elevation),
                                            sqrt(sensor.doppler_variance), sqrt(12 * sensor.beam_variance),
                                            sensor.max_doppler_mps, self.heading_sigma_rad)
-        return _sensor.place(sensor, self.corrector.correct(t, points, pose, sensor.doppler_bin_mps))
+        return _sensor.place(sensor, self.corrector.correct(t, points, pose, sensor.doppler_bin_mps), True)
 
     cdef object _tracks(self, double t, bint measured):
         cdef const Target* shown[MAX_TRACKS]
