@@ -15,7 +15,6 @@ cdef struct Cell:
 cdef struct Background:
     # Weighted sums over the scattered points of one kind, still or moving.
     double count, range_m, speed_mps
-    double lately  # the mean count of the last few frames
 
 
 cdef struct Clutter:

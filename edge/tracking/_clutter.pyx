@@ -6,15 +6,14 @@ The map leaves out moving points, or someone who moves on the spot would become 
 from libc.math cimport exp, fabs, isnan, logf
 
 from noctule.edge.tracking._grid cimport cell_key
-from noctule.edge.tracking._sensor cimport Point, leak_span_mps
+from noctule.edge.tracking._sensor cimport Point
 
 cdef double CELL_M = 0.3
 cdef double MEMORY_S = 20
 cdef double SETTLING_S = 2  # a new map counts as this old, or it would take the first targets for clutter
-cdef double MAPPED_SHARE = 0.15, LEAKING_SHARE = 0.8  # of the frames
+cdef double MAPPED_SHARE = 0.15  # of the frames
 cdef double FIELD_OF_VIEW_RAD = 2
 cdef double MIN_COUNT = 0.2  # points a frame
-cdef double BURST_GAIN = 0.3  # multipath comes in bursts
 cdef double MIN_DEPTH_M = 5
 cdef double MIN_SPEED_MPS = 0.3
 cdef double MAX_WEIGHT = 1e20
@@ -27,22 +26,17 @@ cdef void rate(const Clutter* clutter, Sensor* sensor, double interval_s) noexce
     cdef double depth_m[2]
     cdef double per_frame = 1 / max(clutter.frames, clutter.weight * SETTLING_S / interval_s, 1.0)
     cdef double speed_mps = max(_mean(&clutter.backgrounds[0], clutter.backgrounds[0].speed_mps), MIN_SPEED_MPS)
-    cdef double leak_mps = leak_span_mps(sensor)
-    cdef double mapped, beside, density
+    cdef double mapped, density
     cdef const Background* background
     cdef Point* point
     cdef int i
     for i in range(2):
         background = &clutter.backgrounds[i]
         depth_m[i] = max(2 * _mean(background, background.range_m), MIN_DEPTH_M)
-        even[i] = max(background.count / max(clutter.frames, 1.0), background.lately, MIN_COUNT) / FIELD_OF_VIEW_RAD
+        even[i] = max(background.count / max(clutter.frames, 1.0), MIN_COUNT) / FIELD_OF_VIEW_RAD
     for i in range(sensor.count):
         point = &sensor.points[i]
         mapped = _weight_at(clutter, point.position[0], point.position[1]) * per_frame if point.still else 0
-        if not (point.still or point.stirring) and fabs(point.doppler) < leak_mps and point.still_mps > 0:
-            beside = _weight_around(clutter, point) * per_frame
-            if beside > LEAKING_SHARE:
-                point.still, mapped = True, beside
         density = even[point.still] / (point.range_m * max(depth_m[point.still], point.range_m))
         density += mapped * (1 / CELL_M**2)
         point.crowding = density
@@ -61,8 +55,6 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
     if clutter.weight > MAX_WEIGHT:
         _rescale(clutter)
     clutter.frames += clutter.weight
-    for i in range(2):
-        clutter.backgrounds[i].lately *= 1 - BURST_GAIN
     for i in range(sensor.count):
         point = &sensor.points[i]
         if point.tracked:
@@ -71,7 +63,6 @@ cdef void learn(Clutter* clutter, const Sensor* sensor, double dt) noexcept nogi
             _mark(clutter, _key(point.position[0], point.position[1]))
         if not point.mapped:
             background = &clutter.backgrounds[point.still]
-            background.lately += BURST_GAIN
             background.count += clutter.weight
             background.range_m += clutter.weight * point.range_m
             background.speed_mps += 0 if isnan(point.doppler) else clutter.weight * fabs(point.doppler)
@@ -98,16 +89,6 @@ cdef inline uint32_t _key(double east_m, double north_m) noexcept nogil:
 cdef inline double _weight_at(const Clutter* clutter, double east_m, double north_m) noexcept nogil:
     cdef uint32_t key = _key(east_m, north_m)
     return clutter.cells[key >> (32 - CELL_BITS)].weight if clutter.cells[key >> (32 - CELL_BITS)].key == key else 0
-
-
-cdef inline double _weight_around(const Clutter* clutter, const Point* point) noexcept nogil:
-    """The heaviest of the four nearest cells."""
-    cdef double weight = 0
-    cdef int i
-    for i in range(4):
-        weight = max(weight, _weight_at(clutter, point.position[0] + (i % 2 - 0.5) * CELL_M,
-                                        point.position[1] + (i // 2 - 0.5) * CELL_M))
-    return weight
 
 
 cdef inline void _mark(Clutter* clutter, uint32_t key) noexcept nogil:

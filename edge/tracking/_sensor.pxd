@@ -88,11 +88,6 @@ cdef inline double unwrap(const Sensor* sensor, double doppler) noexcept nogil:
     return remainder(doppler, 2 * sensor.max_doppler_mps) if fabs(doppler) > sensor.max_doppler_mps else doppler
 
 
-cdef inline double leak_span_mps(const Sensor* sensor) noexcept nogil:
-    """A strong echo shows in the next two Doppler bins too, unless they are coarse."""
-    return min(2.5 * sensor.doppler_bin_mps, 0.35) if sensor.gives_zeros else 0
-
-
 cdef int configure(Sensor* sensor, settings) except -1
 cdef int place(Sensor* sensor, pose, bint is_checked) except -1
 cdef void read_points(Sensor* sensor, double t, const double* rows, Py_ssize_t count) noexcept nogil
