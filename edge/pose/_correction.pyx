@@ -14,7 +14,7 @@ from noctule.edge.estimation cimport _ekf
 from noctule.edge.estimation._soundness cimport is_covariance
 from noctule.edge.estimation._space cimport add_block, add_outer, cross, dot, subtract
 from noctule.edge.pose._ego_velocity cimport (
-    GroundFit, Radar, Scan, Velocity, fit_ground, is_ground, log_odds_of, residual, select_rays,
+    GroundFit, Radar, Scan, Velocity, fit_ground, residual, select_rays,
 )
 from noctule.edge.pose._pose_errors cimport (
     HEADING, MOUNT, STATES, VELOCITY, Errors, Fault, Hypothesis, Reported, heading_of, heading_variance_of,
@@ -40,9 +40,8 @@ cdef double GOOD_SHARE = 0.6, GOOD_SURPRISE2 = 9.0  # a fit within both is not q
 cdef double SEARCH_STEP_RAD = 5 * DEGREE
 cdef int MIN_RAYS_FOR_FAULT = 6  # fewer cannot outweigh the odds against one
 cdef int SEARCH_STEPS = 12  # to either side
-cdef Fault[4] FAULTS = [
+cdef Fault[3] FAULTS = [
     Fault(-4, 15 * DEGREE, 0, 0),
-    Fault(-5, 0, 6 * DEGREE, 0),
     Fault(-5, 0, 0, 0.6),
     Fault(-7, 30 * DEGREE, 6 * DEGREE, 0.4),
 ]
@@ -178,8 +177,7 @@ cdef class PoseCorrector:
         mover.log_odds += LEAST_MOVER_LOG_ODDS + suspicion * (MOST_MOVER_LOG_ODDS - LEAST_MOVER_LOG_ODDS)
         if mover.log_odds > best.fit.log_odds:
             best[0] = faultless
-            if not _leaves_ground(scan, &faultless.fit, &mover):
-                best.fit.log_odds = -INFINITY
+            best.fit.log_odds = -INFINITY
 
     cdef void _set_rotation(self, const Reported* reported, double* rotation, double* covariance) noexcept:
         """Applies each angle only so far as it stands out from its own error, so that a good pose is left alone."""
@@ -249,8 +247,7 @@ cdef void _try_faults(Hypothesis* best, const Hypothesis* faultless, const Scan*
         fit_ground(scan, &trial.prior, start, slack_variance + speed2 * SEARCH_STEP_RAD**2 / 12, &trial.fit)
         trial.fit.log_odds += fault.log_odds
         if trial.fit.log_odds > max(best.fit.log_odds, MIN_LOG_ODDS):
-            if not _leaves_ground(scan, &faultless.fit, &trial.fit):
-                best[0] = trial
+            best[0] = trial
 
 
 cdef double _search_heading(const Scan* scan, const Reported* reported, const double* velocity) noexcept nogil:
@@ -274,17 +271,6 @@ cdef double _search_heading(const Scan* scan, const Reported* reported, const do
         if score > best_score:
             best_score, best_rad = score, angle_rad
     return best_rad
-
-
-cdef bint _leaves_ground(const Scan* scan, const GroundFit* faultless, const GroundFit* trial) noexcept nogil:
-    """Whether the rays that a fault cannot explain are ground without it. It then describes a large moving thing."""
-    cdef double product = 1
-    cdef int i, count = 0
-    for i in range(scan.count):
-        if not is_ground(trial.odds[i]):
-            product *= 1 + faultless.odds[i]
-            count += 1
-    return faultless.surprise2 < GOOD_SURPRISE2 and log_odds_of(product, count) > MIN_LOG_ODDS
 
 
 cdef bint _set_velocity(const Velocity* own, const double* rotation, double* velocity,
