@@ -128,18 +128,27 @@ def test_an_error_that_two_sensors_share_counts_once_and_crossed_beams_help():
     assert np.diag(crossed.covariances[0])[:2] == pytest.approx([0.08, 0.08], abs=0.002)
 
 
+FACING = Coverage(np.zeros(3), np.array([0, 1.0, 0]), 120), Coverage(np.array([0, 8.0, 0]), np.array([0, -1.0, 0]), 120)
+
+
 @pytest.mark.parametrize(("place_m", "shown_s"), [((2, 6, 0), 99), ((9, 7.5, 0), 4.95), ((2, 1.5, 0), 4)])
 def test_a_lone_track_is_a_ghost_only_behind_another_and_in_the_other_radars_view(place_m, shown_s):
     fusion, still = Fusion(), {"velocity": (0, 0, 0)}
-    views = (
-        Coverage(np.zeros(3), np.array([0, 1.0, 0]), 120),
-        Coverage(np.array([0, 8.0, 0]), np.array([0, -1.0, 0]), 120),
-    )
     for t in np.arange(0, 6, 0.1):
         walker_m = (0, min(0.5 + t, 3), 0)
         first, second = table([walker_m, place_m][: 1 + (t > 4)], **still), table(walker_m, **still)
-        fused = fusion.step(t, [Report(0, first, coverage=views[0]), Report(1, second, coverage=views[1])])
+        fused = fusion.step(t, [Report(0, first, coverage=FACING[0]), Report(1, second, coverage=FACING[1])])
         assert len(fused.tracks.ids) == 1 + (t > shown_s)
+
+
+@pytest.mark.parametrize(("shared_s", "in_the_way", "count"), [(2, [], 1), (5, [], 2), (2, [(1, 6.5, 0)], 3)])
+def test_one_radar_may_lose_someone_whom_both_knew_well_or_who_is_behind_another(shared_s, in_the_way, count):
+    fusion, still = Fusion(), {"velocity": (0, 0, 0)}
+    for t in np.arange(0, 9, 0.1):
+        people_m = [(0, 3, 0), *in_the_way, (2, 5, 0)]
+        tables = table(people_m, **still), table(people_m if t < shared_s else people_m[:-1], **still)
+        fused = fusion.step(t, [Report(index, tables[index], coverage=FACING[index]) for index in (0, 1)])
+    assert len(fused.tracks.ids) == count
 
 
 local_tracks = st.dictionaries(st.integers(1, 4), st.tuples(st.floats(-2, 2), st.floats(-2, 2), st.just(0)), max_size=4)
