@@ -11,7 +11,7 @@ import numpy as np
 
 from noctule.edge.estimation cimport _ekf
 from noctule.edge.estimation._fast cimport clip, log2_fast
-from noctule.edge.estimation._space cimport cross, dot, normalise, subtract
+from noctule.edge.estimation._space cimport dot, normalise, subtract
 from noctule.edge.forecasting._clock cimport tick
 
 cdef double[MOVING] TIME_CONSTANTS = [0.4, 1.2, 3.5, 10, 0.35, 0.8, 1.7, 3.5, 7, 2]  # the last smooths the tracker's
@@ -26,8 +26,6 @@ cdef double LONGEST_SILENCE = 40  # units; after it the filters start afresh
 cdef double SAME_TIME_S = 1e-6, LONGEST_INTERVAL_S = 1e6
 cdef double OUTLIER_SIGMAS = 8, OUTLIER_MPS = 3
 cdef int SAMPLES_TO_SETTLE = 8  # until then none is an outlier, and the gate looks at each
-cdef double PLANE_UNITS = 40  # over which the frame finds the plane that the path lies in
-cdef double LEVELLING = 0.25  # how much it prefers the level one
 cdef double TRAIL_M = 0.05  # the frame swings round like a caster, so it holds still while the target does
 cdef double FLOOR_M2 = 1e-12
 cdef int TYPICAL = 1  # the filter whose innovations set the scale
@@ -247,10 +245,8 @@ cdef inline void _find_jerk(double[3]* x, double unit_s) noexcept nogil:
 
 
 cdef void _turn_frame(Bank* bank, double dt) noexcept nogil:
-    """Lays the frame in the path's plane, along the velocity of the experts with the smallest innovations."""
+    """Turns the level frame to the velocity of the experts with the smallest innovations."""
     cdef double ahead[3]
-    cdef double left[3]
-    cdef double* normal = bank.frame + 6
     cdef double weight, weights = 0, noise_m = sqrt(_recent(bank, TYPICAL))
     cdef int k, i
     bank.velocity = [0, 0, 0]
@@ -264,17 +260,10 @@ cdef void _turn_frame(Bank* bank, double dt) noexcept nogil:
         bank.velocity[i] /= weights
     if bank.samples == 1:
         return
-    # Oja's rule for the direction of least motion.
-    cdef double rate = min(dt / bank.unit_s / PLANE_UNITS, 0.5), upwards = LEVELLING * normal[2]
-    cdef double climb = dot(bank.velocity, normal) / (dot(bank.velocity, bank.velocity) + (noise_m / bank.unit_s) ** 2)
-    for i in range(3):
-        normal[i] += rate * ((i == 2) * upwards - climb * bank.velocity[i])
+    for i in range(2):
         ahead[i] = dt * bank.velocity[i] + bank.trail_m * bank.frame[i]
-    normalise(normal, 0, normal)
-    cross(normal, ahead, left)
+    ahead[2] = 0
     # The trail grows from nothing, as the first heading is arbitrary.
-    bank.trail_m = min(sqrt(dot(left, left)), TRAIL_M + noise_m)
-    if not normalise(left, 1e-7, bank.frame + 3):
-        cross(normal, bank.frame, bank.frame + 3)
-        normalise(bank.frame + 3, 0, bank.frame + 3)
-    cross(bank.frame + 3, normal, bank.frame)
+    bank.trail_m = min(sqrt(dot(ahead, ahead)), TRAIL_M + noise_m)
+    if normalise(ahead, 1e-7, bank.frame):
+        bank.frame[3], bank.frame[4] = -bank.frame[1], bank.frame[0]

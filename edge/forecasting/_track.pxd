@@ -29,7 +29,6 @@ cdef struct Track:
     double caught_up_s  # until then its tracker's forecast serves
     double interval_s
     double scatter_m2[2]  # of its samples about their estimates, along and across the path
-    double log_scale[2]  # what this track's own errors add to the site's
 
 
 cdef void prepare(Track* track, const State* site, const double* covariance) noexcept nogil

@@ -13,7 +13,7 @@ cdef double THINNEST = 1e-6  # of the region's variances, as a share of the larg
 cdef double LINE_PROCESS_NOISE = 0.5  # m²/s³, while a forecast is the tracker's straight line
 # Adaptive conformal inference: the region grows at each miss and shrinks at each hit, so misses are as rare as stated.
 cdef double MISS_RATE = 0.05, CHI_SQUARED_95 = 5.991
-cdef double TRACK_RATE = 0.08, SITE_RATE = 0.01
+cdef double RATE = 0.01
 cdef float LOG_SCALE_LIMIT = 1.5
 # People turn and set off far more at some sites than at others, so the region begins wide until forecasts tell.
 cdef double UNTRIED_LOG_SCALE = 0.5
@@ -42,7 +42,7 @@ cdef void prepare(Track* track, const State* site, const double* covariance) noe
             latest.mean[check][axis] = mean[axis]
         if check == 0 or check == CHECKS - 1:
             end = check > 0
-            latest.log_scale[end] = site.log_scale[end] + track.log_scale[end] + end * untried
+            latest.log_scale[end] = site.log_scale[end] + end * untried
             for axis in range(2):
                 outcome.variances[end][axis] = _beyond_tracker(track, axis, sigma[axis], known_m2[axis])
                 outcome.others[end][axis] = known_m2[axis] + track.scatter_m2[axis]
@@ -83,8 +83,7 @@ cdef int settle(Track* track, State* site) noexcept nogil:
                 scale += outcome.outputs[2 * (CHECKS + end) + axis]
             distance2 += error * error / (outcome.variances[end][axis] * _exp(2 * scale) + outcome.others[end][axis])
         surprise = (distance2 > CHI_SQUARED_95) - MISS_RATE
-        track.log_scale[end] = clip(track.log_scale[end] + TRACK_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
-        site.log_scale[end] = clip(site.log_scale[end] + SITE_RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
+        site.log_scale[end] = clip(site.log_scale[end] + RATE * surprise, -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT)
     site.judged += 1
     return place
 
