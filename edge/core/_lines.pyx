@@ -37,12 +37,12 @@ def line_tracks(prediction, track_type, step_type):
         path = []
         for step in range(steps):
             at = row * steps + step
-            path.append(step_type(t + (step + 1) * step_s[row], _vector(paths + 3 * at), _matrix(regions + 9 * at, 3)))
+            path.append(step_type(t + (step + 1) * step_s[row], _vector(paths + 3 * at), _covariance(regions + 9 * at, 3)))
         lat, lon, alt = (None, None, None) if places == NULL else _vector(places + 3 * row)
         tracks.append(
             track_type(
                 ids[row], names.get(ids[row]), _vector(states + 6 * row), _vector(states + 6 * row + 3),
-                _matrix(covariances + 36 * row, 6), coasting_s[row], lat, lon, alt, path,
+                _covariance(covariances + 36 * row, 6), coasting_s[row], lat, lon, alt, path,
                 sensors[row] if sensors else (), 1.0 if existence == NULL else existence[row],
             )
         )
@@ -53,5 +53,7 @@ cdef inline tuple _vector(const double* values):
     return values[0], values[1], values[2]
 
 
-cdef inline tuple _matrix(const double* values, Py_ssize_t width):
-    return _vector(values), _vector(values + width), _vector(values + 2 * width)
+cdef inline tuple _covariance(const double* values, Py_ssize_t width):
+    """A covariance is symmetric, so its upper half serves twice."""
+    cdef object xy = values[1], xz = values[2], yz = values[width + 2]
+    return (values[0], xy, xz), (xy, values[width + 1], yz), (xz, yz, values[2 * width + 2])
