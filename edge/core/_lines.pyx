@@ -1,48 +1,38 @@
 """A prediction's tracks as the objects of its line. Making lists of the arrays would outlast the tracking."""
 
-from libc.stdint cimport int64_t
-
-from noctule.firmware_bridge cimport _arrays
-from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles
+from noctule.edge.core._rows cimport Rows, hold_rows
+from noctule.firmware_bridge._arrays cimport as_doubles, doubles
 
 
 def line_tracks(prediction, track_type, step_type):
-    table, forecasts, world = prediction.tracks, prediction.forecasts, prediction.world
-    held = (
-        as_ids(table.ids), as_doubles(table.states), as_doubles(table.covariances), as_doubles(table.coasting_s),
-        as_doubles(forecasts.step_s), as_doubles(forecasts.positions), as_doubles(forecasts.covariances),
-        None if table.existence is None else as_doubles(table.existence),
-    )
-    cdef const int64_t* ids = _arrays.ids(held[0])
-    cdef Py_ssize_t row, step, at, count = len(held[0]), steps = max(_arrays.length(held[5], 1), 0)
+    cdef Rows rows
     cdef list tracks = [], path
-    if not count:
+    held = hold_rows(prediction, &rows)
+    if not rows.count:
         return tracks
-    cdef const double* states = doubles(held[1], count, 6)
-    cdef const double* covariances = doubles(held[2], count, 6, 6)
-    cdef const double* coasting_s = doubles(held[3], count)
-    cdef const double* step_s = doubles(held[4], count)
-    cdef const double* paths = doubles(held[5], count, steps, 3)
-    cdef const double* regions = doubles(held[6], count, steps, 3, 3)
     cdef const double* existence = NULL
     cdef const double* places = NULL
-    if held[7] is not None:
-        existence = doubles(held[7], count)
-    if world is not None:
-        geodetic = world.to_geodetic(held[1][:, :3])
-        places = doubles(geodetic, count, 3)
+    cdef const double* state
+    if (chances := prediction.tracks.existence) is not None:
+        chances = as_doubles(chances)
+        existence = doubles(chances, rows.count)
+    if prediction.world is not None:
+        geodetic = prediction.world.to_geodetic(held[1][:, :3])
+        places = doubles(geodetic, rows.count, 3)
+    cdef Py_ssize_t row, step, at
     cdef double t = prediction.t
     names, sensors = prediction.names, prediction.sensors
-    for row in range(count):
-        path = []
-        for step in range(steps):
-            at = row * steps + step
-            path.append(step_type(t + (step + 1) * step_s[row], _vector(paths + 3 * at), _covariance(regions + 9 * at, 3)))
+    for row in range(rows.count):
+        path, state = [], rows.states + 6 * row
+        for step in range(rows.steps):
+            at = row * rows.steps + step
+            path.append(step_type(t + (step + 1) * rows.step_s[row], _vector(rows.paths + 3 * at),
+                                  _covariance(rows.regions + 9 * at, 3)))
         lat, lon, alt = (None, None, None) if places == NULL else _vector(places + 3 * row)
         tracks.append(
             track_type(
-                ids[row], names.get(ids[row]), _vector(states + 6 * row), _vector(states + 6 * row + 3),
-                _covariance(covariances + 36 * row, 6), coasting_s[row], lat, lon, alt, path,
+                rows.ids[row], names.get(rows.ids[row]), _vector(state), _vector(state + 3),
+                _covariance(rows.covariances + 36 * row, 6), rows.coasting_s[row], lat, lon, alt, path,
                 sensors[row] if sensors else (), 1.0 if existence == NULL else existence[row],
             )
         )

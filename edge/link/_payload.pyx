@@ -2,10 +2,9 @@
 
 from libc.float cimport FLT_MAX
 from libc.math cimport M_PI, atan2, ceil, fabs, fmax, fmin, frexp, hypot, ldexp, log2, lround
-from libc.stdint cimport UINT32_MAX, int16_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport UINT32_MAX, int16_t, uint8_t, uint32_t
 
-from noctule.firmware_bridge cimport _arrays
-from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles
+from noctule.edge.core._rows cimport Rows, hold_rows
 
 cdef enum:
     VERSION = 1
@@ -17,35 +16,24 @@ cdef double SMALLEST_VARIANCE_M2 = 1e-6
 
 
 def pack_tracks(prediction, uint32_t run_id):
-    table, forecasts = prediction.tracks, prediction.forecasts
-    held = (
-        as_ids(table.ids), as_doubles(table.states), as_doubles(table.covariances), as_doubles(table.coasting_s),
-        as_doubles(forecasts.step_s), as_doubles(forecasts.positions), as_doubles(forecasts.covariances),
-    )
-    cdef const int64_t* ids = _arrays.ids(held[0])
-    cdef Py_ssize_t row, count = len(held[0]), steps = max(_arrays.length(held[5], 1), 0)
-    cdef const double* states = doubles(held[1], count, 6)
-    cdef const double* covariances = doubles(held[2], count, 6, 6)
-    cdef const double* coasting_s = doubles(held[3], count)
-    cdef const double* step_s = doubles(held[4], count)
-    cdef const double* paths = doubles(held[5], count, steps, 3)
-    cdef const double* regions = doubles(held[6], count, steps, 3, 3)
-
-    cdef Py_ssize_t stride = stride_for(steps)
+    cdef Rows rows
+    held = hold_rows(prediction, &rows)  # for its pointers
+    cdef Py_ssize_t row, steps = rows.steps, stride = stride_for(steps)
+    cdef const double* state
     cdef Payload payload
     payload.version, payload.steps, payload.run_id, payload.t = VERSION, steps // stride, run_id, prediction.t
     cdef Py_ssize_t size = sizeof(Payload) - (MAX_STEPS - payload.steps) * sizeof(PackedStep)
     payloads = {}
-    for row in range(count):
-        if not (0 <= ids[row] <= UINT32_MAX and fabs(step_s[row] * stride) <= FLT_MAX):
+    for row in range(rows.count):
+        if not (0 <= rows.ids[row] <= UINT32_MAX and fabs(rows.step_s[row] * stride) <= FLT_MAX):
             continue
-        payload.track_id, payload.step_s = ids[row], step_s[row] * stride
-        payload.coasting_cs = saturated(ceil(100 * coasting_s[row]), 65535)
-        if put_state(&payload, states + 6 * row, covariances + 36 * row) and (
-            steps == 0
-            or put_path(&payload, states + 6 * row, paths + 3 * steps * row, regions + 9 * steps * row, stride)
+        payload.track_id, payload.step_s = rows.ids[row], rows.step_s[row] * stride
+        payload.coasting_cs = saturated(ceil(100 * rows.coasting_s[row]), 65535)
+        state = rows.states + 6 * row
+        if put_state(&payload, state, rows.covariances + 36 * row) and (
+            steps == 0 or put_path(&payload, state, rows.paths + 3 * steps * row, rows.regions + 9 * steps * row, stride)
         ):
-            payloads[ids[row]] = (<char*>&payload)[:size]
+            payloads[rows.ids[row]] = (<char*>&payload)[:size]
     return payloads
 
 
