@@ -1,6 +1,7 @@
 """A prediction's arrays as pointers, for the kernels that write it out."""
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from noctule.firmware_bridge cimport _arrays
 from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles
@@ -19,6 +20,7 @@ cdef struct Rows:
 
 cdef inline tuple hold_rows(prediction, Rows* rows):
     """The pointers are good for as long as the caller keeps the result."""
+    memset(rows, 0, sizeof(Rows))
     table, forecasts = prediction.tracks, prediction.forecasts
     cdef tuple held = (
         as_ids(table.ids), as_doubles(table.states), as_doubles(table.covariances), as_doubles(table.coasting_s),
