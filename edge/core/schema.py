@@ -33,6 +33,10 @@ def _explain(problem: str, kind: type[Section]) -> str:
     text, _, place = problem.partition(" - at `$")
     place = place.strip(".`")
     unknown = re.fullmatch(r"Object contains unknown field `(.*)`", text, re.DOTALL)
+    if text.startswith("Invalid enum value"):
+        info = _keys(msgspec.inspect.type_info(kind)).get(re.sub(r"\[[^]]*]", "", place))
+        choices = (str(value) for each in (info, *inner_types(info)) for value in getattr(each, "values", ()))
+        text = f"{text.removeprefix('Invalid enum value ')} is none of its choices: {', '.join(choices)}"
     if unknown is None:
         return f"setting '{place}': {text[0].lower()}{text[1:]}" if place else text
     key = f"{place}.{unknown[1]}".lstrip(".")
@@ -54,12 +58,15 @@ def _suggestion(key: str, kind: type[Section]) -> str:
     return f"; did you mean '{matches[0]}'?" if matches else f"; choose from {', '.join(siblings)}"
 
 
-def _keys(info: Any, prefix: str = "") -> list[str]:
-    """Every dotted key below a type, through lists, tables and unions."""
-    if isinstance(info, msgspec.inspect.StructType):
-        names = [(prefix + field.encode_name, field.type) for field in info.fields]
-        return [key for name, inner in names for key in (name, *_keys(inner, f"{name}."))]
-    return [key for each in inner_types(info) for key in _keys(each, prefix)]
+def _keys(info: Any, prefix: str = "") -> dict[str, Any]:
+    """The type of every dotted key below a type, through lists, tables and unions."""
+    keys: dict[str, Any] = {}
+    for field in info.fields if isinstance(info, msgspec.inspect.StructType) else ():
+        name = prefix + field.encode_name
+        keys |= {name: field.type} | _keys(field.type, f"{name}.")
+    for each in inner_types(info):
+        keys |= _keys(each, prefix)
+    return keys
 
 
 def inner_types(info: Any) -> list[Any]:

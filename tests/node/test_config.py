@@ -33,6 +33,7 @@ def test_paths_are_relative_to_their_own_file(saved, tmp_path):
     ("text", "message"),
     [
         ("[sensor]\nbuad = 9600", "unknown setting 'sensor.buad'; did you mean 'sensor.baud'"),
+        ('[[filter.models]]\nkind = "CV"', "'CV' is none of its choices: ca, cs, ct, cta, cv, singer"),
         ("[sensor]\nrate = 10", "did you mean 'sensor.rate_hz'"),
         ("[Tracker]\ncoast_s = 1", "did you mean 'tracker'"),
         ("[trakcer]\ncoast_s = 1", "did you mean 'tracker'"),
