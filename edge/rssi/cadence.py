@@ -16,7 +16,7 @@ STRAIGHT_S = 60.0  # how long a silent tag is taken to keep one course
 class Cadence:
     """The latest gaps between a tag's transmissions."""
 
-    __slots__ = ("_first_anchor", "_sent_s", "gaps_s", "heard_s", "often", "patience_s", "rare")
+    __slots__ = ("_first_anchor", "_sent_s", "gaps_s", "heard_s", "lone", "often", "patience_s", "rare")
 
     def __init__(self, t: float, anchor: str | None) -> None:
         self.heard_s = self._sent_s = t
@@ -24,8 +24,11 @@ class Cadence:
         self.gaps_s: tuple[float, ...] = ()
         self.patience_s = 0.0  # the silence that those gaps excuse
         self.rare = self.often = False  # neither, until the gaps show which
+        self.lone = True  # until two anchors hear one transmission
 
     def hear(self, t: float, anchor: str | None) -> None:
+        if self.lone and anchor != self._first_anchor and t - self._sent_s <= ONE_TRANSMISSION_S:
+            self.lone = False
         if t <= self.heard_s:
             return
         if anchor == self._first_anchor or t - self._sent_s > ONE_TRANSMISSION_S:

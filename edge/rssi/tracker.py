@@ -311,11 +311,15 @@ class RssiTracker:
 
     def _end_s(self, tag: _Tag) -> float:
         cadence, expire_s = tag.cadence, self.settings.expire_s
-        patience_s = expire_s * (SEARCH_EXPIRY if isinstance(tag.estimator, Search) else 1)
-        # One transmission may be a rare tag's or a passer-by's. The site's other tags tell which is likelier.
-        if not cadence.gaps_s and self._often_heard_s < cadence.heard_s - FIRST_EXPIRY * expire_s:
+        patience_s = expire_s * (SEARCH_EXPIRY if (is_sought := isinstance(tag.estimator, Search)) else 1)
+        # One transmission may be a rare tag's or a passer-by's, and lone packets may be another tag's, with its name
+        # damaged. The site's other tags tell which is likelier.
+        is_busy = self._often_heard_s >= cadence.heard_s - FIRST_EXPIRY * expire_s
+        if not (cadence.gaps_s or is_busy):
             patience_s = FIRST_EXPIRY * expire_s
-        return cadence.heard_s + max(patience_s, cadence.patience_s)
+        if is_sought or not (cadence.lone and is_busy):
+            patience_s = max(patience_s, cadence.patience_s)
+        return cadence.heard_s + patience_s
 
     def _expired(self, tag: _Tag, t: float) -> bool:
         return t - tag.cadence.heard_s > self.settings.expire_s and t >= self._end_s(tag)

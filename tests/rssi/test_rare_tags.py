@@ -65,6 +65,15 @@ def test_a_passer_by_ends_on_time_where_tags_are_heard_often():
     assert tracker.tracks(31).ids.tolist() == [2]
 
 
+def test_a_name_that_was_damaged_twice_is_no_rare_tag():
+    tracker = RssiTracker(SITE)
+    for t in range(700):
+        tracker.add(t, "A1", "forkift" if t in (20, 620) else "forklift", -70)
+        for anchor in ("A1", "A2") if t in (20, 620) else ():
+            tracker.add(t, anchor, "cow", -70)
+    assert [tracker.names[track_id] for track_id in tracker.tracks(t).ids] == ["forklift", "cow"]
+
+
 def test_the_end_of_a_rare_tags_track_is_reported():
     pipeline = Pipeline(Settings(rssi=SITE))
     list(pipeline.run(uplinks([0.0, 600.0])))
