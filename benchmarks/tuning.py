@@ -110,7 +110,7 @@ The tracks are not the paper's, so only the ranking compares. From the best:
 def site_ratios(name, searches):
     """The error on a site's last fifth as a share of the gate's: of the default design, then of each search's.
 
-    The last search is run again with trained units on offer, as the command does.
+    Last comes the command's own search, with trained units on offer.
     """
     recipe = make_recipe(Job("elm", recordings=(RECORDINGS / f"paths/{name}.csv.gz",)))
     training, validation, test = recipe.parts
@@ -123,7 +123,8 @@ def site_ratios(name, searches):
         hidden = [network.activations(each.inputs(design.isvmd)) for each in (seen, test)]
         return design.held_out_error_m(hidden, seen, test) / test.mean_error_m()
 
-    found = [*(tune(training, validation, each) for each in searches), tune(*recipe.search_parts(), searches[-1])]
+    found = [tune(training, validation, each) for each in searches]
+    found.append(tune(*recipe.search_parts(), Search(birds=SITE_BIRDS, iterations=SITE_ITERATIONS)))
     return [ratio(design) for design in (Design(), *(each.design for each in found))]
 
 
@@ -144,7 +145,9 @@ def report():
     searches = {NAMES[method]: Search(method, SITE_BIRDS, SITE_ITERATIONS, isvmd=False) for method in METHODS}
     searches["RBMO-ISVMD-ELM"] = Search("rbmo", SITE_BIRDS, SITE_ITERATIONS, isvmd=True)
     columns = np.transpose([site_ratios(name, [*searches.values()]) for name in SITES])
-    ratios = dict(zip(["Untuned default", *searches, "The same, with trained units on offer"], columns, strict=True))
+    ratios = dict(
+        zip(["Untuned default", *searches, "RBMO-ELM with trained units on offer, as `tune`"], columns, strict=True)
+    )
     means = {name: geometric_mean(each) for name, each in ratios.items()}
     rows = [(name, *(f"{ratio:.3f}" for ratio in (*each, means[name]))) for name, each in ratios.items()]
     best_other = min(means[NAMES[method]] for method in METHODS if method != "rbmo")

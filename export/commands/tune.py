@@ -1,4 +1,4 @@
-"""Tune the forecaster's ISVMD and ELM to a recording or table.
+"""Tune the forecaster's ELM to a recording or table.
 
 Writes a bundle with a memory of the site, and in its folder a settings file for --config and a plot of the search.
 """
@@ -32,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--iterations", type=_within(1, MOST_ITERATIONS), default=15, metavar="N", help="default: 15")
     parser.add_argument("--seed", type=_within(0, 2**32), default=0, metavar="N", help="default: 0")
     parser.add_argument("--workers", type=_within(1, MOST_WORKERS), metavar="N", help="default: one for each core")
-    parser.add_argument("--no-isvmd", dest="isvmd", action="store_false", help="tune an ELM that does without ISVMD")
+    parser.add_argument(
+        "--isvmd", action=argparse.BooleanOptionalAction, default=False, help="give the ELM ISVMD's modes"
+    )
     add_settings_flags(parser)
     add_file_flags(parser)
     parser.set_defaults(truth=[], set=[])

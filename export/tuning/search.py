@@ -27,7 +27,7 @@ class Search:
     birds: int = 12
     iterations: int = 15
     seed: int = 0
-    isvmd: bool = True
+    isvmd: bool = False
 
 
 @dataclass(frozen=True, slots=True)

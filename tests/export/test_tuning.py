@@ -27,7 +27,7 @@ from noctule.export.tuning.simulation import simulate
 from noctule.export.tuning.swarms import METHODS, minimise
 from noctule.firmware_bridge.errors import NoctuleError
 
-QUICK = Search(birds=5, iterations=1)
+QUICK = Search(birds=5, iterations=1, isvmd=True)
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,10 @@ def test_a_dask_cluster_gives_the_same_result(recipe):
 
 def test_tune_writes_a_bundle_and_a_memory_that_the_node_starts_from(walks, tmp_path, capsys):
     folder = tmp_path / "tuned"
-    assert main(["tune", walks, "--out", str(folder), "--birds", "5", "--iterations", "1", "--workers", "1"]) == 0
+    assert (
+        main(["tune", walks, "--out", str(folder), "--isvmd", "--birds", "5", "--iterations", "1", "--workers", "1"])
+        == 0
+    )
     assert "add --config" in capsys.readouterr().out
     assert (folder / "convergence.png").read_bytes().startswith(b"\x89PNG")
     assert main(["tune", walks, "--out", str(folder)]) == 1
