@@ -129,8 +129,7 @@ def live(runtime, config):
     with rig_with(partial(node_command, config)) as (rig, pid):
         _, rig.node_address = rig.ground.recvfrom(2048)
         Delays.of(map(rig.delay_s, islice(frames, WARM_FRAMES)))
-        cold, halves_load, _ = rates(pid, lambda: Delays.of(map(rig.delay_s, islice(frames, TIMED_FRAMES))))
-        relay, relay_load = bare_relay()
+        cold, halves_load, relay, relay_load = beside_relay(rig, pid, islice(frames, TIMED_FRAMES))
         warm = Delays.of(rig.delay_s(frame, WARM_PAUSE_S) for frame in islice(frames, TIMED_FRAMES))
         whole_load, pieces_load, flying_load = (
             rates(pid, partial(rig.play, islice(frames, PACED_FRAMES), **options))[1]
@@ -175,14 +174,21 @@ def memory_rows(folder):
         yield [name, "the same", *(peak_mib(runtime, tables, folder) for runtime in MEMORY_TARGETS_MIB)]
 
 
-def bare_relay():
+def beside_relay(node, node_pid, frames):
+    """The delays and the load of the node, then of a bare relay. They take turns, each at the full rate."""
+
     def command(rig):
         packet = Mavlink().tunnel(payload.TRACK, bytes(98))
         return [sys.executable, "-c", RELAY.format(port=rig.slave, packet=packet, address=rig.ground.getsockname())]
 
-    with rig_with(command) as (rig, pid):
-        Delays.of(rig.delay_s(b"frame") for _ in range(RATE_HZ))
-        return rates(pid, lambda: Delays.of(rig.delay_s(b"frame") for _ in range(PACED_FRAMES)))[:2]
+    def take_turns():
+        return [(node.delay_s(frame, 0.25 / RATE_HZ), relay.delay_s(b"frame", 0.25 / RATE_HZ)) for frame in frames]
+
+    with rig_with(command) as (relay, pid):
+        Delays.of(relay.delay_s(b"frame") for _ in range(RATE_HZ // 2))
+        (turns, relay_load, _), node_load, _ = rates(node_pid, lambda: rates(pid, take_turns))
+    own_s, relayed_s = zip(*turns, strict=True)
+    return Delays.of(own_s), node_load, Delays.of(relayed_s), relay_load
 
 
 def report():
@@ -230,5 +236,5 @@ The columns name the runtime that is installed; the default models run in kernel
 {table(["Measure", "Target", "LiteRT", "ONNX Runtime"], rows)}
 
 Between frames the processor's caches go cold, so the stages take longer than `noctule bench` shows. On a shared
-machine that depends on the neighbours: compare each column with its own relay loop, which is measured the same way.
+machine that depends on the neighbours: compare each column with its own relay loop, which takes turns with the node.
 """
