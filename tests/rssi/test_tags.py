@@ -48,12 +48,12 @@ def test_one_set_of_defaults_serves_any_layout(anchors, size_m, limit_m):
 
 @pytest.mark.parametrize("db", [-30, 0, 50])
 def test_positions_alone_serve_tags_of_any_power_with_a_wider_region(db):
-    bare, calibrated = RssiTracker(BARE), RssiTracker(SITE)
-    error_m, covered = play(bare, shifted(WALK, db)).mean(axis=0)
+    bare, calibrated = [RssiTracker(BARE, seed=seed) for seed in range(8)], RssiTracker(SITE)
+    error_m, covered = np.vstack([play(each, shifted(WALK, db)) for each in bare]).mean(axis=0)
     play(calibrated, WALK)
-    assert error_m < 3.6  # over seeds, 3.25 with a deviation of 0.09
+    assert error_m < 3.4
     assert covered > 0.85
-    assert bare.tracks(60).covariances[0, 0, 0] > calibrated.tracks(60).covariances[0, 0, 0]
+    assert bare[0].tracks(60).covariances[0, 0, 0] > calibrated.tracks(60).covariances[0, 0, 0]
 
 
 def test_a_tag_unlike_the_surveyed_one_is_learnt():
