@@ -3,7 +3,6 @@
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from support.forecasts import WARM_UP, geometric_mean, real_trajectories, run, score, tuned_kalman_error
@@ -189,7 +188,7 @@ def release_rows():
         return list(zip(times_s.tolist(), columns, strict=True))
 
     cases = {f"{rate_hz} Hz": frames(rate_hz) for rate_hz in (10, 20)}
-    for name, before_s, now_s in race_release(Path(__file__).with_name("forecasting_peer.py"), cases):
+    for name, before_s, now_s in race_release("forecaster", cases):
         yield name, duration(before_s), duration(now_s), f"{now_s / before_s:.2f}", judged(1, now_s <= before_s)
 
 

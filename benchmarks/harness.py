@@ -31,8 +31,8 @@ def race(contenders, rounds=7, round_s=0.05):
     return {name: min(sample[name] for sample in samples) for name in timers}
 
 
-def race_release(script, cases, rounds=9):
-    """For each case, its name and the least seconds that `script` prints under release 0.1.0 and now, in turns."""
+def race_release(stage, cases, rounds=9):
+    """For each case, its name and the least seconds of a stage's step under release 0.1.0 and now, in turns."""
 
     def one_round(process, name):
         print(name, file=process.stdin, flush=True)
@@ -41,7 +41,8 @@ def race_release(script, cases, rounds=9):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         (path := Path(folder, "cases")).write_bytes(pickle.dumps(cases))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        commands = ([python, "-I", script, path] for python in (released_python(), sys.executable))
+        script = Path(__file__).with_name("release_peer.py")
+        commands = ([python, "-I", script, stage, path] for python in (released_python(), sys.executable))
         both = [stack.enter_context(subprocess.Popen(command, **pipes)) for command in commands]
         for name in cases:
             samples = [[one_round(each, name) for each in both] for _ in range(rounds)]

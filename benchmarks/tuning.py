@@ -144,7 +144,7 @@ def report():
     crossing, inside = tuned_crossing()
     searches = {NAMES[method]: Search(method, SITE_BIRDS, SITE_ITERATIONS, isvmd=False) for method in METHODS}
     searches["RBMO-ISVMD-ELM"] = Search("rbmo", SITE_BIRDS, SITE_ITERATIONS, isvmd=True)
-    columns = np.transpose([site_ratios(name, [*searches.values()]) for name in SITES])
+    columns = np.transpose([site_ratios(name, searches.values()) for name in SITES])
     ratios = dict(
         zip(["Untuned default", *searches, "RBMO-ELM with trained units on offer, as `tune`"], columns, strict=True)
     )

@@ -1,7 +1,6 @@
 """The time that a fix takes, beside release 0.1.0's."""
 
 import subprocess
-from pathlib import Path
 
 from benchmarks.gnss import real
 from benchmarks.harness import duration, judged, race_release, released_python, table
@@ -38,7 +37,7 @@ def cases(runtimes):
 
 def rows():
     named = dict(cases(shared_runtimes(released_python())))
-    for name, before_s, now_s in race_release(Path(__file__).with_name("speed_peer.py"), named, ROUNDS):
+    for name, before_s, now_s in race_release("gnss", named, ROUNDS):
         factor = before_s / now_s
         yield name, duration(before_s), duration(now_s), f"{factor:.2f}x", judged(f"{TARGET}x", factor >= TARGET)
 
