@@ -34,7 +34,7 @@ def _explain(problem: str, kind: type[Section]) -> str:
     place = place.strip(".`")
     unknown = re.fullmatch(r"Object contains unknown field `(.*)`", text, re.DOTALL)
     if text.startswith("Invalid enum value"):
-        info = _keys(msgspec.inspect.type_info(kind)).get(re.sub(r"\[[^]]*]", "", place))
+        info = _keys(msgspec.inspect.type_info(kind)).get(_without_indices(place))
         choices = (str(value) for each in (info, *inner_types(info)) for value in getattr(each, "values", ()))
         text = f"{text.removeprefix('Invalid enum value ')} is none of its choices: {', '.join(choices)}"
     if unknown is None:
@@ -47,7 +47,7 @@ def _suggestion(key: str, kind: type[Section]) -> str:
     from difflib import get_close_matches
 
     known = _keys(msgspec.inspect.type_info(kind))
-    key = re.sub(r"\[[^]]*]", "", key).lower()
+    key = _without_indices(key).lower()
     table, _, name = key.rpartition(".")
     siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == table]
     elsewhere = sorted((other for other in known if other.rpartition(".")[2] == name), key=lambda key: key.count("."))
@@ -56,6 +56,10 @@ def _suggestion(key: str, kind: type[Section]) -> str:
     near += get_close_matches(name, siblings)
     matches = elsewhere or [f"{table}.{other}".lstrip(".") for other in near]
     return f"; did you mean '{matches[0]}'?" if matches else f"; choose from {', '.join(siblings)}"
+
+
+def _without_indices(key: str) -> str:
+    return re.sub(r"\[[^]]*]", "", key)
 
 
 def _keys(info: Any, prefix: str = "") -> dict[str, Any]:

@@ -45,7 +45,6 @@ cdef struct GroundFit:
     double log_odds  # that there is ground with this prior, against none
     double surprise2  # squared Mahalanobis distance from the prior
     double ground_share
-    double odds[MAX_RAYS]  # each ray's odds of being ground
 
 
 cdef inline void select_rays(Scan* scan, const Radar* radar, const double* rows, Py_ssize_t count,
@@ -154,6 +153,7 @@ cdef inline void fit_ground(const Scan* scan, const Velocity* prior, const doubl
     cdef double factor[9]
     cdef double step[3]
     cdef double offset[3]
+    cdef double odds[MAX_RAYS]  # of each ray's being ground
     cdef double* velocity = fit.velocity.mean
     cdef double product = 1
     cdef int i
@@ -167,7 +167,7 @@ cdef inline void fit_ground(const Scan* scan, const Velocity* prior, const doubl
         subtract(prior.mean, velocity, offset)
         _ekf.multiply(3, 3, 1, prior_information, offset, step)
         memcpy(information, prior_information, sizeof(information))
-        _weigh_rays(scan, velocity, slack_variance, fit.odds, information, step)
+        _weigh_rays(scan, velocity, slack_variance, odds, information, step)
         if not _ekf.factorise(3, information, factor):
             return
         if slack_variance == 0:
@@ -182,8 +182,8 @@ cdef inline void fit_ground(const Scan* scan, const Velocity* prior, const doubl
     _ekf.set_identity(3, fit.velocity.covariance)
     _ekf.solve(3, 3, factor, fit.velocity.covariance)
     for i in range(scan.count):
-        product *= 1 + fit.odds[i]
-        fit.ground_share += is_ground(fit.odds[i]) / <double> scan.count
+        product *= 1 + odds[i]
+        fit.ground_share += is_ground(odds[i]) / <double> scan.count
     # Laplace's approximation: a wide prior pays for its freedom.
     fit.log_odds += log_odds_of(product, scan.count) + _ekf.log_peak(3, prior_factor) + _ekf.log_peak(3, factor)
     fit.log_odds += 3 * log(2 * M_PI)

@@ -24,7 +24,7 @@ NEIGHBOURS, MAX_WRONG_TIMES = 6, 3  # on each side of a message; among them all
 SAMPLED_POSITIONS = 50  # among whose senders the autopilot is sought
 PLACING = frozenset(("GLOBAL_POSITION_INT", "GPS_RAW_INT"))
 READ = POSE_MESSAGES - {"TIMESYNC", "SYSTEM_TIME", "HEARTBEAT"}  # TIMESYNC is not on the log's clock
-TIME_BYTES, SIGNATURE_BYTES = 8, 13
+TIME_BYTES = 8
 Sender = tuple[int, int]  # system and component
 
 
@@ -86,7 +86,8 @@ def _unwanted_bytes(ahead: bytes, wanted: set[int]) -> int:
         if head[0] == dialect.PROTOCOL_MARKER_V1:
             number, size = head[5], dialect.HEADER_LEN_V1
         elif head[0] == dialect.PROTOCOL_MARKER_V2:
-            number, size = int.from_bytes(head[7:], "little"), dialect.HEADER_LEN_V2 + SIGNATURE_BYTES * (head[2] & 1)
+            number, size = int.from_bytes(head[7:], "little"), dialect.HEADER_LEN_V2
+            size += dialect.MAVLINK_SIGNATURE_BLOCK_LEN if head[2] & dialect.MAVLINK_IFLAG_SIGNED else 0
         else:
             break
         if ahead[at : at + 2] != ahead[:2]:  # these bytes of the time change every nine years

@@ -88,11 +88,10 @@ class CsvDecoder(GatewayLineDecoder):
             raise NoctuleError("setting 'sensor.gateway.columns' must include 'rssi'")
 
     def parse(self, line: bytes, end: int) -> list[Decoded]:
-        text = line.decode().removeprefix("\ufeff")
-        cells = [cell.strip(' \t"') for cell in text.split(",")]
+        cells = [cell.strip(' \t"') for cell in line.decode().removeprefix("\ufeff").split(",")]
         if len(cells) < 2:
             return []
-        if ("rssi" in (lowered := text.lower()) or "dbm" in lowered) and "rssi" in field_names(cells):
+        if "rssi" in field_names(cells):
             self._columns = list(self.settings.gateway.columns or cells)
             return []
         fields = named_values(self._columns or _usual_columns(cells), cells)
