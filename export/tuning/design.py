@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -17,10 +18,10 @@ from noctule.export.tuning.samples import Samples
 from noctule.firmware_bridge.settings import NonNegative, Positive, Section
 
 Activation = Literal["sigmoid", "relu", "tanh"]
-ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "relu": lambda x: np.maximum(x, 0),
-    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
-    "tanh": np.tanh,
+ACTIVATIONS: dict[str, Callable[[Any, ModuleType], Any]] = {
+    "relu": lambda x, library: x.clip(min=0),
+    "sigmoid": lambda x, library: 0.5 + 0.5 * library.tanh(x / 2),
+    "tanh": lambda x, library: library.tanh(x),
 }
 PLACE_SCALES = {"heading": 1.2, "entry": 0.25, "speed": 0.6, "bend": 0.5}
 MOTION_SCALES = {"speed": 0.6, "age": 0.3, "spread": 0.7, "bend": 1.2, "past": 0.35, "company": 0.3, "modes": 0.3}
@@ -98,10 +99,17 @@ class Design(Section, frozen=True):
         return np.hstack(blocks, dtype=np.float32)
 
     def activations(self, weights: Singles, inputs: Singles, trained: Singles | None = None) -> Singles:
-        """For a search's workers, which do without PyTorch. `trained` has those units' activations at an RMS of 1."""
-        waves, others = np.hsplit(inputs @ weights[:-1] + weights[-1], [self.cosine_units])
+        hidden: Singles = self.activate(inputs @ weights[:-1] + weights[-1], trained, np)
+        return hidden
+
+    def activate(self, sums: Any, trained: Any, library: ModuleType) -> Any:
+        """All units, from the random ones' sums and any trained ones' activations at an RMS of 1.
+
+        `library` is PyTorch for the bundle's graph, and NumPy for a search's workers, which do without PyTorch.
+        """
+        waves, others = sums[:, : self.cosine_units], sums[:, self.cosine_units :]
         middle = [] if trained is None else [gain * trained[:, : self.trained] for gain in self.trained_gains]
-        return np.hstack([np.cos(waves), *middle, ACTIVATIONS[self.activation](others)])
+        return library.concatenate([library.cos(waves), *middle, ACTIVATIONS[self.activation](others, library)], 1)
 
     def solve(self, hidden: Singles, samples: Samples, rounds: int = 3) -> Singles:
         """Output weights (units, 8) of least mean distance at the horizon, by iteratively reweighted ridge regression.

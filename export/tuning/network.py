@@ -12,7 +12,6 @@ from noctule.export.tuning.design import Design
 from noctule.export.tuning.gate import Gate
 from noctule.export.tuning.samples import Samples
 
-ACTIVATIONS = {"sigmoid": torch.sigmoid, "tanh": torch.tanh, "relu": torch.relu}
 SPREAD_FEATURE = sum(list(GROUPS.values())[: list(GROUPS).index("spread")])
 IN_METRES = (slice(0, 2), slice(2, 4))  # the place and the travel
 
@@ -71,12 +70,8 @@ class Elm(nn.Module):
 
     def units(self, features: Tensor) -> Tensor:
         sums = self.hidden(features[:, 4:]) + sum(features[:, i : i + 1] * row for i, row in enumerate(self.place))
-        waves = self.design.cosine_units
-        parts = [sums[:, :waves].cos(), ACTIVATIONS[self.design.activation](sums[:, waves:])]
-        if self.trained is not None:
-            trained = self.trained(features)
-            parts[1:1] = (gain * trained for gain in self.design.trained_gains)
-        return torch.cat(parts, dim=1)
+        hidden: Tensor = self.design.activate(sums, None if self.trained is None else self.trained(features), torch)
+        return hidden
 
     def correction_m(self, features: Tensor, by_place: Tensor, by_motion: Tensor) -> Tensor:
         """Along and across the path, from the outputs of the two layers."""
