@@ -27,7 +27,7 @@ def cases(runtimes):
         ("Simulated noise, 10 Hz", fast, {}),
         ("Simulated noise, 1 Hz, `network = false`", slow, {"gnss": {"network": False}}),
         *(
-            (f"Simulated noise, 1 Hz, the LSTM on `{each}`", slow, {"inference": {"runtime": each}})
+            (f"Simulated noise, 1 Hz, the LSTM; 0.1.0 on `{each}`", slow, {"inference": {"runtime": each}})
             for each in runtimes
         ),
     ):
@@ -46,7 +46,7 @@ def report():
     return f"""## Speed
 
 CPU time for a fix in three dimensions, from `Fix` to `TrackTable`: the best of {ROUNDS} interleaved rounds of
-{FIXES:,} fixes. The real fixes are smooth, so the LSTM rests. Where it runs, it has a row for each runtime that
-both versions have.
+{FIXES:,} fixes. The real fixes are smooth, so the LSTM rests. The release runs it on a runtime, and has a row for each.
+Now it runs in a kernel.
 
 {table(["Fixes", "Release 0.1.0", "Now", "Faster by", "Target"], rows())}"""

@@ -11,14 +11,15 @@ from libc.string cimport memset
 import numpy as np
 
 from noctule.edge.estimation._fast cimport clip, product
-from noctule.edge.forecasting._dense cimport LANES, MOST_INPUTS, dense, rectify
+from noctule.edge.inference._dense cimport MOST_INPUTS, dense, rectify
+
+cdef enum:
+    LANES = 24
+    MOST_OUTPUTS = 16
+    PANEL = 4  # columns of the triangle that share one pass
 
 UNITS_STEP, MAX_UNITS = LANES, MOST_UNITS
 cdef double RIDGE_ROUNDS = 2  # within one memory, each unit gets its ridge back in so many parts
-
-cdef enum:
-    MOST_OUTPUTS = 16
-    PANEL = 4  # columns of the triangle that share one pass
 
 
 @cython.final
@@ -47,11 +48,11 @@ cdef class HiddenLayer:
         cdef float* hidden
         for row in range(min(rows, self.features.shape[0])):
             hidden = &self.hidden[row, 0]
-            dense(&self.features[row, 0], self.waves.shape[0] - 1, &self.waves[0, 0], waves, hidden)
+            dense(&self.features[row, 0], self.waves.shape[0] - 1, &self.waves[0, 0], waves, hidden, LANES)
             for unit in range(waves):
                 hidden[unit] = _cosine(hidden[unit])
             dense(&self.features[row, self.first_ramp_input], self.ramps.shape[0] - 1, &self.ramps[0, 0], ramps,
-                  hidden + waves)
+                  hidden + waves, LANES)
             rectify(hidden + waves, ramps)
 
 

@@ -7,7 +7,10 @@ from libc.string cimport memcpy, memset
 from noctule.edge.estimation._fast cimport clip, exp2_fast, log2_fast
 from noctule.edge.estimation._space cimport into_frame, out_of_frame
 from noctule.edge.forecasting._bank cimport AXIS_FEATURES, MOVING, OFFSET, Experts, describe, project
-from noctule.edge.forecasting._dense cimport dense, rectify
+from noctule.edge.inference._dense cimport dense, rectify
+
+cdef enum:
+    LANES = 24  # every layer's width is a multiple
 
 cdef float[LEADS] LEAD_UNITS = [0, 1, 2, 4, 8, 16, 32, 64]
 cdef double LONGEST_LEAD_S = 20, HEADING_S = 0.7, HEADING_M = 0.1
@@ -66,18 +69,18 @@ cdef void _step(const Weights* weights, const Bank* bank, const Experts* experts
     if bank.samples == 1:
         memset(belief.memory, 0, sizeof(belief.memory))
     describe(bank, experts, features)
-    dense(features, FEATURES, weights.encoder[0], ENCODED, joined)
+    dense(features, FEATURES, weights.encoder[0], ENCODED, joined, LANES)
     rectify(joined, ENCODED)
-    dense(joined, ENCODED, weights.from_input[0], 3 * MEMORY, news[0])
-    dense(belief.memory, MEMORY, weights.from_memory[0], 3 * MEMORY, past[0])
+    dense(joined, ENCODED, weights.from_input[0], 3 * MEMORY, news[0], LANES)
+    dense(belief.memory, MEMORY, weights.from_memory[0], 3 * MEMORY, past[0], LANES)
     for i in range(MEMORY):
         candidate = 2 * _sigmoid(2 * (news[2][i] + _sigmoid(news[0][i] + past[0][i]) * past[2][i])) - 1
         joined[ENCODED + i] = candidate + _sigmoid(news[1][i] + past[1][i]) * (belief.memory[i] - candidate)
     memcpy(belief.memory, joined + ENCODED, sizeof(belief.memory))
-    dense(joined, ENCODED + MEMORY, weights.decoder[0], DECODED, decoded)
+    dense(joined, ENCODED + MEMORY, weights.decoder[0], DECODED, decoded, LANES)
     rectify(decoded, DECODED)
     for axis in range(2 if bank.flat else 3):
-        dense(decoded, DECODED, weights.answers[axis][0], ANSWERS, <float*> &belief.answers[axis])
+        dense(decoded, DECODED, weights.answers[axis][0], ANSWERS, <float*> &belief.answers[axis], LANES)
         _interpret(&belief.answers[axis], experts, features + axis * AXIS_FEATURES, weights.direct)
 
 

@@ -51,9 +51,7 @@ def feature_count(isvmd: IsvmdSettings | None) -> int:
 
 def open_elm(folder: Path | None) -> Bundle:
     """The bundle in a folder, or the shipped one."""
-    bundle = open_bundle(folder or SHIPPED)
-    if bundle.manifest.role != ROLE:
-        raise NoctuleError(f"{folder} holds a {bundle.manifest.role} model, and a {ROLE} is needed here")
+    bundle = open_bundle(folder or SHIPPED, ROLE)
     version = bundle.manifest.properties.get("features_version")
     if version == 1:
         log.warning("%s is of Noctule 0.1 and cannot learn a site, so the shipped ELM serves; tune it again", folder)

@@ -2,20 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from noctule.edge.gnss import noise
 from noctule.edge.gnss._filter import UNKNOWN, FixEstimate, FixFilter
 from noctule.edge.gnss._integrity import IntegrityMonitor
-from noctule.edge.gnss.refiner import ROLE, FixRefiner
+from noctule.edge.gnss.refiner import FixRefiner, load_lstm
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.inference.settings import InferenceSettings
 from noctule.firmware_bridge.frames import Fix
-
-if TYPE_CHECKING:
-    from noctule.edge.inference.model import Model
 
 PLAIN_FIX = Fix(math.nan, math.nan)
 
@@ -26,9 +20,7 @@ class FixTracker:
         self.horizontal = FixFilter(2, noise.colours(settings.noise), settings.jump_hold_s)
         self.height = FixFilter(1, noise.colours(settings.noise), settings.jump_hold_s)
         self._monitor = IntegrityMonitor()
-        self.refiner = FixRefiner(partial(_load, settings.model or "slstm", inference)) if settings.network else None
-        if self.refiner and settings.model:
-            self.refiner.prepare()  # a user's bundle fails at once
+        self.refiner = FixRefiner(load_lstm(settings.model, inference)) if settings.network else None
 
     def add(self, t: float, position_m: Sequence[float], fix: Fix = PLAIN_FIX) -> None:
         """Takes east, north and up (NaN if unknown), later than the last. `fix` says how good they are."""
@@ -53,9 +45,3 @@ class FixTracker:
         if self.horizontal.t - self.height.t <= self.settings.max_coast_s:
             return self.height.at(t)
         return UNKNOWN.moved_to(self.height.bank.position)
-
-
-def _load(bundle: Path | str, inference: InferenceSettings | None) -> "Model":
-    from noctule.edge.inference.model import load_model
-
-    return load_model(bundle, ROLE, inference, max_rows=1)

@@ -18,7 +18,7 @@ BUNDLE_VERSION = 1
 MANIFEST = "manifest.json"
 REFERENCE = "reference.bin"  # little-endian float32; each row holds every input, then every output
 GATE, HIDDEN, MEMORY = "gate.bin", "hidden.bin", "site.memory"  # a forecaster's; the first two are float32
-LAYERS = "layers.bin"  # a track classifier's, if it is a perceptron; float32
+LAYERS = "layers.bin"  # the weights of a perceptron or an LSTM that a kernel can run; float32
 DATA_FILES = GATE, HIDDEN, MEMORY, LAYERS
 SHIPPED = Path(__file__).parents[1] / "models"
 MAX_MANIFEST_BYTES = 4 << 20
@@ -98,7 +98,7 @@ def shipped_bundles() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
 
 
-def open_bundle(source: str | Path) -> Bundle:
+def open_bundle(source: str | Path, role: str | None = None) -> Bundle:
     """Reads the manifest of a shipped bundle, given its name as a string, or else of a folder."""
     folder = SHIPPED / source if isinstance(source, str) and source in shipped_bundles() else Path(source)
     path = folder / MANIFEST
@@ -117,6 +117,8 @@ def open_bundle(source: str | Path) -> Bundle:
             raise _damaged(path, "it has changed since the export")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _damaged(path, str(error)) from None
+    if role not in (None, manifest.role):
+        raise NoctuleError(f"{source} holds a {manifest.role} model, and a {role} is needed here")
     return Bundle(folder, manifest)
 
 

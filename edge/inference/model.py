@@ -97,9 +97,7 @@ def load_model(
     max_rows: int = DEFAULT_MAX_ROWS,
 ) -> Model:
     """Loads a bundle on the lightest installed runtime that reproduces its reference outputs."""
-    bundle = open_bundle(source)
-    if role not in (None, bundle.manifest.role):
-        raise NoctuleError(f"{source} holds a {bundle.manifest.role} model, and a {role} is needed here")
+    bundle = open_bundle(source, role)
     settings = settings or InferenceSettings()
     failures: list[str] = []
     for runtime, variant in _candidates(bundle, settings):
@@ -145,7 +143,7 @@ def _without(runtime: str) -> str:
     if others := [name for name, other in RUNTIMES.items() if name != runtime and other.installed]:
         return f'Set inference.runtime = "{others[0]}", or uninstall {runtime}.'
     other = "litert, with Noctule's [tflite] extra" if runtime == "onnxruntime" else "onnxruntime"
-    return f"Install another build of it, or {other}. Or do without models: forecast.elm = false, gnss.network = false."
+    return f"Install another build of it, or {other}. The default models need no runtime."
 
 
 def _candidates(bundle: Bundle, settings: InferenceSettings) -> list[tuple[str, Variant]]:

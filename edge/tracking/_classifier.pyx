@@ -10,6 +10,7 @@ cimport cython
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy, memmove
 
+from noctule.edge.inference._dense cimport dense, rectify
 from noctule.edge.tracking cimport _features
 from noctule.edge.tracking._evidence cimport DOMINANCE, FEATURE_COUNT, is_same_step
 
@@ -125,24 +126,11 @@ cdef inline double _by_rule(const Target* target) noexcept nogil:
 cdef inline double _by_perceptron(const float* weights, const float* features) noexcept nogil:
     cdef float first[WIDTH]
     cdef float second[WIDTH]
-    cdef int i
-    weights = _layer(FEATURE_COUNT, features, weights, first)
-    weights = _layer(WIDTH, first, weights, second)
-    cdef float total = weights[<int> WIDTH]
-    for i in range(WIDTH):
-        total += weights[i] * second[i]
-    return total
-
-
-cdef inline const float* _layer(int size, const float* inputs, const float* weights, float* outputs) noexcept nogil:
-    """Returns the next layer's weights."""
-    cdef float sums[WIDTH]
-    cdef int i, j
-    for j in range(WIDTH):
-        sums[j] = weights[size * WIDTH + j]
-    for i in range(size):
-        for j in range(WIDTH):
-            sums[j] += inputs[i] * weights[i * WIDTH + j]
-    for j in range(WIDTH):
-        outputs[j] = max(sums[j], <float> 0)
-    return weights + (size + 1) * WIDTH
+    cdef float log_odds
+    dense(features, FEATURE_COUNT, weights, WIDTH, first, WIDTH)
+    rectify(first, WIDTH)
+    weights += (FEATURE_COUNT + 1) * WIDTH
+    dense(first, WIDTH, weights, WIDTH, second, WIDTH)
+    rectify(second, WIDTH)
+    dense(second, WIDTH, weights + (WIDTH + 1) * WIDTH, 1, &log_odds, 1)
+    return log_odds

@@ -44,10 +44,8 @@ def load_classifier(settings: TrackerSettings, inference: InferenceSettings, win
 
 
 def _read(source: str | Path) -> tuple[Tensor, float, NDArray[np.float32] | None]:
-    bundle = open_bundle(source)
+    bundle = open_bundle(source, ROLE)
     manifest = bundle.manifest
-    if manifest.role != ROLE:
-        raise NoctuleError(f"{source} holds a {manifest.role} model, and a {ROLE} is needed here")
     properties, window = convert(manifest.properties, ClassifierProperties), manifest.inputs.get("window", Tensor(()))
     if properties.features != tuple(FEATURES):
         raise NoctuleError(f"{source} was made for other features than this Noctule's; train it again")

@@ -14,13 +14,14 @@ from msgspec import Meta
 from torch import Tensor, nn
 
 from noctule.edge.gnss._features import PAST_FEATURES, PRESENT_FEATURES, UNIT_M
+from noctule.edge.gnss._lstm import KERNEL_UNITS
 from noctule.edge.gnss.refiner import ROLE
-from noctule.edge.inference.bundle import Arrays
+from noctule.edge.inference.bundle import LAYERS, Arrays
 from noctule.edge.inference.model import Model, load_model
 from noctule.edge.sim.gnss import pink_tracks, varied_tracks
 from noctule.export.models import gnss_scenes
 from noctule.export.models.gnss_scenes import FEATURES, Sequences
-from noctule.export.recipe import THIS_FOLDER, Recipe
+from noctule.export.recipe import THIS_FOLDER, Network, Recipe
 from noctule.export.training import TEST, TRAINING, VALIDATION, Count, Schedule, split_tracks, train
 from noctule.firmware_bridge.frames import Floats
 from noctule.firmware_bridge.settings import NonNegative, Positive
@@ -188,6 +189,13 @@ class SlstmRecipe(Recipe[SlstmOptions]):
 
     def switch_on(self) -> dict[str, Any]:
         return {"gnss": {"network": True, "model": THIS_FOLDER}}
+
+    def files(self, network: Network) -> dict[str, bytes]:
+        """The node's kernel runs a network of the shipped shape."""
+        if type(network) is not Slstm or not network.stacked or network.hidden != KERNEL_UNITS:
+            return {}
+        means = (layer.mean.detach().numpy() for layer in network.variational_layers().values())
+        return {LAYERS: b"".join(mean.astype("<f4").tobytes() for mean in means)}
 
     def part(self, index: int) -> tuple[Floats, Floats]:
         """The truth and two receivers' fixes of the paper's TRAINING, VALIDATION or TEST tracks."""

@@ -8,6 +8,7 @@ import torch
 from noctule.edge.gnss.refiner import FixRefiner
 from noctule.edge.gnss.settings import GnssSettings
 from noctule.edge.gnss.tracker import FixTracker
+from noctule.edge.inference.bundle import LAYERS, open_bundle
 from noctule.edge.inference.model import load_model
 from noctule.edge.sim import gnss
 from noctule.export.exporting import original_model
@@ -33,16 +34,24 @@ def test_training_helps_and_the_node_runs_what_was_trained(stacked, monkeypatch)
     assert after_m < before_m
 
     lenient = SimpleNamespace(in_range=lambda _: True, compare=lambda *_: None, accept=lambda _: True)
-    monkeypatch.setattr("noctule.edge.gnss.refiner.Guard", lambda *_: lenient)
+    monkeypatch.setattr("noctule.edge.gnss.refiner.STARTING_FIXES", 1)
     errors_m = []
     for truth_m, fixes_m in zip(*recipe.part(2), strict=True):
         tracker = FixTracker(GnssSettings())
-        tracker.refiner = FixRefiner(lambda: model)
-        tracker.refiner.prepare()
+        tracker.refiner = FixRefiner(model)
+        tracker.refiner.guard = lenient
         for t, fix_m in enumerate(fixes_m[0]):
             tracker.add(t, (*fix_m, math.nan))
             errors_m.append(abs(tracker.horizontal_at(t).position - complex(*truth_m[t])))
     assert math.sqrt(np.mean(np.square(errors_m)) / 2) == pytest.approx(after_m, rel=1e-5)
+
+
+def test_only_a_network_of_the_shipped_shape_is_packed_for_the_kernel():
+    shipped = load_trained("slstm")
+    assert shipped.recipe.files(shipped.network) == {LAYERS: open_bundle("slstm").read(LAYERS)}
+    for options in ({"hidden": 8}, {"stacked": False}):
+        recipe = make_recipe(Job(model="slstm", options=options))
+        assert recipe.files(recipe.network()) == {}
 
 
 def test_its_arrays_hold_the_filters_error_and_the_default_improves_on_that():
