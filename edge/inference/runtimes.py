@@ -20,9 +20,7 @@ STDERR = 2
 CPU_PROVIDER = "CPUExecutionProvider"
 PROVIDER_OPTIONS = {"CUDAExecutionProvider": {"use_tf32": "0"}}  # its default rounds products to 10 bits
 ORT_FATAL_ONLY = 4  # errors reach us as exceptions anyway
-MAX_TFLITE_BATCH = 32  # larger calls gain nothing, and each size costs an interpreter
-# For such a model, or one that takes no sequence, spare rows cost less than more interpreters.
-TINY_MODEL_BYTES, TINY_MODEL_BATCH = 32 << 10, 16
+TFLITE_BATCH = 8  # each size of call needs an interpreter, which takes over 1 MB, so there are only this and 1
 
 Run = Callable[[int], None]  # computes the first rows of the output buffers from those of the input buffers
 # An interpreter will not run while a view of its memory exists, so each buffer is paired with a maker of views.
@@ -122,10 +120,7 @@ def _bind_onnx(graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
 def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> Run:
     with muted_stderr():  # LiteRT warns on every start under Python 3.10, which JetPack 6 cannot leave
         interpreter_type = import_module(module).Interpreter
-    capacity = min(map(len, inputs.values()))
-    largest = min(capacity, MAX_TFLITE_BATCH) if graph.batched else 1
-    takes_sequences = any(buffer.ndim > 2 for buffer in inputs.values())
-    smallest = 1 if takes_sequences and len(graph.content) >= TINY_MODEL_BYTES else min(largest, TINY_MODEL_BATCH)
+    batch = min(*map(len, inputs.values()), TFLITE_BATCH) if graph.batched else 1
 
     @cache
     def sized(rows: int) -> tuple[Any, dict[str, int], dict[str, int]]:
@@ -143,7 +138,7 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
 
     @cache
     def prepare(start: int, rows: int) -> Call:
-        interpreter, fed, read = sized(min(max(smallest, 1 << (rows - 1).bit_length()), largest))
+        interpreter, fed, read = sized(batch if rows > 1 else 1)
 
         def transfers(indices: dict[str, int], buffers: Arrays) -> Transfers:
             return [(interpreter.tensor(indices[name]), each[start : start + rows]) for name, each in buffers.items()]
@@ -152,10 +147,10 @@ def _bind_tflite(module: str, graph: Graph, inputs: Arrays, outputs: Arrays) -> 
 
     @cache
     def plan(rows: int) -> list[Call]:
-        return [prepare(start, min(largest, rows - start)) for start in range(0, rows, largest)]
+        return [prepare(start, min(batch, rows - start)) for start in range(0, rows, batch)]
 
     with muted_stderr():  # the first interpreter announces its delegate
-        sized(smallest)
+        sized(batch)
     return lambda rows: run_calls(plan(rows))
 
 
