@@ -102,18 +102,17 @@ def validate(
         return known, fit, _episodes(scans, parts, held_out, folds, rng)
 
     places_m: list[Floats] = []
-    found, trial, packets, first = [Errors(np.empty(0, np.intp), np.empty(0), np.empty(0))], None, 0, None
+    found, packets = [Errors(np.empty(0, np.intp), np.empty(0), np.empty(0))], 0
     for fold in range(folds):
         if packets < ENOUGH_PACKETS and (fitted := split(fold, folds)):
-            first, (_, fit, episodes) = first or fitted, fitted
+            _, fit, episodes = fitted
             shifts_db = rng.normal(0, shift_db, (len(episodes), len(scans.names)))
             found.append(_play(RssiTracker(fit.settings, radio_map=fit.map), scans, episodes, shifts_db, len(places_m)))
             places_m += [scans.places_m[episode].mean(axis=0) for episode in episodes]
             packets += np.isfinite(scans.dbm[np.concatenate(episodes)]).sum()
-    if trainer and (fitted := first if folds == LEAST_FOLDS else split(0, LEAST_FOLDS)):
-        trial = _trial(trainer, scans, *fitted)
     errors = Errors(*map(np.concatenate, zip(*found, strict=True)))
     moving_m = math.nan if scans.walked else _moving_error_m(whole, scans, rng)
+    trial = _trial(trainer, scans, *quarter) if trainer and (quarter := split(0, LEAST_FOLDS)) else None
     return Validation(np.reshape(places_m, (-1, 2)), errors, trial, moving_m)
 
 
