@@ -7,7 +7,6 @@ cdef double LEAKAGE_GAP_CELLS = 3.0  # or a stretch this wide without a tone, if
 cdef double BEYOND_DOUBT = 10.0
 cdef double SIDEBAND = 0.4  # of an echo's amplitude, one cell away: what an uneven sweep or gain spreads around it
 cdef double IMAGE_REJECTION = 2.0  # an echo's amplitude over that at its negative frequency
-cdef double FAR_IMAGE_REJECTION = 10.0  # the same for a lesser echo beyond half the sample rate, where spurs fall
 
 USABLE_SPAN = 0.9  # of the complex sample rate; beyond, a radar's IF filter cuts off
 
@@ -42,19 +41,16 @@ def drop_sidebands(double[::1] margins, const double[::1] cells, const double[::
 
 
 def drop_images(double[::1] margins, const double[::1] cells, const double[::1] powers, double samples):
-    """Unequal I and Q mirror each echo to its negative frequency, and a spur lies at both. The strongest come first."""
+    """Unequal I and Q mirror each echo to its negative frequency, and a spur lies at both."""
     cdef Py_ssize_t count = one_each(margins, cells, powers), tone, other
-    cdef double end = USABLE_SPAN * samples, mirror, rejection
-    cdef bint has_echo = False
+    cdef double end = USABLE_SPAN * samples, mirror
     for tone in range(count):
         mirror = 0
         for other in range(count):
             if other != tone and fabs(samples - cells[tone] - cells[other]) < 1:
                 mirror = max(mirror, powers[other])
-        rejection = FAR_IMAGE_REJECTION if 2 * cells[tone] > samples and has_echo else IMAGE_REJECTION
-        if cells[tone] >= end or powers[tone] <= rejection * rejection * mirror:
+        if cells[tone] >= end or powers[tone] <= IMAGE_REJECTION**2 * mirror:
             margins[tone] = 0
-        has_echo |= margins[tone] > 1
 
 
 cdef bint is_prominent(const double[::1] magnitude, double cell) noexcept nogil:
