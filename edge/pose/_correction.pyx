@@ -29,7 +29,7 @@ cdef double HEADING_WALK_RAD = 0.3 * DEGREE  # in one second
 cdef double MAX_ADDED_YAW_RAD = 0.5 * DEGREE  # a tracker takes it as noise, which a steady error is not
 cdef double MOUNT_SIGMA_RAD = 1.5 * DEGREE
 cdef double ELEVATION_BIAS_RAD = 1.0 * DEGREE  # of the radar's own angles, which no averaging tells from a tilt
-cdef double VELOCITY_SIGMA_MPS = 0.1, VELOCITY_MEMORY_S = 5.0, MAX_STATED_SIGMA_MPS = 1.0
+cdef double VELOCITY_SIGMA_MPS = 0.1, VELOCITY_MEMORY_S = 5.0
 cdef double SLOW_MPS = 1.0  # below it, the velocity's direction says little of the heading
 cdef double MEMORY_S = 30.0  # of a fault, and of the last sight of ground
 cdef double MOVER_SIGMA_MPS = 5.0, MOVER_CLIMB_SIGMA_MPS = 0.3
@@ -139,18 +139,16 @@ cdef class PoseCorrector:
         cdef double moving = speed2 / (speed2 + SLOW_MPS**2)
         cdef double along2 = error[0] ** 2 + error[1] ** 2 - across2 * (1 - (1 - moving) ** 2)
         self.velocity_variance = max(VELOCITY_SIGMA_MPS**2, faded * self.velocity_variance, along2 / 2)
-        # What a pose states is a floor too, as the errors of a slow or late stream last for many frames.
         cdef double stated = (reported.jitter[0] + reported.jitter[4] + reported.jitter[8]) / 3
-        cdef double horizontal_variance = max(self.velocity_variance, min(stated / 2, MAX_STATED_SIGMA_MPS**2))
         cdef double implied_rad2 = moving**2 * across2 / speed2
-        P[0] += implied_rad2 * _shrinkage(across2 / horizontal_variance) * min(dt, 1.0)
+        P[0] += implied_rad2 * _shrinkage(across2 / self.velocity_variance) * min(dt, 1.0)
         self.pending_variance = implied_rad2 * min(2 * VELOCITY_SIGMA_MPS**2 / stated, 1.0)
         for i in range(VELOCITY, STATES):
             self.errors.x[i] *= kept
             for j in range(STATES):
                 P[STATES * i + j] *= kept
                 P[STATES * j + i] *= kept
-            variance = horizontal_variance if i < VELOCITY + 2 else VELOCITY_SIGMA_MPS**2
+            variance = self.velocity_variance if i < VELOCITY + 2 else VELOCITY_SIGMA_MPS**2
             P[STATES * i + i] += (1 - kept**2) * variance
 
     cdef void _question(self, Hypothesis* best, const Scan* scan, const Reported* reported) noexcept:

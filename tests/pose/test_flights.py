@@ -76,7 +76,7 @@ def test_a_node_whose_compass_is_off_makes_no_tracks_of_the_ground():
 @pytest.mark.parametrize("log", ["dronekit-copter/flight.tlog", "arduleader-plane/test.tlog"])
 def test_a_compass_error_is_learnt_from_slow_real_telemetry(recordings, log):
     tracks, learnt_deg = over_ground(real_flight(recordings / "mavlink" / log, 60), 60, np.random.default_rng(0), 10)
-    assert (tracks, learnt_deg) == (0, pytest.approx(10, abs=3.5))
+    assert (tracks, learnt_deg) == (0, pytest.approx(10, abs=1))
 
 
 def test_a_node_starts_from_the_stated_accuracy_of_its_compass_and_learns_a_better_one():
