@@ -10,7 +10,7 @@ cdef class Pair:
 
     cdef void begin(self, LocalTrack first, LocalTrack second)
     cdef void update(self, double t, double elapsed_s)
-    cdef bint joins(self, double t) noexcept
+    cdef bint joins(self) noexcept
     cdef bint _joined(self) noexcept
 
 

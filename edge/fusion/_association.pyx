@@ -8,7 +8,7 @@ has moved on, so evidence counts by the distance covered, not by the time.
 cimport cython
 from libc.math cimport M_PI, exp, log, sqrt
 
-from noctule.edge.fusion._local cimport RADAR, RECEIVER
+from noctule.edge.fusion._local cimport RECEIVER
 
 cdef double SIZE_M = 0.3, SIZE_S = 0.1  # sensors see different sides of a target, and fast ones are large
 cdef double GAIT_MPS = 0.3, GAIT_SHARE = 0.15  # by which two filters' velocities differ, beyond their covariances
@@ -19,7 +19,6 @@ cdef double ALIKE_GATE = 16.0  # chi-squared of position and velocity, 99.7%
 cdef double ALIKE_RATIO = 25.0  # of the variances
 cdef double ALIKE_MEMORY_S = 0.5
 cdef double ALIKE_LEAVE = -4.0
-cdef double HANDOVER_S = 1.0  # a radar's track this young may continue another's that coasts
 
 cdef double STRANGER_M2 = 100.0  # of ground for each other target
 cdef double INDEPENDENT_M = 1.5, INDEPENDENT_S = 1.0  # between independent samples; both must have passed
@@ -28,7 +27,7 @@ cdef double PATH_MEMORY_S = 20.0
 cdef double SUREST = 8.0  # radar tracks swap people now and then, so old evidence must not outweigh the new
 cdef double JOIN = 3.0, LEAVE = -1.0
 cdef double LOYALTY = 2.0  # by which a rival must be better
-cdef double ALIKE_FIRST = 1e3
+cdef double ALIKE_FIRST = 1e3  # or a vague track could tie together two radars' tracks of different people
 
 
 @cython.no_gc  # no track refers to its pairs
@@ -66,14 +65,10 @@ cdef class Pair:
         self.started = True
         self.priority = self.score + LOYALTY * self._joined() + ALIKE_FIRST * self.alike
 
-    cdef bint joins(self, double t) noexcept:
-        cdef LocalTrack a = self.first, b = self.second
+    cdef bint joins(self) noexcept:
         if self._joined():
             return self.score > (ALIKE_LEAVE if self.alike else LEAVE)
-        if a.coasts() or b.coasts():
-            if not (self.alike and a.kind == RADAR and t - max(a.born_s, b.born_s) < HANDOVER_S):
-                return False
-        return self.score > (0 if self.alike else JOIN)
+        return self.score > (0 if self.alike else JOIN) and not (self.first.coasts() or self.second.coasts())
 
     cdef bint _joined(self) noexcept:
         return self.first.group is not None and self.first.group is self.second.group

@@ -19,7 +19,6 @@ from noctule.firmware_bridge._arrays cimport as_doubles, as_ids, doubles, new_do
 
 cdef Py_ssize_t MAX_ABSENT = 4096
 cdef Py_ssize_t LOPSIDED = 4  # a group this many times larger than another takes it in, which moves fewer tracks
-cdef double LEAD_LOYALTY = 4.0  # by which another member must be better, to take the lead
 cdef double ORPHAN_S = 0.5  # without a point; a track that then leaves its group has only drifted off
 cdef tuple _NO_TRACKS = ([], [])
 
@@ -48,7 +47,7 @@ cdef class Fusion:
         cdef Py_ssize_t count = len(local_array)
         if self.only_ids is None or not _holds(self.only_ids, now, count):
             local_ids = local_array.tolist()
-            tracks = self._renew(source, local_ids, t)
+            tracks = self._renew(source, local_ids)
             self._retire({source})
             self.only_ids, self.only_system_ids = local_array.copy(), new_ids(&ids, count)
             for row, track in enumerate(tracks):
@@ -62,31 +61,31 @@ cdef class Fusion:
         """Takes every source's tracks at `t`. A source or a track that is left out has ended."""
         cdef LocalTrack track
         cdef double elapsed_s = max(t - self.t, 0.0) if isfinite(self.t) else 0
-        cdef list by_report = [self._read(index, report, t) for index, report in enumerate(reports)]
+        cdef list by_report = [self._read(index, report, renews=True) for index, report in enumerate(reports)]
         self._retire({report.source for report in reports})
         self.t, self.only_ids = t, None
         cdef list tracks = [track for own in by_report for track in <list> own]
-        cdef list groups = self._group(tracks, self._score(tracks, t, elapsed_s), t)
+        cdef list groups = self._group(tracks, self._score(tracks, t, elapsed_s))
         self.witnesses.judge(reports, by_report, elapsed_s)
         groups = [group for group in groups if _is_shown(group)]
         self._identify(groups, tracks)
-        return _fused(groups, learn=True)
+        return _fused(groups)
 
     def carry(self, list reports):
         """The latest step's groups from newer reports. It has no effect on later steps."""
         cdef LocalTrack track
         cdef dict groups = {}
         for index, report in enumerate(reports):
-            for track in self._read(index, report, INFINITY):
+            for track in self._read(index, report, renews=False):
                 if track.system_id and track.group is not None and _is_shown(track.group):
                     groups.setdefault(track.system_id, []).append(track)
-        return _fused(list(groups.values()), learn=False)
+        return _fused(list(groups.values()))
 
-    cdef list _renew(self, source, list local_ids, double t):
+    cdef list _renew(self, source, list local_ids):
         """A source's tracks, with the new ones begun and those left out ended."""
         known_ids, tracks = self.sources.get(source, _NO_TRACKS)
         if local_ids != known_ids:
-            tracks = [self.tracks.get((source, each)) or self._begin((source, each), t) for each in local_ids]
+            tracks = [self.tracks.get((source, each)) or self._begin((source, each)) for each in local_ids]
             for each in set(known_ids).difference(local_ids):
                 self._end((source, each))
             self.sources[source] = local_ids, tracks
@@ -97,10 +96,10 @@ cdef class Fusion:
             for each in set(self.sources.pop(source)[0]):
                 self._end((source, each))
 
-    cdef LocalTrack _begin(self, tuple key, double t):
+    cdef LocalTrack _begin(self, tuple key):
         cdef LocalTrack track = LocalTrack.__new__(LocalTrack)
         self.last_serial += 1
-        track.serial, track.source, track.local_id, track.born_s = self.last_serial, key[0], key[1], t
+        track.serial, track.source, track.local_id = self.last_serial, key[0], key[1]
         track.system_id, self.tracks[key] = self.absent_ids.pop(key, 0), track
         return track
 
@@ -116,8 +115,8 @@ cdef class Fusion:
         self.last_id += 1
         return self.last_id
 
-    cdef list _read(self, Py_ssize_t index, report, double t):
-        """At an infinite `t` it takes only the tracks that it knows."""
+    cdef list _read(self, Py_ssize_t index, report, bint renews):
+        """Unless it `renews` the source's tracks, it takes only those that it knows."""
         table, names, source = report.tracks, report.names, report.source
         held = [as_doubles(each) for each in (table.states, table.covariances, table.measured_m, table.coasting_s)]
         cdef list local_ids = table.ids.tolist(), tracks
@@ -131,7 +130,7 @@ cdef class Fusion:
         cdef int kind = report.kind
         cdef double bias_m2 = report.bias_m2
         path_tests, report_bit = report.path_tests, (<object> 1) << index
-        tracks = self._renew(source, local_ids, t) if t < INFINITY else [self.tracks.get((source, each)) for each in local_ids]
+        tracks = self._renew(source, local_ids) if renews else [self.tracks.get((source, each)) for each in local_ids]
         for row, track in enumerate(tracks):
             if track is None:
                 continue
@@ -140,7 +139,7 @@ cdef class Fusion:
             track.path_tests, track.group_reports = path_tests, report_bit
             track.coasting_s, track.existence, track.bias_m2 = coasting_s[row], existence[row], bias_m2
             track.read(states + 6 * row, covariances + 36 * row, measured + 3 * row)
-        return tracks if t < INFINITY else [track for track in tracks if track is not None]
+        return tracks if renews else [track for track in tracks if track is not None]
 
     cdef list _score(self, list tracks, double t, double elapsed_s):
         """The pairs that are within each other's reach or in one group, with their evidence brought up to date."""
@@ -175,12 +174,12 @@ cdef class Fusion:
                 return pair
         return None
 
-    cdef list _group(self, list tracks, list pairs, double t):
+    cdef list _group(self, list tracks, list pairs):
         """Joins the best pairs first. A track that coasts out of its group is an orphan until it is measured again."""
         cdef LocalTrack track, other
         cdef Pair pair
         cdef list before = [track.group for track in tracks]
-        cdef list joining = ranked([pair for pair in pairs if pair.joins(t)], _by_priority)  # while the groups still stand
+        cdef list joining = ranked([pair for pair in pairs if pair.joins()], _by_priority)  # while the groups still stand
         for track in tracks:
             if track.group is None or len(track.group) > 1:
                 track.group = [track]
@@ -253,7 +252,7 @@ cdef bint _is_shown(list group):
     return not (track.hidden or track.orphaned)
 
 
-cdef object _fused(list groups, bint learn):
+cdef object _fused(list groups):
     cdef Py_ssize_t row, count = len(groups)
     cdef int64_t* ids
     cdef double* states
@@ -280,18 +279,14 @@ cdef object _fused(list groups, bint learn):
             coasting_s[row], existence[row] = min(coasting_s[row], track.coasting_s), max(existence[row], track.existence)
             if track.name is not None and (track.kind == TAG or lead.system_id not in names):
                 names[lead.system_id] = track.name
-            if learn:
-                track.leads = track is lead
         members.append(own)
     return Fused(table, names, members)
 
 
 cdef LocalTrack _lead_of(list group):
     cdef LocalTrack track, lead = group[0]
-    if len(group) == 1:
-        return lead
     for track in group:
-        if weight_of(track) * (LEAD_LOYALTY if track.leads else 1) > weight_of(lead) * (LEAD_LOYALTY if lead.leads else 1):
+        if weight_of(track) > weight_of(lead):
             lead = track
     return lead
 

@@ -5,12 +5,11 @@ from libc.string cimport memcpy, memset
 from noctule.edge.estimation cimport _ekf
 
 cdef double LEAST_VARIANCE = 1e-8
-cdef double DRIFT_MPS = 0.5  # a track that is not being measured is trusted less than it trusts itself
 cdef double UNMEASURED_VARIANCE = 1e4  # of a height that a track on a plane gives as exactly zero
 
 
 cdef double weight_of(LocalTrack track) noexcept:
-    return 1 / (track.variance_m2 + track.bias_m2 + (DRIFT_MPS * track.coasting_s) ** 2 + LEAST_VARIANCE)
+    return 1 / (track.variance_m2 + track.bias_m2 + LEAST_VARIANCE)
 
 
 cdef double share_of(LocalTrack track) noexcept:

@@ -14,7 +14,7 @@ cdef class LocalTrack:
     cdef int64_t source
     cdef Py_ssize_t first_pair, pair_count  # of those in which it was the western one
     cdef int kind
-    cdef bint leads, orphaned, hidden
+    cdef bint orphaned, hidden
     cdef object name, local_id, path_tests
     # From the latest report.
     cdef Py_ssize_t report, row
@@ -27,7 +27,7 @@ cdef class LocalTrack:
     cdef double covariance[36]
     cdef double measured_m[3]
     # From its past.
-    cdef double born_s, ghost_s, corroborated_s
+    cdef double ghost_s, corroborated_s
 
     cdef void read(self, const double* state, const double* covariance, const double* measured_m) noexcept
     cdef bint coasts(self) noexcept

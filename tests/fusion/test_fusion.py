@@ -118,6 +118,28 @@ def test_a_gap_too_wide_to_join_two_tracks_does_not_part_them():
     assert (shown(1.85), shown(0, 1.85), shown(0, 2.5)) == (2, 1, 2)
 
 
+def test_a_track_that_coasts_away_from_its_partner_is_not_shown_as_a_second_person():
+    fusion = Fusion()
+    for t in np.arange(0, 6, 0.1):
+        lost_s = max(t - 2, 0)
+        coasting = table([t, 5, 0], velocity=(1, 0, 0), coast=lost_s)
+        turned_back = table([t - 2 * lost_s, 5, 0], velocity=(-1 if lost_s else 1, 0, 0))
+        fused = fusion.step(t, [Report(0, coasting), Report(1, turned_back)])
+        assert fused.tracks.ids.tolist() == [1]
+    assert fused.members == [[(1, 0)]]
+
+
+def test_a_vague_track_between_two_people_does_not_tie_them_together():
+    fusion = Fusion()
+    for t in np.arange(0, 30, 0.1):
+        first, second, between = (
+            table([(2 * t, north_m, 0) for north_m in norths_m], velocity=(2, 0, 0), sigma=sigma_m)
+            for norths_m, sigma_m in (((0, 2.4), 0.1), ((0.3, 2.7), 0.1), ((1.3,), 1))
+        )
+        fused = fusion.step(t, [Report(0, first), Report(1, second), Report(2, between, kind=SensorKind.RECEIVER)])
+    assert sorted([row for report, row in sorted(group) if report < 2] for group in fused.members) == [[0, 0], [1, 1]]
+
+
 def test_an_error_that_two_sensors_share_counts_once_and_crossed_beams_help():
     same = Fusion().step(0, [Report(source, table([0, 5, 0], sigma=0.5)) for source in (0, 1)]).tracks
     assert same.covariances[0] == pytest.approx(0.25 * np.eye(6))
