@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from math import inf
 
-from noctule.firmware_bridge._live_clock import ASSUMED_PERIOD_S as ASSUMED_PERIOD_S
-from noctule.firmware_bridge._live_clock import counter_steps
 from noctule.firmware_bridge.frames import Frame
 from noctule.firmware_bridge.protocols.decoder import Decoded
 
+ASSUMED_PERIOD_S = 0.1
+MAX_LOST_FRAMES = 1 << 16  # a longer jump of a counter is a reset
 OUT_OF_ORDER_S = 2.0  # a time stamp further back than this is a reset
 
 # A period read from cycle counters.
@@ -19,6 +19,14 @@ ROUNDING = 0.004
 
 def frame_number(frame: Frame) -> int | None:
     return getattr(frame, "number", None)
+
+
+def counter_steps(last: int | None, number: int | None) -> int:
+    """By how many frames a 32-bit counter has advanced. Zero after a reset, or without a counter."""
+    if last is None or number is None:
+        return 0
+    steps = (number - last) % (1 << 32)
+    return steps if steps <= MAX_LOST_FRAMES else 0
 
 
 def shown_period_s(first: Sequence[Decoded]) -> float | None:

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from noctule.firmware_bridge._live_clock import LiveClock
 from noctule.firmware_bridge.frames import BeatFrame, Frame, PointFrame
+from noctule.firmware_bridge.live_clock import LiveClock
 from noctule.firmware_bridge.protocols import Recogniser, named
 from noctule.firmware_bridge.protocols.decoder import Decoder
 from noctule.firmware_bridge.protocols.unsupported import why_unsupported
