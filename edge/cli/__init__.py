@@ -8,7 +8,8 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -49,8 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="noctule: %(message)s")
     logging.getLogger("noctule").setLevel(logging.INFO)
     try:
-        parser = make_parser(arguments[0] if arguments else "")
-        gc.freeze()  # so that no collection, in flight or at exit, walks the imported modules
+        with _uncollected():
+            parser = make_parser(arguments[0] if arguments else "")
         args = parser.parse_args(arguments or ["--help"])
         status: int | None = args.run(args)
         sys.stdout.flush()
@@ -92,6 +93,17 @@ def make_parser(chosen: str) -> argparse.ArgumentParser:
         parser.add_argument("--version", action="version", version=f"noctule {version('noctule')}")
     add_commands(parser, {chosen: modules[chosen]} if chosen in modules else modules)
     return parser
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """What is imported within stays for good, so no collection walks it: not now, not in flight, and not at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail(message: str) -> int:

@@ -141,12 +141,12 @@ cdef class FilterKernel:
 
     def lagged(self):
         """The time `lag` samples ago and the track then, smoothed by all since. None until there are that many."""
+        if self.lag == 0 or self.scan_count <= self.lag:
+            return None
         cdef Mixture earlier = self.mixture
         cdef Estimate motion
         cdef int back
         cdef Scan* scan = self._scan(self.lag)
-        if self.lag == 0 or self.scan_count <= self.lag:
-            return None
         if self.samples <= self.lag:  # samples since a restart say nothing about those before it
             return scan.t, self._write(&scan.motion, scan)
         with nogil:

@@ -35,12 +35,14 @@ def objects(value: Any) -> list[dict[str, Any]]:
 
 
 def finite(value: Any) -> float:
-    if isinstance(value, int):
-        value = str(value)  # as text, a truth value is refused, and an integer that is too large is infinite
-    number = float(value) if isinstance(value, (str, float)) else None
-    if number is None or not isfinite(number):
-        raise ValueError("not a finite number")
-    return number
+    if type(value) not in (float, int, str):  # a truth value is an int too
+        raise ValueError("not a number")
+    try:
+        if isfinite(number := float(value)):
+            return number
+    except OverflowError:
+        pass
+    raise ValueError("not a finite number")
 
 
 def seconds(value: Any) -> float:
