@@ -100,7 +100,7 @@ _NOWHERE = (None, None, None)
 
 def to_json(prediction: Prediction, run_id: int = 0) -> bytes:
     """One line, with its newline. MQTT has the run under the key `run_id` too."""
-    t, world, tracks = prediction.t, prediction.world, line_tracks(prediction, _Track, _Step)
+    t, world, tracks = prediction.t, prediction.world, line_tracks(prediction, _Track)
     for track in tracks if prediction.ambiguities else ():
         if ambiguity := prediction.ambiguities.get(track.id):
             track.places = _place(ambiguity.places[0], world), _place(ambiguity.places[1], world)

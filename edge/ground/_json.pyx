@@ -5,11 +5,11 @@ Making a Python object of each number would take most of a view's time.
 
 import msgspec
 
-from libc.math cimport fabs, isfinite, ldexp
-from libc.stdint cimport int64_t, uint64_t
-from libc.stdio cimport snprintf
-from libc.string cimport memcpy, strlen
+from libc.math cimport isfinite, ldexp
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
+from noctule.edge.core._text cimport decimal, end_list, whole, word
 from noctule.edge.ground._heard cimport TRAIL_POINTS, HeardTrack
 from noctule.edge.ground._rows cimport Row, Rows, set_ellipse, turn
 from noctule.edge.link._payload cimport PackedStep
@@ -24,8 +24,6 @@ cdef enum:
 
 cdef int COASTING_CS = 60  # a missed frame, or the pause between a tag's packets, is not worth showing
 cdef object _encode = msgspec.json.encode
-cdef bytes _DIGITS = b"".join([b"%03d," % number for number in range(1000)])
-cdef const char* DIGITS = _DIGITS
 
 
 cdef class _Text:
@@ -62,37 +60,36 @@ def encode_tracks(Rows rows not None, world, ambiguity_view):
     cdef bint live
     cdef _Text text = _Text()
     text.data = bytearray()
-    cdef char* at = _word(text.room(NULL, len(leads_m) * USUAL_BYTES), "[")
+    cdef char* at = word(text.room(NULL, len(leads_m) * USUAL_BYTES), "[")
     for index in range(rows.count):
         first = rows.rows + index
         if first.first != index:
             continue
         row, track, member, name, live = rows.rows + first.lead, rows.tracks[first.lead], index, None, False
         placing = &rows.placings[row.node, 0, 0]
-        at = _word(_key(_word(text.room(at, 0), '{"key":"'), first.shown_key), '","nodes":[')
+        at = word(_key(word(text.room(at, 0), '{"key":"'), first.shown_key), '","nodes":[')
         while member >= 0:
-            at = _word(text.add(at, labels[rows.rows[member].node]), ",")
+            at = word(text.add(at, labels[rows.rows[member].node]), ",")
             name = name or (<HeardTrack> rows.tracks[member]).name
             live = live or rows.rows[member].payload.coasting_cs <= COASTING_CS
             member = rows.rows[member].next
-        at = _word(_close(at), '"label":')
-        at = text.add(at, _encode(name)) if name else _word(_whole(_word(at, '"'), first.shown_key & 0xFFFFFFFFU), '"')
-        at = _word(text.add(_word(at, ',"frame":'), frames[row.node]), ',"state":')
-        at = _word(at, '"stale"') if row.stale else _word(at, '"live"') if live else _word(at, '"coasting"')
-        at = _close(_three(_word(at, ',"position":['), row.position_m))
-        at = _close(_three(_word(at, '"velocity":['), row.velocity_mps))
-        at = _close(_three(_word(at, '"ellipse":['), row.ellipse))
+        at = word(end_list(at), '"label":')
+        at = text.add(at, _encode(name)) if name else word(whole(word(at, '"'), first.shown_key & 0xFFFFFFFFU), '"')
+        at = word(text.add(word(at, ',"frame":'), frames[row.node]), ',"state":')
+        at = word(at, '"stale"') if row.stale else word(at, '"live"') if live else word(at, '"coasting"')
+        at = end_list(_three(word(at, ',"position":['), row.position_m))
+        at = end_list(_three(word(at, '"velocity":['), row.velocity_mps))
+        at = end_list(_three(word(at, '"ellipse":['), row.ellipse))
         if on_earth[row.node]:
-            at = _fine_number(_fine_number(_word(at, '"geodetic":['), places[target, 0]), places[target, 1])
-            at = _close(_fine_number(at, places[target, 2]))
+            at = end_list(_geodetic(word(at, '"geodetic":['), &places[target, 0]))
         else:
-            at = _word(at, '"geodetic":null,')
-        at = _close(_trail(_word(at, '"trail":['), track, placing))
-        at = _close(_forecast(_word(at, '"forecast":['), row, placing, rows.turned_rad[row.node]))
-        at = _word(_number(_word(at, '"horizon_s":'), row.payload.steps * <double> row.payload.step_s), '"ambiguity":')
-        at = _word(at, "null") if track.ambiguity is None else text.add(at, _encode(ambiguity_view(track.ambiguity, row.node)))
-        at, target = _word(at, "},"), target + 1
-    PyByteArray_Resize(text.data, _close(at) - 1 - text.start)
+            at = word(at, '"geodetic":null,')
+        at = end_list(_trail(word(at, '"trail":['), track, placing))
+        at = end_list(_forecast(word(at, '"forecast":['), row, placing, rows.turned_rad[row.node]))
+        at = word(_number(word(at, '"horizon_s":'), row.payload.steps * <double> row.payload.step_s), '"ambiguity":')
+        at = word(at, "null") if track.ambiguity is None else text.add(at, _encode(ambiguity_view(track.ambiguity, row.node)))
+        at, target = word(at, "},"), target + 1
+    PyByteArray_Resize(text.data, end_list(at) - 1 - text.start)
     return text.data
 
 
@@ -117,8 +114,8 @@ cdef inline char* _forecast(char* at, const Row* row, const double* placing, dou
         step = &row.payload.path[index]
         turn(placing, step.offset[0], step.offset[1], step.offset[2], offset)
         set_ellipse(step.spread, turned_rad, ellipse)
-        at = _number(_word(at, "["), row.position_m[0] + scale * offset[0])
-        at = _close(_three(_number(at, row.position_m[1] + scale * offset[1]), ellipse))
+        at = _number(word(at, "["), row.position_m[0] + scale * offset[0])
+        at = end_list(_three(_number(at, row.position_m[1] + scale * offset[1]), ellipse))
     return at
 
 
@@ -133,59 +130,25 @@ cdef inline char* _trail(char* at, HeardTrack track, const double* placing) noex
     return at
 
 
-cdef inline char* _word(char* at, const char* word) noexcept:
-    cdef size_t size = strlen(word)
-    return <char*> memcpy(at, word, size) + size
-
-
-cdef inline char* _close(char* at) noexcept:
-    """Ends a list. Every value is written with a comma after it."""
-    return _word(at - ((at - 1)[0] == b","), "],")
-
-
 cdef inline char* _key(char* at, uint64_t key) noexcept:
     cdef const char* hexadecimal = "0123456789abcdef"
     cdef int index
     for index in range(8):
         at[index] = hexadecimal[key >> (60 - 4 * index) & 15]
-    return _whole(_word(at + 8, "-"), key & 0xFFFFFFFFU)
-
-
-cdef inline char* _digits(char* at, uint64_t below_1000, int skipped) noexcept:
-    """A comma lies at the end that it returns."""
-    memcpy(at, DIGITS + 4 * below_1000 + skipped, 4)
-    return at + 3 - skipped
-
-
-cdef inline char* _whole(char* at, uint64_t number) noexcept:
-    if number >= 1_000_000:
-        return at + snprintf(at, 32, "%llu", <unsigned long long> number)
-    cdef uint64_t leading = number // 1000 if number >= 1000 else number
-    at = _digits(at, leading, (leading < 100) + (leading < 10))
-    return _digits(at, number % 1000, 0) if number >= 1000 else at
+    return whole(word(at + 8, "-"), key & 0xFFFFFFFFU)
 
 
 cdef inline char* _number(char* at, double value) noexcept:
-    """To three decimals. JSON has no word for what is not finite."""
-    if not fabs(value) < 1e12:
-        return at + snprintf(at, 32, "%.15e,", value if isfinite(value) else 0.0)
-    cdef uint64_t thousandths = <int64_t> (fabs(value) * 1000 + 0.5)
-    at[0] = b"-"
-    at = _whole(at + (value <= -0.0005), thousandths // 1000)
-    at[0] = b"."
-    return _digits(at + 1, thousandths % 1000, 0) + 1
+    """The page expects a number, even for what is not finite."""
+    return decimal(at, value if isfinite(value) else 0, 1)
 
 
 cdef inline char* _three(char* at, const double* values) noexcept:
     return _number(_number(_number(at, values[0]), values[1]), values[2])
 
 
-cdef inline char* _fine_number(char* at, double value) noexcept:
-    """To eight decimals, which in degrees is a millimetre."""
-    if not fabs(value) < 1e7:
-        return _number(at, value)
-    cdef uint64_t units = 10 * <uint64_t> (fabs(value) * 1e8 + 0.5)
-    at[0] = b"-"
-    at = _word(_whole(at + (value < 0), units // 1000000000), ".")
-    at = _digits(_digits(_digits(at, units // 1000000 % 1000, 0), units // 1000 % 1000, 0), units % 1000, 0)
-    return _word(at - 1, ",")
+cdef inline char* _geodetic(char* at, const double* values) noexcept:
+    cdef int index
+    for index in range(3):
+        at = decimal(at, values[index] if isfinite(values[index]) else 0, 3)
+    return at

@@ -29,7 +29,7 @@ UNRECORDED_TABLES = ("link", "node", "record", "memory")
 VIEW_INTERVAL_S = 0.09
 VIEWED_TRACKS_PER_S = 50  # a track's view is larger than its prediction, so a crowd is drawn less often
 # Of the inputs' bytes, before compression, which about halves the outputs.
-LINES_SHARE, SCENES_SHARE, CLOUDS_SHARE = 0.45, 0.8, 0.5
+LINES_SHARE, SCENES_SHARE, CLOUDS_SHARE = 0.33, 0.8, 0.5
 LEAST_INPUT_BYTES_PER_S = 800  # that the shares are of, so that a quiet sensor's tracks are still drawn
 
 

@@ -1,3 +1,4 @@
+import json
 import struct
 from collections import Counter
 
@@ -78,6 +79,27 @@ def test_status_survives_the_wire():
 def test_json_reads_back():
     line = to_json(prediction(0.0, [[1, 2, 3], [4, 5, 6]], origin=ZURICH, names={2: "cart"}), run_id=8)
     assert to_json(*from_json(line)) == line
+
+
+@given(st.floats(-1e11, 1e11), vectors, st.tuples(*[st.floats(-12, 8)] * 3), st.floats(-1, 1))
+def test_a_forecast_is_written_to_nine_decimals_and_its_variances_to_eight_digits(t, place_m, exponents, correlation):
+    predicted, sigmas = prediction(t, [0, 0, 0], steps=1), 10.0 ** np.array(exponents)
+    scales = np.outer(sigmas, sigmas)
+    covariance = scales * np.where(np.eye(3), 1, correlation)
+    predicted.forecasts.positions[:], predicted.forecasts.covariances[:] = place_m, covariance
+    [step] = json.loads(to_json(predicted))["tracks"][0]["forecast"]
+    assert step["t"] == pytest.approx(t + 0.1, rel=1e-12, abs=6e-10)
+    assert step["position"] == pytest.approx(place_m, rel=1e-15, abs=6e-10)
+    assert (abs(step["covariance"] - covariance) <= 5e-8 * scales).all()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0.9999999999, b"1.0"), (-1e-12, b"0.0"), (-20.05, b"-20.05"), (np.nan, b"null")]
+)
+def test_a_forecasts_numbers_are_plain(value, text):
+    predicted = prediction(0, [0, 0, 0], steps=1)
+    predicted.forecasts.positions[0, 0, 0] = value
+    assert b'"forecast":[{"t":0.1,"position":[%s,0.0,0.0],' % text in to_json(predicted)
 
 
 @given(st.sampled_from([payload.TRACK, payload.STATUS, payload.ENDED, payload.NAME]), st.integers(0, 127), st.binary())

@@ -1,0 +1,57 @@
+"""Writes numbers and words into JSON text, where a Python object for each number would take most of the time."""
+
+from libc.math cimport fabs, isfinite
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, strlen
+
+cdef enum:
+    MOST_GROUPS = 6
+    NUMBER_BYTES = 40  # more than any number takes
+
+cdef int64_t[MOST_GROUPS + 1] POWERS_OF_1000
+cdef const char* TRIPLES  # "000,001, ... 999,"
+
+
+cdef inline char* word(char* at, const char* text) noexcept nogil:
+    cdef size_t size = strlen(text)
+    return <char*> memcpy(at, text, size) + size
+
+
+cdef inline char* end_list(char* at) noexcept nogil:
+    """Every value is written with a comma after it."""
+    return word(at - ((at - 1)[0] == b","), "],")
+
+
+cdef inline char* whole(char* at, uint64_t number) noexcept nogil:
+    cdef uint64_t leading = number
+    cdef int groups = 0
+    while leading >= 1000:
+        leading, groups = leading // 1000, groups + 1
+    cdef int zeros = (leading < 100) + (leading < 10)
+    memcpy(at, TRIPLES + 4 * leading + zeros, 3)
+    return _last_groups(at + 3 - zeros, number, groups)
+
+
+cdef inline bint is_plain(double value, int groups) noexcept nogil:
+    """Whether `decimal` writes it without an exponent."""
+    return fabs(value) < 1e12 and groups <= MOST_GROUPS
+
+
+cdef inline char* decimal(char* at, double value, int groups) noexcept nogil:
+    """Rounded to so many groups of three decimals. What is not finite is null."""
+    if not is_plain(value, groups):
+        return at + snprintf(at, NUMBER_BYTES, "%.15e,", value) if isfinite(value) else word(at, "null,")
+    cdef int64_t scale = POWERS_OF_1000[groups], units = <int64_t> fabs(value)
+    cdef int64_t fraction = <int64_t> ((fabs(value) - units) * scale + 0.5)
+    at[0] = b"-"
+    at = whole(at + ((value < 0) & (units + fraction > 0)), units + (fraction == scale))
+    return word(_last_groups(word(at, "."), fraction, groups), ",")
+
+
+cdef inline char* _last_groups(char* at, uint64_t number, int groups) noexcept nogil:
+    cdef int group
+    for group in reversed(range(groups)):
+        memcpy(at + 3 * group, TRIPLES + 4 * (number % 1000), 3)
+        number //= 1000
+    return at + 3 * groups
