@@ -220,10 +220,10 @@ def test_zones_learnt_paths_and_a_flight_are_drawn_where_they_lie(page, ground):
     for east_m in range(0, 40, 4):
         drone.status["position"] = (east_m, 10, 2)
         time.sleep(0.06)
-    first, second = np.array([dot_of(page, "#1"), dot_of(page, "#2")])
 
     def tints():
-        """The strongest of red, green and blue at each place, or None on white."""
+        """The strongest of red, green and blue at each place, or None on white. The view may still be fitting."""
+        first, second = np.array([dot_of(page, "#1"), dot_of(page, "#2")])
         picture = pixels(page).astype(int)
         places_m = np.array([(4, 33), (26, 36), (14, 11.5), (14, 23)])
         colours = [picture[y, x] for x, y in (first + places_m / 40 * (second - first)).astype(int)]
@@ -240,12 +240,14 @@ def quarters_round(page, title):
     return [tuple(picture[y + down, x + right]) for down in (-30, 30) for right in (-30, 30)]
 
 
-def test_tiles_lie_at_their_coordinates_and_damage_stops_only_them(page, ground, tmp_path):
-    ground.node("gate", 1, {1: (3, 5)}, ZURICH)
+@pytest.mark.parametrize("first_seen", [{}, {"bounds": "-60,-30,-59.9999,-29.9999"}], ids=["nowhere", "far away"])
+def test_tiles_lie_at_their_coordinates_and_damage_stops_only_them(page, ground, tmp_path, first_seen):
     column, line = maps.tile_of(*degrees(3, 5), 20)
     tile = maps.quartered(corner=(round(column % 1 * 256), round(line % 1 * 256)))
     tiles = {(20, int(column), int(line)): tile}
-    ground.open(maps.write_tiles(tmp_path / "a.mbtiles", tiles, attribution="Mappers"))
+    with page.expect_response("**/map/20/**" if first_seen else "**/map/about.json"):
+        ground.open(maps.write_tiles(tmp_path / "a.mbtiles", tiles, attribution="Mappers", **first_seen))
+    ground.node("gate", 1, {1: (3, 5)}, ZURICH)
     eventually(lambda: quarters_round(page, "#1") == list(maps.QUARTERS))
     assert (page.inner_text("#credit"), page.inner_text("#health-text")) == ("Mappers", "All well")
 

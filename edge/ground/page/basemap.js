@@ -4,6 +4,7 @@ import { element, write } from "./dom.js";
 import { WorldFrame } from "./geodesy.js";
 
 const ZOOMS_SHRUNK = 3; // below its widest level a map would take too many tiles
+const FARTHEST_PX = 1e5; // from where the tiles were first laid; at many times this, a browser no longer draws them
 
 /** Leaflet drops all tiles at each jump of the view, which flickers. These stay until the new ones have come. */
 const SteadyTiles = L.TileLayer.extend({
@@ -16,7 +17,7 @@ const SteadyTiles = L.TileLayer.extend({
 export class BaseMap {
   #about = {};
   #failure = "";
-  #tiles; #image; #camera; #origin;
+  #tiles; #image; #camera; #origin; #laidAt;
   #shown = false;
   #unplaced = false;
 
@@ -59,9 +60,19 @@ export class BaseMap {
     this.#origin = scene.origin;
     this.#shown = scene.isMain && (!inDegrees || this.#camera.onEarth);
     this.#unplaced = inDegrees && scene.isMain && !scene.origin && scene.nodes.length > 0;
-    if (this.#shown) this.#tiles?.addTo(this.#camera.map);
-    else this.#tiles?.remove();
     write(element("credit"), (this.#shown && this.#about.credit) || "");
+  }
+
+  /** Once the camera has moved, so that no tile is fetched for a place that is not shown. */
+  layTiles() {
+    if (!this.#tiles) return;
+    const { map } = this.#camera, centre = map.getCenter();
+    const isFar = this.#laidAt && map.project(centre).distanceTo(map.project(this.#laidAt)) > FARTHEST_PX;
+    if (isFar || !this.#shown) this.#tiles.remove();
+    if (this.#shown && !map.hasLayer(this.#tiles)) {
+      this.#tiles.addTo(map);
+      this.#laidAt = centre;
+    }
   }
 
   /** East and north of its corners. */

@@ -84,6 +84,7 @@ function stage() {
   baseMap.place(scene);
   sketch.place(scene);
   if (!sketch.isOpen) camera.fit(plan.extent(scene));
+  baseMap.layTiles();
   return scene;
 }
 
