@@ -21,13 +21,13 @@ lint: $(VENV)/has-dev build/links
 	$(BIN)/mypy
 	PYTHONPATH=build/links $(BIN)/lint-imports
 
-# Builds a copy with bounds checks and AddressSanitizer, and fuzzes that. Python itself frees too little to look for leaks.
+# Builds a copy that checks bounds, memory and overflows, and fuzzes that. Python itself frees too little to look for leaks.
 fuzz: $(VENV)/has-dev
 	mkdir -p build/fuzz && ln -sfn . build/fuzz/noctule
 	cd build/fuzz && find $(FOLDERS) -type f ! -name '*.so' -delete 2>/dev/null || true
 	tar -c --exclude='*.so' $(FOLDERS) setup.py pyproject.toml README.md LICENSE | tar -x -C build/fuzz
 	cd build/fuzz && NOCTULE_CHECKED=1 CC=$(CURDIR)/tests/fuzz/sanitising-cc $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
-	PYTHONPATH=build/fuzz:tests PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 OMP_NUM_THREADS=1 \
+	PYTHONPATH=build/fuzz:tests PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 OMP_NUM_THREADS=1 \
 		LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so.6)" \
 		$(BIN)/python -m fuzz --seconds 600 $(ARGS)
 

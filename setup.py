@@ -17,7 +17,9 @@ STAGE = Path("build/pxd")
 # One copy of Cython's memoryview code serves all kernels: less to compile, load and keep in memory.
 SHARED_RUNTIME = Path("firmware_bridge/_cyutility.c")
 CHECKED = bool(os.environ.get("NOCTULE_CHECKED"))
-FLAGS = [] if os.name == "nt" else ["-O3", "-fno-math-errno", "-fno-trapping-math", "-g" if CHECKED else "-g0"]
+# Python's own flags let signed integers wrap, which slows every indexed loop. `make fuzz` checks that none does.
+OPTIMISATION = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-fstrict-overflow", "-fno-wrapv"]
+FLAGS = [] if os.name == "nt" else [*OPTIMISATION, "-g" if CHECKED else "-g0"]
 PROJECT_FILES = ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE")
 # Set by `noctule wheels` to a tag such as manylinux_2_28_aarch64, for a wheel that runs on other machines.
 PLATFORM = os.environ.get("NOCTULE_PLATFORM")
@@ -63,7 +65,7 @@ class CrossBuildExt(build_ext):
         _, major, minor, machine = PLATFORM.split("_", 3)
         compiler = [sys.executable, "-m", "ziglang", "cc", "-target", f"{machine}-linux-gnu.{major}.{minor}"]
         self.compiler.set_executables(
-            compiler_so=[*compiler, "-fPIC", "-fwrapv", "-DNDEBUG"], linker_so=[*compiler, "-shared", "-O3", "-s"]
+            compiler_so=[*compiler, "-fPIC", "-DNDEBUG"], linker_so=[*compiler, "-shared", "-O3", "-s"]
         )
         # The host's Python headers suit any 64-bit Linux, but Debian's look for pyconfig.h under the target's name.
         alias = Path(self.build_temp, "include", f"{machine}-linux-gnu")
