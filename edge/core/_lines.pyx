@@ -5,7 +5,7 @@ from msgspec import Raw
 from libc.math cimport fabs, frexp
 
 from noctule.edge.core._rows cimport Rows, hold_rows
-from noctule.edge.core._text cimport NUMBER_BYTES, POWERS_OF_1000, decimal, end_list, is_plain, word
+from noctule.edge.core._text cimport NUMBER_BYTES, decimal, end_list, is_plain, power_of_1000, word
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles
 
 # A forecast is most of a line. It is made in single precision, so its last digits are left out.
@@ -84,7 +84,7 @@ cdef inline char* _number(char* at, double value, int groups) noexcept:
     """Without trailing zeros, unless it has an exponent."""
     if not is_plain(value, groups):
         return decimal(at, value, groups)
-    if fabs(value) * POWERS_OF_1000[groups] < 0.5:
+    if fabs(value) * power_of_1000(groups) < 0.5:
         return word(at, "0.0,")
     cdef char* last = decimal(at, value, groups) - 2
     while last[0] == b"0" and (last - 1)[0] != b".":

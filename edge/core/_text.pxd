@@ -9,7 +9,6 @@ cdef enum:
     MOST_GROUPS = 6
     NUMBER_BYTES = 40  # more than any number takes
 
-cdef int64_t[MOST_GROUPS + 1] POWERS_OF_1000
 cdef const char* TRIPLES  # "000,001, ... 999,"
 
 
@@ -29,29 +28,35 @@ cdef inline char* whole(char* at, uint64_t number) noexcept nogil:
     while leading >= 1000:
         leading, groups = leading // 1000, groups + 1
     cdef int zeros = (leading < 100) + (leading < 10)
-    memcpy(at, TRIPLES + 4 * leading + zeros, 3)
-    return _last_groups(at + 3 - zeros, number, groups)
+    memcpy(at, TRIPLES + 4 * leading + zeros, 4)
+    return _last_groups(at + 3 - zeros, number, groups) if groups else at + 3 - zeros
 
 
 cdef inline bint is_plain(double value, int groups) noexcept nogil:
     """Whether `decimal` writes it without an exponent."""
-    return fabs(value) < 1e12 and groups <= MOST_GROUPS
+    return groups <= MOST_GROUPS and fabs(value) * power_of_1000(groups) < 1e16
 
 
 cdef inline char* decimal(char* at, double value, int groups) noexcept nogil:
     """Rounded to so many groups of three decimals. What is not finite is null."""
     if not is_plain(value, groups):
         return at + snprintf(at, NUMBER_BYTES, "%.15e,", value) if isfinite(value) else word(at, "null,")
-    cdef int64_t scale = POWERS_OF_1000[groups], units = <int64_t> fabs(value)
-    cdef int64_t fraction = <int64_t> ((fabs(value) - units) * scale + 0.5)
+    cdef uint64_t scale = power_of_1000(groups), scaled = <int64_t> (fabs(value) * scale + 0.5)
     at[0] = b"-"
-    at = whole(at + ((value < 0) & (units + fraction > 0)), units + (fraction == scale))
-    return word(_last_groups(word(at, "."), fraction, groups), ",")
+    at = whole(at + ((value < 0) & (scaled > 0)), scaled // scale)
+    return _last_groups(word(at, "."), scaled, groups) + 1
+
+
+cdef inline int64_t power_of_1000(int groups) noexcept nogil:
+    cdef int64_t[MOST_GROUPS + 1] powers = [1, 1000, 10**6, 10**9, 10**12, 10**15, 10**18]
+    return powers[groups]
 
 
 cdef inline char* _last_groups(char* at, uint64_t number, int groups) noexcept nogil:
+    """A comma lies at the end that it returns."""
     cdef int group
-    for group in reversed(range(groups)):
-        memcpy(at + 3 * group, TRIPLES + 4 * (number % 1000), 3)
+    memcpy(at + 3 * (groups - 1), TRIPLES + 4 * (number % 1000), 4)
+    for group in reversed(range(groups - 1)):
         number //= 1000
+        memcpy(at + 3 * group, TRIPLES + 4 * (number % 1000), 3)
     return at + 3 * groups
