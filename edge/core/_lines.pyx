@@ -81,7 +81,7 @@ cdef char* _write_covariance(char* at, const double* matrix) noexcept:
 
 
 cdef inline char* _number(char* at, double value, int groups) noexcept:
-    """Without trailing zeros, unless it has an exponent."""
+    """Without trailing zeros."""
     if not is_plain(value, groups):
         return decimal(at, value, groups)
     if fabs(value) * power_of_1000(groups) < 0.5:

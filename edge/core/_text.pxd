@@ -1,8 +1,7 @@
 """Writes numbers and words into JSON text, where a Python object for each number would take most of the time."""
 
-from libc.math cimport fabs, isfinite
+from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdio cimport snprintf
 from libc.string cimport memcpy, strlen
 
 cdef enum:
@@ -10,6 +9,9 @@ cdef enum:
     NUMBER_BYTES = 40  # more than any number takes
 
 cdef const char* TRIPLES  # "000,001, ... 999,"
+
+
+cdef char* unrounded(char* at, double value) noexcept
 
 
 cdef inline char* word(char* at, const char* text) noexcept nogil:
@@ -33,14 +35,14 @@ cdef inline char* whole(char* at, uint64_t number) noexcept nogil:
 
 
 cdef inline bint is_plain(double value, int groups) noexcept nogil:
-    """Whether `decimal` writes it without an exponent."""
+    """Whether `decimal` can round it."""
     return groups <= MOST_GROUPS and fabs(value) * power_of_1000(groups) < 1e16
 
 
-cdef inline char* decimal(char* at, double value, int groups) noexcept nogil:
+cdef inline char* decimal(char* at, double value, int groups) noexcept:
     """Rounded to so many groups of three decimals. What is not finite is null."""
     if not is_plain(value, groups):
-        return at + snprintf(at, NUMBER_BYTES, "%.15e,", value) if isfinite(value) else word(at, "null,")
+        return unrounded(at, value)
     cdef uint64_t scale = power_of_1000(groups), scaled = <int64_t> (fabs(value) * scale + 0.5)
     at[0] = b"-"
     at = whole(at + ((value < 0) & (scaled > 0)), scaled // scale)

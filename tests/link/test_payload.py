@@ -94,7 +94,8 @@ def test_a_forecast_is_written_to_nine_decimals_and_its_variances_to_eight_digit
 
 
 @pytest.mark.parametrize(
-    ("value", "text"), [(0.9999999999, b"1.0"), (-1e-12, b"0.0"), (-20.05, b"-20.05"), (np.nan, b"null")]
+    ("value", "text"),
+    [(0.9999999999, b"1.0"), (-1e-12, b"0.0"), (-20.05, b"-20.05"), (1e30, b"1e30"), (np.nan, b"null")],
 )
 def test_a_forecasts_numbers_are_plain(value, text):
     predicted = prediction(0, [0, 0, 0], steps=1)
