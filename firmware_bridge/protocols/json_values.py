@@ -35,7 +35,7 @@ def objects(value: Any) -> list[dict[str, Any]]:
 
 
 def finite(value: Any) -> float:
-    if type(value) not in (float, int, str):  # a truth value is an int too
+    if isinstance(value, bool) or not isinstance(value, (float, int, str)):
         raise ValueError("not a number")
     try:
         if isfinite(number := float(value)):

@@ -11,6 +11,7 @@ from noctule.firmware_bridge.errors import NoctuleError
 from noctule.firmware_bridge.frames import Fix, PointFrame, RssiReading
 from noctule.firmware_bridge.protocols import PROTOCOLS, Recogniser, ld2450, nmea, rylr, urad, xbee
 from noctule.firmware_bridge.protocols.decoder import MAX_LINE_BYTES
+from noctule.firmware_bridge.protocols.json_values import finite
 from noctule.firmware_bridge.recordings import read_capture
 from noctule.firmware_bridge.settings import GatewaySettings, Ld2450Settings, SensorSettings, UradSettings
 from noctule.firmware_bridge.stream import Stream
@@ -273,3 +274,10 @@ def test_a_gst_gives_its_own_epoch_an_accuracy():
 def test_nmea_without_a_fix_is_alive_but_says_nothing():
     frames, decoder = decode("nmea", [sentence("GPGGA,,,,,,0,00,99.99,,,,,,"), sentence("GPGLL,,,,,,V,N")])
     assert (frames, decoder.messages, decoder.bad_frames) == ([], 2, 0)
+
+
+def test_a_number_may_be_text_or_numpys_but_no_truth_value():
+    assert [finite(value) for value in (-70, "-70", np.float64(-70))] == [-70.0] * 3
+    for value in (True, None, "nan", 10**400):
+        with pytest.raises(ValueError, match="number"):
+            finite(value)
