@@ -5,7 +5,7 @@ from msgspec import Raw
 from libc.math cimport fabs, frexp
 
 from noctule.edge.core._rows cimport Rows, hold_rows
-from noctule.edge.core._text cimport NUMBER_BYTES, decimal, end_list, is_plain, power_of_1000, word
+from noctule.edge.core._text cimport NUMBER_BYTES, decimal, end_list, is_plain, power_of_1000, unrounded, word
 from noctule.firmware_bridge._arrays cimport as_doubles, doubles
 
 # A forecast is most of a line. It is made in single precision, so its last digits are left out.
@@ -83,7 +83,7 @@ cdef char* _write_covariance(char* at, const double* matrix) noexcept:
 cdef inline char* _number(char* at, double value, int groups) noexcept:
     """Without trailing zeros."""
     if not is_plain(value, groups):
-        return decimal(at, value, groups)
+        return unrounded(at, value)
     if fabs(value) * power_of_1000(groups) < 0.5:
         return word(at, "0.0,")
     cdef char* last = decimal(at, value, groups) - 2

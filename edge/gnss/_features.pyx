@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, atan2, log1p
 
 from noctule.edge.gnss._bank cimport NoiseBank
 
-PAST_FEATURES, PRESENT_FEATURES = 8, 11
+PAST_FEATURES, PRESENT_FEATURES = PAST_COUNT, PRESENT_COUNT
 UNIT_M = 2.0
 LEAST_JITTER_M = 0.25  # smoother fixes leave nothing to remove
 

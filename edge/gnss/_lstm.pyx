@@ -4,20 +4,19 @@ cimport cython
 from libc.string cimport memcpy
 
 from noctule.edge.estimation._fast cimport clip
+from noctule.edge.gnss._features cimport PAST_COUNT, PRESENT_COUNT
 from noctule.edge.inference._dense cimport dense
 
 cdef enum:
-    PAST = 8
-    PRESENT = 11
     UNITS = 32
 
 KERNEL_UNITS = UNITS
 
 
 cdef struct Weights:  # the last row of each is the bias
-    float predictor[PAST + UNITS + 1][4 * UNITS]
+    float predictor[PAST_COUNT + UNITS + 1][4 * UNITS]
     float prediction[UNITS + 1][4]
-    float updater[PRESENT + UNITS + 1][4 * UNITS]
+    float updater[PRESENT_COUNT + UNITS + 1][4 * UNITS]
     float correction[UNITS + 1][2]
 
 
@@ -30,7 +29,7 @@ cdef class StackedLstm:
 
     def __init__(self, bytes weights, inputs, outputs):
         tensors = inputs["features"], inputs["state"], outputs["offsets"], outputs["next_state"]
-        shapes = [(len(tensors[0]), width) for width in (PAST + PRESENT, 2 * UNITS, 6, 2 * UNITS)]
+        shapes = [(len(tensors[0]), width) for width in (PAST_COUNT + PRESENT_COUNT, 2 * UNITS, 6, 2 * UNITS)]
         if len(weights) != sizeof(Weights) or [each.shape for each in tensors] != shapes:
             raise ValueError(f"it is no stacked LSTM of {UNITS} units")
         memcpy(&self.weights, <const char*> weights, sizeof(Weights))
@@ -44,21 +43,21 @@ cdef class StackedLstm:
 
 
 cdef void _step(const Weights* weights, const float* features, float* state, float* offsets) noexcept nogil:
-    cdef float present[PRESENT]
+    cdef float present[PRESENT_COUNT]
     cdef int i
-    _cell(features, PAST, weights.predictor[0], state)
+    _cell(features, PAST_COUNT, weights.predictor[0], state)
     dense(state, UNITS, weights.prediction[0], 4, offsets, 4)
-    memcpy(present, features + PAST, sizeof(present))
+    memcpy(present, features + PAST_COUNT, sizeof(present))
     for i in range(2):  # the update cell sees what its partner did not foresee
         present[i] -= offsets[i]
         present[2 + i] += offsets[2 + i]
-    _cell(present, PRESENT, weights.updater[0], state)
+    _cell(present, PRESENT_COUNT, weights.updater[0], state)
     dense(state, UNITS, weights.correction[0], 2, offsets + 4, 2)
 
 
 cdef void _cell(const float* features, int count, const float* weights, float* state) noexcept nogil:
     """`state` holds the hidden units, and then the cell's memory."""
-    cdef float joined[PRESENT + UNITS]
+    cdef float joined[PRESENT_COUNT + UNITS]
     cdef float gates[4][UNITS]  # forget, input, output, and the candidate
     cdef float memory
     cdef int i

@@ -139,8 +139,7 @@ cdef inline char* _key(char* at, uint64_t key) noexcept:
 
 
 cdef inline char* _number(char* at, double value) noexcept:
-    """The page expects a number, even for what is not finite."""
-    return decimal(at, value if isfinite(value) else 0, 1)
+    return _rounded(at, value, 1)
 
 
 cdef inline char* _three(char* at, const double* values) noexcept:
@@ -148,7 +147,9 @@ cdef inline char* _three(char* at, const double* values) noexcept:
 
 
 cdef inline char* _geodetic(char* at, const double* values) noexcept:
-    cdef int index
-    for index in range(3):
-        at = decimal(at, values[index] if isfinite(values[index]) else 0, 3)
-    return at
+    return _rounded(_rounded(_rounded(at, values[0], 3), values[1], 3), values[2], 3)
+
+
+cdef inline char* _rounded(char* at, double value, int groups) noexcept:
+    """The page expects a number, even for what is not finite."""
+    return decimal(at, value if isfinite(value) else 0, groups)
